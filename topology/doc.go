@@ -1,0 +1,7 @@
+// Package topology holds the graph of an InfiniBand fabric: its nodes, ports
+// and cables.
+//
+// A [Fabric] comes from a live subnet through [Discover], from a file, or from a
+// generator. It is plain data: any number of goroutines may read one, and
+// [Fabric.Clone] gives a copy to change.
+package topology

@@ -1,0 +1,144 @@
+package topology
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+)
+
+// ErrDuplicateGUID is returned when two nodes, or two ports, have the same GUID.
+var ErrDuplicateGUID = errors.New("duplicate GUID")
+
+// Fabric is a set of nodes and the cables between them. The zero value is empty and ready for use.
+type Fabric struct {
+	// Local is the port from which the fabric was seen, or nil if that is unknown.
+	Local *Port
+
+	nodes  []*Node
+	byGUID map[mad.GUID]*Node
+}
+
+// Add adds a node with info.NumPorts uncabled ports. A switch's port 0 gets info.PortGUID;
+// the caller sets the port GUIDs of other nodes.
+func (f *Fabric) Add(info mad.NodeInfo, description string) (*Node, error) {
+	if f.byGUID[info.NodeGUID] != nil {
+		return nil, fmt.Errorf("%w: two nodes are %v", ErrDuplicateGUID, info.NodeGUID)
+	}
+	node := &Node{Info: info, Description: description, Ports: make([]Port, int(info.NumPorts)+1)}
+	for i := range node.Ports {
+		node.Ports[i] = Port{Node: node, Number: mad.PortNumber(i)}
+	}
+	if node.IsSwitch() {
+		node.Ports[0].GUID = cmp.Or(info.PortGUID, info.NodeGUID)
+	}
+	f.insert(node)
+	return node, nil
+}
+
+func (f *Fabric) insert(node *Node) {
+	if f.byGUID == nil {
+		f.byGUID = map[mad.GUID]*Node{}
+	}
+	node.index = len(f.nodes)
+	f.nodes = append(f.nodes, node)
+	f.byGUID[node.GUID()] = node
+}
+
+// RemoveFunc removes the nodes for which remove returns true, and their cables.
+// The others keep their order, but not their [Node.Index].
+func (f *Fabric) RemoveFunc(remove func(*Node) bool) {
+	f.nodes = slices.DeleteFunc(f.nodes, func(node *Node) bool {
+		if !remove(node) {
+			return false
+		}
+		for i := range node.Ports {
+			node.Ports[i].Disconnect()
+		}
+		if f.Local != nil && f.Local.Node == node {
+			f.Local = nil
+		}
+		delete(f.byGUID, node.GUID())
+		return true
+	})
+	for i, node := range f.nodes {
+		node.index = i
+	}
+}
+
+// Nodes returns all nodes, in the order in which they were added. Do not modify the slice.
+func (f *Fabric) Nodes() []*Node { return f.nodes }
+
+// Node returns the node with the given node GUID, or nil.
+func (f *Fabric) Node(guid mad.GUID) *Node { return f.byGUID[guid] }
+
+// Switches yields the switches.
+func (f *Fabric) Switches() iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for _, node := range f.nodes {
+			if node.IsSwitch() && !yield(node) {
+				return
+			}
+		}
+	}
+}
+
+// EndPorts yields the ports that take a LID: port 0 of each switch, the cabled
+// ports of other nodes, and the local port.
+func (f *Fabric) EndPorts() iter.Seq[*Port] {
+	return func(yield func(*Port) bool) {
+		for _, node := range f.nodes {
+			ports := node.Ports
+			if node.IsSwitch() {
+				ports = ports[:1]
+			}
+			for i := range ports {
+				port := &ports[i]
+				if (node.IsSwitch() || port.Peer != nil || port == f.Local) && !yield(port) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Links yields the two ends of each cable, once for each cable.
+func (f *Fabric) Links() iter.Seq2[*Port, *Port] {
+	return func(yield func(*Port, *Port) bool) {
+		for _, node := range f.nodes {
+			for port, peer := range node.Links() {
+				first := cmp.Or(cmp.Compare(node.index, peer.Node.index), cmp.Compare(port.Number, peer.Number)) <= 0
+				if first && !yield(port, peer) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Clone returns a copy that shares nothing with f. Its nodes have the same indexes.
+func (f *Fabric) Clone() *Fabric {
+	clone := &Fabric{nodes: make([]*Node, 0, len(f.nodes)), byGUID: make(map[mad.GUID]*Node, len(f.nodes))}
+	for _, node := range f.nodes {
+		twin := *node
+		twin.Ports = slices.Clone(node.Ports)
+		clone.insert(&twin)
+	}
+	twin := func(port *Port) *Port {
+		if port == nil {
+			return nil
+		}
+		return &clone.nodes[port.Node.index].Ports[port.Number]
+	}
+	for _, node := range clone.nodes {
+		for i := range node.Ports {
+			port := &node.Ports[i]
+			port.Node, port.Peer = node, twin(port.Peer)
+		}
+	}
+	clone.Local = twin(f.Local)
+	return clone
+}
