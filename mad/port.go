@@ -56,9 +56,9 @@ type PortInfo struct {
 	OverrunErrors                uint8    `bits:"4"`
 	MaxCreditHint                uint16
 	reserved3                    bool
-	LinkSpeedExt2Active          uint8  `bits:"2"`
-	LinkSpeedExt2Supported       uint8  `bits:"2"`
-	LinkSpeedExt2Enabled         uint8  `bits:"3"`
+	LinkSpeedExt2Active          uint8  `bits:"2" components:"join"`
+	LinkSpeedExt2Supported       uint8  `bits:"2" components:"join"`
+	LinkSpeedExt2Enabled         uint8  `bits:"3" components:"join"`
 	LinkRoundTripLatency         uint32 `bits:"24"`
 	CapabilityMask2              Capabilities2
 	LinkSpeedExtActive           uint8 `bits:"4"`

@@ -82,6 +82,9 @@ func (*%[1]s) Layout() []Field {
 	return []Field{`, l.name, l.size)
 	p.fields(l, "", 0)
 	p.linef("}\n}\n")
+	if l.isRecord() {
+		p.masks(l)
+	}
 	p.encoder(l)
 	p.decoder(l)
 }

@@ -6,6 +6,11 @@
 // as wide as its type, or as its `bits:"N"` tag says; a bool is one bit, and the
 // tag of an array applies to each element. Unexported fields are reserved bits.
 //
+// A layout of ClassSA whose name ends in Record also gets component masks. Each
+// field is one component, reserved fields and those of nested layouts included.
+// A `components` tag changes that: "join" adds the field to the component before
+// it, and "8+56" or "16x8" divides it into parts of so many bits.
+//
 // With -check it writes nothing, and fails if the output is out of date.
 package main
 

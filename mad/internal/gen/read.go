@@ -18,6 +18,7 @@ type layout struct {
 	size       int    // in bytes
 	class, id  string // empty unless it is an attribute
 	fields     []field
+	components []component // of a record
 	syntax     *ast.StructType
 }
 
@@ -59,6 +60,14 @@ func readLayouts(dir string) ([]*layout, error) {
 	}
 	for _, l := range all {
 		if err := r.resolve(l); err != nil {
+			return nil, fmt.Errorf("%s: %s: %w", l.file, l.name, err)
+		}
+	}
+	for _, l := range all {
+		if !l.isRecord() {
+			continue
+		}
+		if l.components, err = components(l, "", 0); err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", l.file, l.name, err)
 		}
 	}
