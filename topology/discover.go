@@ -1,0 +1,137 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/smp"
+)
+
+// Discover walks the fabric by directed route, with Gets only. It needs no subnet
+// manager, and disturbs none.
+//
+// On a sick fabric it returns all that it could reach, together with a
+// [*DiscoveryError]. After any other error the Fabric is nil.
+func Discover(ctx context.Context, client *smp.Client) (*Fabric, error) {
+	return DiscoverOptions{}.Discover(ctx, client)
+}
+
+// DiscoverOptions adds to what a discovery does. The zero value is what [Discover] uses.
+type DiscoverOptions struct {
+	// Progress is called now and then with the number of nodes found so far.
+	Progress func(nodes int)
+	// OnSwitch is called, concurrently, once a switch's SwitchInfo and port 0 have been
+	// read and before its other ports are. It may change only node.Switch. A subnet
+	// manager clears PortStateChange here, so that no later change is missed.
+	OnSwitch func(ctx context.Context, node *Node) error
+}
+
+// Discover is like the function [Discover], with options.
+func (o DiscoverOptions) Discover(ctx context.Context, client *smp.Client) (*Fabric, error) {
+	info, err := client.NodeInfo(ctx, smp.Directed())
+	if err != nil {
+		return nil, fmt.Errorf("reading the local node: %w", err)
+	}
+	if info.NodeType == mad.NodeSwitch {
+		info.LocalPort = 0
+	} else if err := checkNodeInfo(&info); err != nil {
+		return nil, fmt.Errorf("reading the local node: %w", err)
+	}
+	fabric := new(Fabric)
+	node, err := fabric.Add(info, "")
+	if err != nil {
+		return nil, err
+	}
+	fabric.Local = &node.Ports[info.LocalPort]
+	fabric.Local.GUID = info.PortGUID
+	w := newWalk(o, client, fabric)
+	w.schedule(fabric.Local, reread)
+	return w.run(ctx)
+}
+
+// Refresh brings an earlier discovery from the same port up to date, without
+// walking all of it again. It reads the given nodes of old afresh; given none, it
+// asks every switch whether a link has changed, and tries silent neighbours again.
+// From there it follows whatever is new, and drops what is gone.
+//
+// It does not modify old, and returns old itself if it saw no sign of a change. Its errors
+// are those of [Discover], and cover only what it looked at. Switches tell of a change
+// until the subnet manager acknowledges it, so other programs should name the nodes.
+func (o DiscoverOptions) Refresh(ctx context.Context, client *smp.Client, old *Fabric, nodes ...*Node) (*Fabric, error) {
+	if old.Local == nil {
+		return nil, errors.New("only a fabric that was discovered can be refreshed")
+	}
+	w := newWalk(o, client, old.Clone())
+	w.schedule(w.fabric.Local.EndPort(), check)
+	if len(nodes) == 0 {
+		w.scheduleSweep()
+	}
+	for _, node := range nodes {
+		w.scheduleNode(node.GUID())
+	}
+	fabric, err := w.run(ctx)
+	if fabric != nil && !w.changed {
+		return old, err
+	}
+	return fabric, err
+}
+
+// Problem is a place where discovery could not see.
+type Problem struct {
+	// Port is the last port on the way that is part of the Fabric.
+	Port *Port
+	// Path leads to the node that was silent, or whose answer could not be used.
+	Path mad.Path
+	// Err wraps [ErrDuplicateGUID], an [*smp.Error] or another cause.
+	Err error
+}
+
+// Error says where the problem lies and what it is.
+func (p Problem) Error() string { return fmt.Sprintf("at %v: %v", p.Port, p.Err) }
+
+// Unwrap returns the cause.
+func (p Problem) Unwrap() error { return p.Err }
+
+// DiscoveryError comes with a Fabric that is incomplete.
+type DiscoveryError struct {
+	Problems []Problem
+}
+
+// Error lists the first few problems.
+func (e *DiscoveryError) Error() string {
+	const shown = 5
+	var text strings.Builder
+	text.WriteString("discovery is incomplete")
+	for _, problem := range e.Problems[:min(shown, len(e.Problems))] {
+		text.WriteString("\n\t" + problem.Error())
+	}
+	if more := len(e.Problems) - shown; more > 0 {
+		fmt.Fprintf(&text, "\n\tand %d more", more)
+	}
+	return text.String()
+}
+
+// Unwrap returns each [Problem].
+func (e *DiscoveryError) Unwrap() []error {
+	errs := make([]error, len(e.Problems))
+	for i, problem := range e.Problems {
+		errs[i] = problem
+	}
+	return errs
+}
+
+// checkNodeInfo refuses an answer that cannot describe a node reached over a cable.
+func checkNodeInfo(info *mad.NodeInfo) error {
+	switch {
+	case info.NodeType < mad.NodeCA || info.NodeType > mad.NodeRouter:
+		return fmt.Errorf("node %v has the unknown type %v", info.NodeGUID, info.NodeType)
+	case info.NodeGUID == 0 || info.PortGUID == 0:
+		return fmt.Errorf("a node has the GUID 0 (node %v, port %v)", info.NodeGUID, info.PortGUID)
+	case info.LocalPort == 0 || uint8(info.LocalPort) > info.NumPorts || info.NumPorts == uint8(mad.NoPort):
+		return fmt.Errorf("node %v answers from port %d of %d", info.NodeGUID, info.LocalPort, info.NumPorts)
+	}
+	return nil
+}
