@@ -1,0 +1,9 @@
+// Package ibsim connects to the ibsim fabric simulator, or to any other server of
+// its socket protocol, such as the simfabric example. It needs no preloaded
+// library, and one process can hold several ports.
+//
+// The protocol has no RMPP, so a table from subnet administration is cut to one
+// MAD. It carries no service level, P_Key or global route, and stock ibsim
+// passes requests only to a port that has claimed the subnet manager's role.
+// Its sockets exist on Linux alone: elsewhere [Dial] fails.
+package ibsim

@@ -1,0 +1,20 @@
+//go:build !linux
+
+package ibsim
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+var errNotLinux = fmt.Errorf("%w: ibsim's sockets exist only on Linux", errors.ErrUnsupported)
+
+type socket struct{}
+
+func bind(string) (*socket, error)    { return nil, errNotLinux }
+func (*socket) connect(string) error  { return errNotLinux }
+func (*socket) limit(time.Duration)   {}
+func (*socket) write([]byte) error    { return errNotLinux }
+func (*socket) read() ([]byte, error) { return nil, errNotLinux }
+func (*socket) Close() error          { return nil }
