@@ -24,6 +24,14 @@ type handlerKey struct {
 	method  mad.Method
 }
 
+func (s Service) keys() []handlerKey {
+	var keys []handlerKey
+	for _, method := range s.Methods {
+		keys = append(keys, handlerKey{s.Class, s.Version, method})
+	}
+	return keys
+}
+
 // listener queues the requests of one service, so that a slow handler delays neither responses nor other services.
 type listener struct {
 	conn         *Conn
@@ -39,10 +47,7 @@ type listener struct {
 // its own. Closing the result ends that, and waits for a call in progress.
 func (c *Conn) Handle(s Service, h Handler) (io.Closer, error) {
 	s.Version = cmp.Or(s.Version, s.Class.Version())
-	l := &listener{conn: c, wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
-	for _, method := range s.Methods {
-		l.keys = append(l.keys, handlerKey{s.Class, s.Version, method})
-	}
+	l := &listener{conn: c, keys: s.keys(), wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
 	if err := l.attach(); err != nil {
 		return nil, err
 	}
