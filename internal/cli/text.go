@@ -2,28 +2,16 @@ package cli
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf16"
-	"unicode/utf8"
+
+	"github.com/ibkit/ibkit/internal/textfile"
 )
 
 // Safe returns text with an escape such as \x1b in place of all that a terminal
 // would act on: control characters, direction overrides and bytes that are not UTF-8.
-func Safe(text string) string {
-	var safe strings.Builder
-	for text != "" {
-		r, size := utf8.DecodeRuneInString(text)
-		if unicode.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
-			safe.WriteString(text[:size])
-		} else {
-			safe.WriteString(strings.Trim(strconv.Quote(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return safe.String()
-}
+func Safe(text string) string { return textfile.Printable(text) }
 
 // SafeLines is [Safe], but keeps line feeds.
 func SafeLines(text string) string {
