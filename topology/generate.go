@@ -22,7 +22,7 @@ type GenerateOptions struct {
 
 const (
 	generatedVendor    = 0x0002c9
-	firstGeneratedGUID = mad.GUID(generatedVendor<<40 | 4)
+	firstGeneratedGUID = mad.GUID(0x0002c90300000004)
 )
 
 // Generate builds a fabric of 4x EDR links, with no LIDs. Its hosts come first and have
