@@ -1,0 +1,236 @@
+package partition
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/mad"
+)
+
+// definition is one "header : members ;" of a file. Several may make up a
+// partition, and the flags of each apply to its own members and groups only.
+type definition struct {
+	groupFlags
+	part       *Partition
+	ipoib      bool
+	index0     bool
+	membership Membership
+	last       textfile.Span // where the semicolon is due
+}
+
+type groupFlags struct {
+	Group
+	scopes uint16 // a bit for each scope in which to create the group
+}
+
+// In the order in which OpenSM tries abbreviations.
+var (
+	groupFlagNames     = []string{"mtu", "rate", "scope", "Q_Key", "TClass", "sl", "FlowLabel"}
+	partitionFlagNames = slices.Concat(groupFlagNames, []string{"ipoib", "defmember", "indx0"})
+)
+
+func (p *parser) define(header textfile.Span) error {
+	identity, flags, _ := header.Cut(",")
+	def := &definition{}
+	for flag := range flags.Split(",") {
+		if err := def.setFlag(flag); err != nil {
+			return err
+		}
+	}
+	part, err := p.identify(identity)
+	if err != nil {
+		return err
+	}
+	if part.SL != 0 && part.SL != def.SL {
+		p.remark(header, "partition %v goes from SL %d to SL %d: its last definition decides, even with no sl flag", part, part.SL, def.SL)
+	}
+	p.open, def.part, part.SL = def, part, def.SL
+	if !def.ipoib {
+		return nil
+	}
+	broadcast := def.Group
+	broadcast.MGID = part.broadcast().MGID
+	if def.scopes&^(1<<linkLocal) != 0 {
+		p.remark(header, "the broadcast group of partition %v is link-local: scope applies to mgid lines only", part)
+	}
+	if !part.IPoIB {
+		part.IPoIB, part.MTU, part.Rate = true, def.MTU, def.Rate
+	} else if !broadcast.fitsWith(part.broadcast()) {
+		p.remark(header, "partition %v keeps the MTU and rate of its first ipoib definition", part)
+	}
+	return p.addGroup(header, broadcast)
+}
+
+// identify finds or adds the partition that "name=key", "name" or "key" stands for.
+func (p *parser) identify(identity textfile.Span) (*Partition, error) {
+	name, number, hasKey := identity.Cut("=")
+	if !hasKey && name.Text != "" && name.Text[0] >= '0' && name.Text[0] <= '9' {
+		name, number, hasKey = number, name, true
+	}
+	if err := validateName(name.Text); err != nil {
+		return nil, name.Errorf("invalid name %s: %w", name.Quoted(), err)
+	}
+	var key mad.PKey
+	if hasKey {
+		n, err := number.Number("P_Key", 0xffff)
+		if err != nil {
+			return nil, err
+		}
+		key = mad.PKey(n).Base()
+	}
+	if p.madeUp[key] && p.policy.Partitions[p.byKey[key]].Name != name.Text {
+		return nil, number.Errorf("key %v already went to partition %v, which names no key: give that one a key, or the two would merge",
+			key, &p.policy.Partitions[p.byKey[key]])
+	}
+	if key = cmp.Or(key, p.byName[name.Text]); key == 0 {
+		if key = p.makeUpKey(); key == 0 {
+			return nil, identity.Errorf("no P_Key is left for partition %s", name.Quoted())
+		}
+		p.remark(identity, "partition %s names no key and gets %v, which changes when partitions before it do", name.Quoted(), key)
+	}
+	at, known := p.byKey[key]
+	if !known {
+		at = len(p.policy.Partitions)
+		p.byKey[key] = at
+		p.policy.Partitions = append(p.policy.Partitions, Partition{Name: name.Text, Key: key})
+		if name.Text != "" && p.byName[name.Text] == 0 && key != mad.DefaultPKey {
+			p.byName[name.Text] = key
+		}
+	}
+	part := &p.policy.Partitions[at]
+	if name.Text != "" && name.Text != part.Name && !part.isDefault() {
+		p.remark(identity, "%s has the key of partition %v, so the two are one partition", name.Quoted(), part)
+	}
+	return part, nil
+}
+
+func (p *parser) makeUpKey() mad.PKey {
+	for p.generated < mad.DefaultPKey-1 {
+		p.generated++
+		if _, taken := p.byKey[p.generated]; !taken {
+			p.madeUp[p.generated] = true
+			return p.generated
+		}
+	}
+	return 0
+}
+
+func flagName(flag textfile.Span, names []string) (string, textfile.Span, error) {
+	name, value, _ := flag.Cut("=")
+	if i := abbreviation(name.Text, names); i >= 0 {
+		return names[i], value, nil
+	}
+	advice := cmp.Or(textfile.Suggest(name.Text, names...), ": want one of "+strings.Join(names, ", "))
+	return "", value, name.Errorf("unknown flag %s%s", name.Quoted(), advice)
+}
+
+func (d *definition) setFlag(flag textfile.Span) error {
+	name, value, err := flagName(flag, partitionFlagNames)
+	switch {
+	case err != nil:
+	case name == "defmember":
+		d.membership, err = membership(value)
+	case name != "ipoib" && name != "indx0":
+		err = d.set(name, value)
+	case value.Text != "":
+		err = value.Errorf("the flag %s takes no value", name)
+	case name == "ipoib":
+		d.ipoib = true
+	default:
+		d.index0 = true
+	}
+	return err
+}
+
+func (g *groupFlags) set(name string, value textfile.Span) (err error) {
+	number := func(most uint64) (n uint64) {
+		n, err = value.Number(name, most)
+		return n
+	}
+	switch name {
+	case "mtu":
+		if g.MTU, err = mad.ParseMTU(value.Text); err != nil {
+			return value.Errorf("invalid MTU %s: want 256, 512, 1024, 2048 or 4096, or a code from 1 to 5", value.Quoted())
+		}
+	case "rate":
+		if g.Rate, err = mad.ParseRate(value.Text); err != nil {
+			return value.Errorf("invalid rate %s: want a rate with its unit, such as 100G, or a code from %d to %d",
+				value.Quoted(), mad.Rate2_5, mad.Rate1200)
+		}
+		if _, notDigits := strconv.Atoi(value.Text); notDigits == nil {
+			number(uint64(mad.Rate1200)) // refuses what OpenSM would read as octal
+		}
+	case "scope":
+		g.scopes |= 1 << number(15) &^ 1
+	case "Q_Key":
+		g.QKey = mad.QKey(number(1<<32 - 1))
+	case "TClass":
+		g.TrafficClass = uint8(number(255))
+	case "sl":
+		g.SL = mad.SL(number(15))
+	case "FlowLabel":
+		g.FlowLabel = uint32(number(maxFlowLabel))
+	}
+	return err
+}
+
+// group reads an mgid line, whose flags run to its end.
+func (p *parser) group(mgid, flags textfile.Span) error {
+	def := p.open
+	group := def.groupFlags
+	group.TrafficClass = 0 // the one flag that OpenSM does not hand down
+	var err error
+	if group.MGID, err = mad.ParseGID(mgid.Text); err != nil || !group.MGID.IsMulticast() {
+		return mgid.Errorf("invalid mgid %s: want a multicast GID such as ff12:401b::1", mgid.Quoted())
+	}
+	for flag := range flags.Split(",") {
+		name, value, err := flagName(flag, groupFlagNames)
+		if err == nil {
+			err = group.set(name, value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if group.MGID == (&Partition{Key: mad.DefaultPKey}).broadcast().MGID {
+		group.MGID = def.part.broadcast().MGID
+	}
+	if err := group.validate(def.part.Key); err != nil {
+		p.remark(mgid, "the group is left out: %w", err)
+		return nil
+	}
+	if group.isIP() && !group.fitsWith(def.Group) {
+		p.remark(mgid, "IP group %v is left out: its MTU and rate must be those of its partition's definition", group.MGID)
+		return nil
+	}
+	for scope := range byte(16) {
+		if cmp.Or(group.scopes, 1<<linkLocal)&(1<<scope) != 0 && err == nil {
+			group.MGID[1] = group.MGID[1]&0xf0 | scope
+			err = p.addGroup(mgid, group.Group)
+		}
+	}
+	return err
+}
+
+func (g Group) fitsWith(other Group) bool {
+	g, other = g.resolve(0), other.resolve(0)
+	return g.MTU == other.MTU && g.Rate == other.Rate
+}
+
+// addGroup adds a group to the open partition, unless that has it already.
+func (p *parser) addGroup(at textfile.Span, group Group) error {
+	part := p.open.part
+	id := groupID{part.Key, group.resolve(part.Key).MGID}
+	if p.groups[id] {
+		return nil
+	}
+	if len(p.groups) >= maxGroups+int(mad.DefaultPKey) {
+		return at.Errorf("too many multicast groups: a subnet has room for %d", maxGroups)
+	}
+	p.groups[id] = true
+	part.Groups = append(part.Groups, group)
+	return nil
+}

@@ -1,0 +1,211 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/mad"
+)
+
+// Causes of a failed edit.
+var (
+	ErrNotFound = errors.New("no such partition")
+	ErrExists   = errors.New("partition exists already")
+)
+
+// Policy is a set of partitions. In the zero Policy no two hosts can talk.
+type Policy struct {
+	// Partitions have distinct keys.
+	Partitions []Partition
+
+	remarks []error // what the reader of a file noticed
+}
+
+// Partition is a set of ports that share a key.
+type Partition struct {
+	// Name is for people. It may be empty, and need not be unique.
+	Name string
+	// Key identifies the partition. Its membership bit is ignored.
+	Key mad.PKey
+	// SL is the service level of the partition's paths and of its broadcast group.
+	SL mad.SL
+	// IPoIB asks for the broadcast group, without which IP cannot run in the partition.
+	IPoIB bool
+	// MTU and Rate are those of the broadcast group: a smaller or slower port
+	// cannot join it. Zero means 2048 bytes and 10 Gb/s.
+	MTU  mad.MTU
+	Rate mad.Rate
+	// Members are applied in order: the last that covers a port decides.
+	Members []Member
+	// Groups are further multicast groups. One that has the MGID of the
+	// broadcast group replaces it.
+	Groups []Group
+}
+
+// Default returns the policy of a fabric that has none: every port is a full
+// member of the default partition, which carries IPoIB.
+func Default() *Policy {
+	return &Policy{Partitions: []Partition{{
+		Name: defaultName, Key: mad.DefaultPKey, IPoIB: true,
+		Members: []Member{{Ports: All, Membership: Full}},
+	}}}
+}
+
+const defaultName = "Default"
+
+// Clone returns a copy that shares nothing with p.
+func (p *Policy) Clone() *Policy {
+	if p == nil {
+		return nil
+	}
+	clone := &Policy{Partitions: slices.Clone(p.Partitions), remarks: p.remarks}
+	for i := range clone.Partitions {
+		part := &clone.Partitions[i]
+		part.Members, part.Groups = slices.Clone(part.Members), slices.Clone(part.Groups)
+	}
+	return clone
+}
+
+// Partition returns the partition with the given key, or nil. The pointer is
+// good until a partition is added or removed.
+func (p *Policy) Partition(key mad.PKey) *Partition {
+	for i := range p.Partitions {
+		if p.Partitions[i].Key.Base() == key.Base() {
+			return &p.Partitions[i]
+		}
+	}
+	return nil
+}
+
+// Add adds a partition. It fails with [ErrExists] if the key is taken.
+func (p *Policy) Add(part Partition) error {
+	if other := p.Partition(part.Key); other != nil {
+		return fmt.Errorf("%w: %v", ErrExists, other)
+	}
+	if err := part.validate(); err != nil {
+		return err
+	}
+	part.Key = part.Key.Base()
+	p.Partitions = append(p.Partitions, part)
+	return nil
+}
+
+// Remove removes a partition, or fails with [ErrNotFound]. Removing the default
+// partition leaves every port a limited member of it.
+func (p *Policy) Remove(key mad.PKey) error {
+	if p.Partition(key) == nil {
+		return notFound(key)
+	}
+	p.Partitions = slices.DeleteFunc(p.Partitions, func(part Partition) bool { return part.Key.Base() == key.Base() })
+	return nil
+}
+
+// AddMember adds a member to a partition, in place of any entry for the same
+// GUID or keyword.
+func (p *Policy) AddMember(key mad.PKey, member Member) error {
+	part := p.Partition(key)
+	if part == nil {
+		return notFound(key)
+	}
+	if err := member.validate(); err != nil {
+		return fmt.Errorf("partition %v: %w", part, err)
+	}
+	part.drop(member)
+	part.Members = append(part.Members, member)
+	return nil
+}
+
+// RemoveMember removes the entries that name a port, if there are any. It fails
+// where a host would keep its access all the same, through [All] or [AllCAs].
+func (p *Policy) RemoveMember(key mad.PKey, guid mad.GUID) error {
+	part := p.Partition(key)
+	if part == nil {
+		return notFound(key)
+	}
+	if wide, ok := part.everyHost(); ok && (!part.isDefault() || wide.Membership != Limited) {
+		return fmt.Errorf("port %v cannot leave partition %v, which has the member %v", guid, part, wide)
+	}
+	part.drop(Member{GUID: guid})
+	return nil
+}
+
+func notFound(key mad.PKey) error { return fmt.Errorf("%w: %v", ErrNotFound, key.Base()) }
+
+// Validate returns the first reason why p cannot be applied, or nil.
+func (p *Policy) Validate() error {
+	var taken [(mad.DefaultPKey + 1) / 8]uint8
+	for i := range p.Partitions {
+		part := &p.Partitions[i]
+		if err := part.validate(); err != nil {
+			return err
+		}
+		key := part.Key.Base()
+		if taken[key/8]&(1<<(key%8)) != 0 {
+			return fmt.Errorf("partitions %v and %v have the same key", p.Partition(key), part)
+		}
+		taken[key/8] |= 1 << (key % 8)
+	}
+	return nil
+}
+
+// String gives the quoted name and the key.
+func (p *Partition) String() string {
+	if p.Name == "" {
+		return p.Key.Base().String()
+	}
+	return fmt.Sprintf("%s (%v)", textfile.Quote(p.Name), p.Key.Base())
+}
+
+func (p *Partition) isDefault() bool { return p.Key.Base() == mad.DefaultPKey }
+
+func (p *Partition) drop(like Member) {
+	p.Members = slices.DeleteFunc(p.Members, func(m Member) bool { return m.GUID == like.GUID && m.Ports == like.Ports })
+}
+
+// everyHost returns the entry that decides for a host that p does not name.
+func (p *Partition) everyHost() (Member, bool) {
+	for _, member := range slices.Backward(p.Members) {
+		if member.Ports.covers(mad.NodeCA) {
+			return member, true
+		}
+	}
+	return Member{}, false
+}
+
+func (p *Partition) validate() error {
+	err := validateName(p.Name)
+	if !p.Key.IsValid() {
+		err = errors.New("the key must be from 0x0001 to 0x7fff")
+	}
+	if err == nil {
+		err = p.broadcast().validate(p.Key)
+	}
+	for i := 0; err == nil && i < len(p.Members); i++ {
+		err = p.Members[i].validate()
+	}
+	for i := 0; err == nil && i < len(p.Groups); i++ {
+		err = p.Groups[i].validate(p.Key)
+	}
+	if err != nil {
+		return fmt.Errorf("partition %v: %w", p, err)
+	}
+	return nil
+}
+
+// validateName accepts the names that survive being written to a file.
+func validateName(name string) error {
+	const longest = 255
+	reserved := func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune("=,:;#", r) }
+	switch {
+	case len(name) > longest:
+		return fmt.Errorf("the name is longer than %d bytes", longest)
+	case strings.ContainsFunc(name, reserved) || !utf8.ValidString(name) || name != strings.TrimSpace(name):
+		return errors.New("a name must be printable, with no space at either end and none of = , : ; #")
+	}
+	return nil
+}

@@ -1,0 +1,203 @@
+package partition
+
+import (
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/mad"
+)
+
+// MaxFileSize is the size in bytes of the largest policy that can be read.
+const MaxFileSize = 64 << 20
+
+// maxGroups is the number of multicast LIDs.
+const maxGroups = int(mad.MaxMulticastLID-mad.MinMulticastLID) + 1
+
+// ParseError is a mistake in a file: its File, Line and Column, and the cause in Err.
+type ParseError = textfile.Error
+
+// ReadFile reads a file in the format of OpenSM's partitions.conf. See [Read].
+func ReadFile(path string) (*Policy, error) { return parse(textfile.Open(path, MaxFileSize)) }
+
+// Read reads the format of OpenSM's partitions.conf. Errors call the input name.
+//
+// Where OpenSM would guess or carry on, Read returns a [*ParseError]: for an
+// unknown flag or membership, a last definition with no semicolon, and a file
+// with no definition. It also accepts real units, as in mtu=4096 and rate=100G.
+func Read(name string, r io.Reader) (*Policy, error) {
+	return parse(textfile.Read(name, r, MaxFileSize))
+}
+
+// UnmarshalText is [Read] for text in memory. After an error p is unchanged.
+func (p *Policy) UnmarshalText(text []byte) error {
+	policy, err := parse(textfile.Decode("", text, MaxFileSize))
+	if err == nil {
+		*p = *policy
+	}
+	return err
+}
+
+type parser struct {
+	policy    Policy
+	byKey     map[mad.PKey]int
+	byName    map[string]mad.PKey
+	groups    map[groupID]bool
+	generated mad.PKey // the last key that was made up for a partition with none
+	madeUp    map[mad.PKey]bool
+	open      *definition // nil between definitions
+}
+
+type groupID struct {
+	key  mad.PKey
+	mgid mad.GID
+}
+
+func parse(file *textfile.File, err error) (*Policy, error) {
+	if err != nil {
+		return nil, err
+	}
+	p := parser{
+		byKey: map[mad.PKey]int{}, byName: map[string]mad.PKey{defaultName: mad.DefaultPKey},
+		groups: map[groupID]bool{}, madeUp: map[mad.PKey]bool{},
+	}
+	for line := range file.Statements() {
+		for line.Text != "" {
+			var clause textfile.Span
+			var closed bool
+			clause, line, closed = line.Cut(";")
+			if err := p.clause(clause); err != nil {
+				return nil, err
+			}
+			if closed {
+				p.open = nil
+			}
+		}
+	}
+	if p.open != nil {
+		return nil, p.open.last.End().Errorf("the file ends with no \";\" after partition %v: is it cut short?", p.open.part)
+	}
+	if len(p.policy.Partitions) == 0 {
+		return nil, &ParseError{File: file.Name, Line: 1, Column: 1, Err: errors.New("the file defines no partition")}
+	}
+	for i := range p.policy.Partitions {
+		p.policy.Partitions[i].dropPlainBroadcast()
+	}
+	return &p.policy, nil
+}
+
+// dropPlainBroadcast removes from Groups a broadcast group that the other fields describe in full.
+func (p *Partition) dropPlainBroadcast() {
+	p.Groups = slices.DeleteFunc(p.Groups, func(g Group) bool { return p.IPoIB && g.resolve(p.Key) == p.broadcast() })
+	if len(p.Groups) == 0 {
+		p.Groups = nil
+	}
+}
+
+// remark keeps a warning for [Policy.Check].
+func (p *parser) remark(at textfile.Span, format string, args ...any) {
+	if len(p.policy.remarks) < maxWarnings {
+		p.policy.remarks = append(p.policy.remarks, at.Errorf(format, args...))
+	}
+}
+
+// clause reads what one line holds of one definition.
+func (p *parser) clause(text textfile.Span) error {
+	if text.Text == "" {
+		return nil
+	}
+	list := text
+	if p.open == nil {
+		header, rest, found := text.Cut(":")
+		if !found || strings.HasPrefix(header.Text, "mgid=") {
+			return text.Errorf("want a definition such as \"Name=0x1 : members ;\", with the colon on its first line; found %s", text.Quoted())
+		}
+		if err := p.define(header); err != nil {
+			return err
+		}
+		list = rest
+		p.open.last = text
+	}
+	for list.Text != "" {
+		item, rest, _ := list.Cut(",")
+		name, value, hasValue := item.Cut("=")
+		if name.Text == "mgid" {
+			p.open.last = text
+			return p.group(value, rest)
+		}
+		if err := p.member(name, value, hasValue); err != nil {
+			return p.blameSemicolon(text, list, err)
+		}
+		list = rest
+	}
+	p.open.last = text
+	return nil
+}
+
+// blameSemicolon replaces err if what failed as a member looks like the next definition.
+func (p *parser) blameSemicolon(clause, rest textfile.Span, err error) error {
+	before, _, isHeader := rest.Cut(":")
+	if !isHeader || !strings.Contains(before.Text, "=") || rest != clause {
+		return err
+	}
+	return p.open.last.End().Errorf("missing \";\" after partition %v, before the definition on line %d", p.open.part, clause.Line)
+}
+
+func (p *parser) member(name, value textfile.Span, hasValue bool) error {
+	member := Member{Membership: p.open.membership, Index0: p.open.index0}
+	keyword := slices.Index(keywordNames, name.Text)
+	if len(name.Text) > len("ALL_") {
+		keyword = abbreviation(name.Text, keywordNames)
+	}
+	var err error
+	switch {
+	case name.Text == "NONE" || name.Text == "" && !hasValue:
+		return nil
+	case name.Text == "ALL_VCAS":
+		p.remark(name, "ALL_VCAS is left out: it stands for the virtual ports of NVIDIA's subnet manager")
+		return nil
+	case keyword > 0:
+		member.Ports = Keyword(keyword)
+	default:
+		member.GUID, err = portGUID(name)
+	}
+	if err == nil && hasValue {
+		member.Membership, err = membership(value)
+	}
+	p.open.part.Members = append(p.open.part.Members, member)
+	return err
+}
+
+func portGUID(word textfile.Span) (mad.GUID, error) {
+	n, err := word.Number("port GUID", 1<<64-1)
+	if err == nil && n != 0 {
+		return mad.GUID(n), nil
+	}
+	advice := textfile.Suggest(word.Text, keywordNames[1:]...)
+	if guid, err := mad.ParseGUID(word.Text); err == nil && guid != 0 && len(word.Text) > 12 {
+		advice = "; did you mean " + guid.String() + "?"
+	}
+	switch {
+	case advice != "":
+	case strings.ContainsAny(word.Text, " \t"):
+		advice = "; members are separated by commas"
+	case !strings.HasPrefix(word.Text, "0"):
+		advice = "; host names cannot be members"
+	}
+	return 0, word.Errorf("invalid member %s: want a port GUID such as 0x0002c90300001234, or %s%s",
+		word.Quoted(), strings.Join(keywordNames[1:], ", "), advice)
+}
+
+func membership(word textfile.Span) (m Membership, err error) {
+	if i := abbreviation(word.Text, membershipNames); i >= 0 {
+		return Membership(i), nil
+	}
+	return m, word.Errorf("%w", m.UnmarshalText([]byte(word.Text)))
+}
+
+// abbreviation returns the index of the first name that starts with word, as OpenSM matches, or -1.
+func abbreviation(word string, names []string) int {
+	return slices.IndexFunc(names, func(name string) bool { return word != "" && strings.HasPrefix(name, word) })
+}
