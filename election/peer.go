@@ -1,0 +1,158 @@
+package election
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+)
+
+// Found is a port that has IsSM in its capability mask.
+type Found struct {
+	GUID mad.GUID
+	// Paths counts the routes that the driver has to the port, preferably over
+	// different cables. Zero means one.
+	Paths int
+}
+
+// Peer is what is known of another manager.
+type Peer struct {
+	GUID mad.GUID
+	// State and Priority are those of its latest answer.
+	State    mad.SMState
+	Priority mad.Priority
+	// Answering is false until it has answered, and once it has stopped.
+	Answering   bool
+	Recognized  bool
+	KeyMismatch bool
+}
+
+type peer struct {
+	guid   mad.GUID
+	paths  int
+	listed bool // by the latest discovery
+
+	info     mad.SMInfo // its latest answer; the GUID is zero before the first
+	since    time.Time  // when it entered info.State
+	wrongKey bool
+	silent   bool
+
+	path     int // for the next poll
+	polledAt time.Time
+	due      time.Time
+	missed   int    // rounds of polls since its latest answer
+	refused  int    // error statuses since its latest answer
+	fresh    uint64 // answers to Requests before this one are out of date
+	awaited  bool   // nothing is decided until it answers or falls silent
+
+	rivalSince time.Time
+	passedOver bool      // it outranks this master, which its predecessor chose all the same
+	spareUntil time.Time // it did not take a handover, and is offered none until then
+}
+
+// is reports whether p takes part in the election in that state.
+func (p *peer) is(state mad.SMState) bool {
+	return !p.silent && !p.wrongKey && p.info.State == state
+}
+
+// byRank orders the better manager first.
+func byRank(a, b mad.SMInfo) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(a.GUID, b.GUID))
+}
+
+func (m *Machine) outrankedBy(p *peer) bool { return byRank(p.info, m.self()) < 0 }
+
+// ranked returns the peers that match, the best first.
+func (m *Machine) ranked(match func(*peer) bool) []*peer {
+	var peers []*peer
+	for _, p := range m.peers {
+		if match(p) {
+			peers = append(peers, p)
+		}
+	}
+	slices.SortFunc(peers, func(a, b *peer) int { return byRank(a.info, b.info) })
+	return peers
+}
+
+func (m *Machine) masters() []*peer {
+	return m.ranked(func(p *peer) bool { return p.is(mad.SMMaster) })
+}
+
+func (m *Machine) search(guid mad.GUID) (int, bool) {
+	return slices.BinarySearchFunc(m.peers, guid, func(p *peer, guid mad.GUID) int { return cmp.Compare(p.guid, guid) })
+}
+
+func (m *Machine) peer(guid mad.GUID) *peer {
+	if i, ok := m.search(guid); ok {
+		return m.peers[i]
+	}
+	return nil
+}
+
+// Peers returns the other managers that are known, in order of GUID.
+func (m *Machine) Peers() []Peer {
+	peers := make([]Peer, len(m.peers))
+	for i, p := range m.peers {
+		peers[i] = Peer{
+			GUID: p.guid, State: p.info.State, Priority: p.info.Priority,
+			Answering: p.info.GUID != 0 && !p.silent, Recognized: m.ours[p.guid], KeyMismatch: p.wrongKey,
+		}
+	}
+	return peers
+}
+
+// Discovered reports all the managers' ports that a walk of the fabric found:
+// after [Discover], and after any other walk, in any role. The machine asks
+// them for SMInfo itself, and a master has no lease until the new ones have
+// been asked. A known manager that is left out is kept while it answers.
+func (m *Machine) Discovered(now time.Time, managers []Found) {
+	m.advance(now)
+	for _, p := range m.peers {
+		p.listed = false
+	}
+	for _, found := range managers {
+		if found.GUID == m.config.GUID || found.GUID == 0 {
+			continue
+		}
+		i, known := m.search(found.GUID)
+		if !known {
+			m.peers = slices.Insert(m.peers, i, &peer{guid: found.GUID})
+			m.await(m.peers[i])
+		}
+		m.peers[i].listed, m.peers[i].paths = true, max(found.Paths, 1)
+	}
+	if m.role == mad.SMDiscovering && !m.walked {
+		m.walked = true
+		m.awaitAll()
+	}
+	m.settle()
+}
+
+// Recognize says whether the manager on a port runs this package's election,
+// and so answers promptly however busy it is. It holds until it is contradicted.
+func (m *Machine) Recognize(now time.Time, guid mad.GUID, ours bool) {
+	m.advance(now)
+	if p := m.peer(guid); p != nil && ours != m.ours[guid] {
+		p.missed, p.due = 0, m.now
+	}
+	if ours {
+		m.ours[guid] = true
+	} else {
+		delete(m.ours, guid)
+	}
+	m.settle()
+}
+
+// Trapped reports a trap 144, upon which the known managers are asked again.
+// It may also mean a new manager, which only a walk of the fabric finds.
+func (m *Machine) Trapped(now time.Time) {
+	m.advance(now)
+	for _, p := range m.peers {
+		// A storm of traps must not become a storm of polls.
+		if soon := p.polledAt.Add(m.config.heartbeat()); (p.missed == 0 || p.silent && !p.awaited) && soon.Before(p.due) {
+			p.due = soon
+		}
+	}
+	m.settle()
+}
