@@ -2,11 +2,8 @@ package topology
 
 import (
 	"errors"
-	"fmt"
 	"math"
-	"strings"
 
-	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 )
 
@@ -104,35 +101,8 @@ func (p *recordParser) parseSimLine(key string, c *cursor) {
 	case guidKeys[key] != 0 && c.accept("+"):
 		kind := guidKeys[key]
 		p.sim.nextGUID[kind] = p.sim.baseGUID[kind] + mad.GUID(c.number("an offset", 0, math.MaxUint32))
-	case key == "do":
-		p.parseSimCommand(c)
-	case key == "include" && c.accept(`"`), key == "module" && c.accept("="), key == "" && c.accept("@["):
-		c.fail(errors.New("ibsim's include, module and alias lines are not supported: run ibnetdiscover on the simulator and use its output"))
-	}
-}
-
-// parseSimCommand reads: do Guid "Hca1"[1] 0x2c9030006db4d
-func (p *recordParser) parseSimCommand(c *cursor) {
-	command := c.word()
-	if c.skipBlanks(); !strings.HasPrefix(c.rest, `"`) {
-		return
-	}
-	name := c.quoted()
-	var port *Port
-	if node := p.byName[name]; node != nil && c.accept("[") {
-		port = node.Port(mad.PortNumber(c.number("a port number", 0, maxPorts)))
-		c.expect("]")
-	}
-	switch isGUID := strings.EqualFold(command, "Guid"); {
-	case !isGUID && !strings.EqualFold(command, "Baselid"):
-		c.fail(fmt.Errorf("ibsim's command %s is not supported: only Guid and Baselid are", textfile.Quote(command)))
-	case port == nil:
-		c.fail(fmt.Errorf("the command must name a port of a node above it, as in %s[1]", textfile.Quote(name)))
-	case isGUID:
-		port.EndPort().GUID = mad.GUID(c.number("a GUID", 0, math.MaxUint64))
-	default:
-		if port.EndPort().Info.LID = c.lid(); !c.atEnd() {
-			port.EndPort().Info.LMC = c.lmc()
-		}
+	case key == "include" && c.accept(`"`), key == "module" && c.accept("="), key == "" && c.accept("@["),
+		key == "do" && c.word() != "" && c.accept(`"`):
+		c.fail(errors.New("ibsim's include, module, alias and do lines are not supported: run ibnetdiscover on the simulator and use its output"))
 	}
 }

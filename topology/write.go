@@ -25,8 +25,8 @@ const (
 	FormatGrouped
 	// FormatPorts is that of "ibnetdiscover -p", a line for each port. It has no LMCs and no node GUIDs of hosts.
 	FormatPorts
-	// FormatIBSim is a net file for ibsim. Unlike FormatPlain, it makes ibsim keep
-	// the port GUIDs and attach its clients at the local node.
+	// FormatIBSim is a net file for ibsim. It is FormatPlain with the local node first,
+	// since ibsim attaches its clients there, and with no double quote in a description.
 	FormatIBSim
 )
 
@@ -196,14 +196,6 @@ func (f *Fabric) writeIBSim(w io.Writer) {
 	for _, node := range nodes {
 		// ibsim ends a description at its first quote.
 		writeRecord(w, node, strings.ReplaceAll(plainText(node.Description), `"`, "'"))
-	}
-	fmt.Fprintln(w)
-	for _, node := range nodes {
-		for port := range node.Links() {
-			if !node.IsSwitch() && port.GUID != node.GUID()+mad.GUID(port.Number) {
-				fmt.Fprintf(w, "do Guid %s[%d] %v\n", recordName(node), port.Number, port.GUID)
-			}
-		}
 	}
 }
 
