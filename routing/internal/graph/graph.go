@@ -1,0 +1,246 @@
+// Package graph flattens a Fabric into the dense indexes on which routing works.
+// Nothing in a Graph's numbering depends on the order in which nodes were discovered.
+package graph
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
+)
+
+const (
+	// None stands for no switch and no end port.
+	None = -1
+	// NoPort is the table entry of a LID with no route.
+	NoPort = byte(mad.NoPort)
+	// Block is the number of LIDs in a block of a forwarding table.
+	Block = 64
+)
+
+// Link is a cable between two switches, seen from one of them.
+type Link struct {
+	Peer           int32
+	Port, PeerPort uint8
+}
+
+// End is a destination: a switch's own port 0, or a port that is cabled to a switch.
+type End struct {
+	Port   *topology.Port
+	Switch int32
+	LID    uint16
+	LIDs   uint8 // how many, from LID on
+	Exit   uint8 // the port of Switch that leads to it
+	Host   bool  // neither a switch nor an aggregation node
+}
+
+// Graph is the switches of a Fabric, numbered in the order of their GUIDs. A channel
+// is one direction of a cable, numbered by [Graph.Channel].
+type Graph struct {
+	Fabric   *topology.Fabric
+	Switches []*topology.Node
+	Index    []int32 // by node index: the switch's number, or None
+	Hosts    []int32 // by switch: how many host ports are cabled to it
+	Island   []int32 // by switch: the lowest switch that cables join it to
+	Peer     []int32 // by channel: the switch that it leads to, or None
+	Ends     []End   // by switch, then port
+	Owner    []int32 // by LID: the index in Ends, or None; as long as a row
+	Radix    int     // channels for each switch; the last stands for every port that it lacks
+	Top      mad.LID
+	// Clash is two ports that claim the same LID, if there are any. The first keeps it.
+	Clash [2]*topology.Port
+
+	links               []Link
+	firstLink, firstEnd []int32
+}
+
+// New builds the graph of f. It leaves out the cables at the ports in avoid,
+// apart from those without which the fabric would fall apart.
+func New(f *topology.Fabric, avoid []*topology.Port) *Graph {
+	g := &Graph{Fabric: f, Index: slices.Repeat([]int32{None}, len(f.Nodes())), Switches: slices.Collect(f.Switches())}
+	slices.SortFunc(g.Switches, func(a, b *topology.Node) int { return cmp.Compare(a.GUID(), b.GUID()) })
+	for s, node := range g.Switches {
+		g.Index[node.Index()] = int32(s)
+		g.Radix = max(g.Radix, len(node.Ports)+1)
+	}
+	g.Radix = min(g.Radix, int(NoPort)+1)
+	g.readPorts()
+	g.findIslands(g.withdraw(avoid))
+	g.listLinks()
+	g.indexLIDs()
+	return g
+}
+
+// Len returns the number of switches.
+func (g *Graph) Len() int { return len(g.Switches) }
+
+// Stride returns the length of a switch's row: a whole number of blocks.
+func (g *Graph) Stride() int { return len(g.Owner) }
+
+// Links returns the links of switch s, ordered by peer.
+func (g *Graph) Links(s int32) []Link { return g.links[g.firstLink[s]:g.firstLink[s+1]] }
+
+// EndsOf returns the destinations at switch s.
+func (g *Graph) EndsOf(s int32) []End { return g.Ends[g.firstEnd[s]:g.firstEnd[s+1]] }
+
+// Channel returns the number of the channel that leaves switch s by port.
+func (g *Graph) Channel(s int32, port byte) int { return int(s)*g.Radix + min(int(port), g.Radix-1) }
+
+// Port returns the port by which a channel leaves its switch.
+func (g *Graph) Port(channel int) *topology.Port {
+	return &g.Switches[channel/g.Radix].Ports[channel%g.Radix]
+}
+
+// Row returns the row of switch s in the flat tables.
+func (g *Graph) Row(tables []byte, s int32) []byte {
+	end := (int(s) + 1) * g.Stride()
+	return tables[end-g.Stride() : end : end]
+}
+
+// Number returns the number of the switch with the given GUID, or None.
+func (g *Graph) Number(guid mad.GUID) int32 {
+	if node := g.Fabric.Node(guid); node != nil && node.Index() < len(g.Index) {
+		return g.Index[node.Index()]
+	}
+	return None
+}
+
+func (g *Graph) readPorts() {
+	g.Peer = slices.Repeat([]int32{None}, g.Len()*g.Radix)
+	g.Hosts = make([]int32, g.Len())
+	g.Ends = make([]End, 0, len(g.Index))
+	g.firstEnd = make([]int32, g.Len()+1)
+	for i, node := range g.Switches {
+		s := int32(i)
+		g.addEnd(&node.Ports[0], s, 0, false)
+		for number := 1; number < min(len(node.Ports), int(NoPort)); number++ {
+			far := node.Ports[number].Peer
+			if far == nil {
+				continue
+			}
+			if peer := g.Index[far.Node.Index()]; peer == None {
+				g.addEnd(far, s, byte(number), !far.Node.IsAggregationNode())
+			} else if peer != s && far.Number != mad.NoPort {
+				g.Peer[g.Channel(s, byte(number))] = peer
+			}
+		}
+		g.firstEnd[s+1] = int32(len(g.Ends))
+	}
+}
+
+func (g *Graph) addEnd(port *topology.Port, s int32, exit byte, host bool) {
+	lid := port.Info.LID
+	if !lid.IsUnicast() {
+		return
+	}
+	count := min(port.Info.LMC.Count(), int(mad.MaxUnicastLID-lid)+1)
+	g.Ends = append(g.Ends, End{Port: port, Switch: s, LID: uint16(lid), LIDs: uint8(count), Exit: exit, Host: host})
+	g.Top = max(g.Top, lid+mad.LID(count-1))
+	if host {
+		g.Hosts[s]++
+	}
+}
+
+// withdraw takes the cables at the given ports out of Peer, and returns their channels in order.
+func (g *Graph) withdraw(ports []*topology.Port) (channels []int) {
+	for _, port := range ports {
+		if port == nil || port.Peer == nil || g.Fabric.Node(port.Node.GUID()) != port.Node {
+			continue
+		}
+		for _, side := range []*topology.Port{port, port.Peer} {
+			if s := g.Index[side.Node.Index()]; s != None {
+				if channel := g.Channel(s, byte(side.Number)); g.Peer[channel] != None {
+					g.Peer[channel] = None
+					channels = append(channels, channel)
+				}
+			}
+		}
+	}
+	slices.Sort(channels)
+	return channels
+}
+
+// findIslands labels the connected parts, and puts back the spare channels that join two of them.
+func (g *Graph) findIslands(spare []int) {
+	island := make([]int32, g.Len())
+	for s := range island {
+		island[s] = int32(s)
+	}
+	find := func(s int32) int32 {
+		for island[s] != s {
+			island[s] = island[island[s]]
+			s = island[s]
+		}
+		return s
+	}
+	join := func(a, b int32) bool {
+		a, b = find(a), find(b)
+		island[max(a, b)] = min(a, b)
+		return a != b
+	}
+	for s := range int32(g.Len()) {
+		for _, peer := range g.Peer[g.Channel(s, 0):][:g.Radix] {
+			if peer > s {
+				join(s, peer)
+			}
+		}
+	}
+	for _, channel := range spare {
+		far := g.Port(channel).Peer
+		if s, peer := int32(channel/g.Radix), g.Index[far.Node.Index()]; join(s, peer) {
+			g.Peer[channel], g.Peer[g.Channel(peer, byte(far.Number))] = peer, s
+		}
+	}
+	for s := range island {
+		island[s] = find(int32(s))
+	}
+	g.Island = island
+}
+
+// listLinks files each link under its far end, which leaves every list ordered by peer.
+func (g *Graph) listLinks() {
+	g.firstLink = make([]int32, g.Len()+1)
+	for _, peer := range g.Peer {
+		if peer != None {
+			g.firstLink[peer+1]++
+		}
+	}
+	for s := range g.Len() {
+		g.firstLink[s+1] += g.firstLink[s]
+	}
+	g.links = make([]Link, g.firstLink[g.Len()])
+	next := slices.Clone(g.firstLink)
+	for s, node := range g.Switches {
+		for port, peer := range g.Peer[s*g.Radix:][:g.Radix] {
+			if peer != None {
+				g.links[next[peer]] = Link{Peer: int32(s), Port: uint8(node.Ports[port].Peer.Number), PeerPort: uint8(port)}
+				next[peer]++
+			}
+		}
+	}
+}
+
+func (g *Graph) indexLIDs() {
+	g.Owner = slices.Repeat([]int32{None}, (int(g.Top)/Block+1)*Block)
+	for i, end := range g.Ends {
+		for lid := int(end.LID); lid < int(end.LID)+int(end.LIDs); lid++ {
+			if owner := g.Owner[lid]; owner == None {
+				g.Owner[lid] = int32(i)
+			} else if g.Clash[0] == nil {
+				g.Clash = [2]*topology.Port{g.Ends[owner].Port, end.Port}
+			}
+		}
+	}
+}
+
+// Same reports whether other has the same switches, cables and destinations, so that
+// tables for one are right for the other.
+func (g *Graph) Same(other *Graph) bool {
+	return slices.Equal(g.firstLink, other.firstLink) && slices.Equal(g.links, other.links) &&
+		slices.EqualFunc(g.Switches, other.Switches, func(a, b *topology.Node) bool { return a.GUID() == b.GUID() }) &&
+		slices.EqualFunc(g.Ends, other.Ends, func(a, b End) bool {
+			a.Port = b.Port
+			return a == b
+		})
+}

@@ -1,0 +1,67 @@
+package routing
+
+import (
+	"bytes"
+	"sync/atomic"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing/internal/flow"
+	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// BlockSize is the number of LIDs in one block of a linear forwarding table.
+const BlockSize = graph.Block
+
+// Tables holds the linear forwarding tables of all switches of a Fabric.
+// Those of a [Result] never change, so any number of goroutines may read them.
+type Tables struct {
+	graph   *graph.Graph
+	entries []byte
+	routed  bool                        // made by a Builder, and so immutable
+	survey  atomic.Pointer[flow.Survey] // kept for routed tables only
+}
+
+// NewTables returns tables for fabric that have no routes. Fill them by copying into
+// each [Tables.Row], for instance what was read back from the switches.
+// They show the cables and LIDs as they are now, so do not change fabric afterwards.
+func NewTables(fabric *topology.Fabric) *Tables {
+	g := graph.New(fabric, nil)
+	return &Tables{graph: g, entries: bytes.Repeat([]byte{graph.NoPort}, g.Len()*g.Stride())}
+}
+
+// Fabric returns the fabric that the tables belong to.
+func (t *Tables) Fabric() *topology.Fabric { return t.graph.Fabric }
+
+// TopLID returns the highest LID of a switch or of a port that is cabled to one.
+func (t *Tables) TopLID() mad.LID { return t.graph.Top }
+
+// Row returns the table of a switch: the way out for each LID, or [mad.NoPort]. It is padded to
+// whole blocks. It is nil for other nodes. A node of another Fabric is matched by its GUID.
+// Write only to the rows of tables that came from [NewTables].
+func (t *Tables) Row(node *topology.Node) []byte {
+	if i := node.Index(); i < len(t.graph.Index) {
+		if s := t.graph.Index[i]; s != graph.None && t.graph.Switches[s] == node {
+			return t.graph.Row(t.entries, s)
+		}
+	}
+	return t.RowByGUID(node.GUID())
+}
+
+// RowByGUID is [Tables.Row] for the switch with the given node GUID. Nil Tables have no rows.
+func (t *Tables) RowByGUID(guid mad.GUID) []byte {
+	if t != nil {
+		if s := t.graph.Number(guid); s != graph.None {
+			return t.graph.Row(t.entries, s)
+		}
+	}
+	return nil
+}
+
+// Port returns the port by which a switch forwards lid, or [mad.NoPort].
+func (t *Tables) Port(node *topology.Node, lid mad.LID) mad.PortNumber {
+	if row := t.Row(node); int(lid) < len(row) {
+		return mad.PortNumber(row[lid])
+	}
+	return mad.NoPort
+}
