@@ -3,7 +3,6 @@ package partition
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/ibkit/ibkit/internal/textfile"
@@ -152,17 +151,9 @@ func (g *groupFlags) set(name string, value textfile.Span) (err error) {
 	}
 	switch name {
 	case "mtu":
-		if g.MTU, err = mad.ParseMTU(value.Text); err != nil {
-			return value.Errorf("invalid MTU %s: want 256, 512, 1024, 2048 or 4096, or a code from 1 to 5", value.Quoted())
-		}
+		g.MTU, err = value.MTU()
 	case "rate":
-		if g.Rate, err = mad.ParseRate(value.Text); err != nil {
-			return value.Errorf("invalid rate %s: want a rate with its unit, such as 100G, or a code from %d to %d",
-				value.Quoted(), mad.Rate2_5, mad.Rate1200)
-		}
-		if _, notDigits := strconv.Atoi(value.Text); notDigits == nil {
-			number(uint64(mad.Rate1200)) // refuses what OpenSM would read as octal
-		}
+		g.Rate, err = value.Rate()
 	case "scope":
 		g.scopes |= 1 << number(15) &^ 1
 	case "Q_Key":
