@@ -97,6 +97,12 @@ const DefaultSubnetPrefix SubnetPrefix = 0xfe80 << 48
 // String gives "0x" and 16 hexadecimal digits.
 func (p SubnetPrefix) String() string { return GUID(p).String() }
 
+// MarshalText writes what String gives, since JSON numbers cannot hold 64 bits.
+func (p SubnetPrefix) MarshalText() ([]byte, error) { return GUID(p).MarshalText() }
+
+// UnmarshalText reads what [ParseGUID] reads.
+func (p *SubnetPrefix) UnmarshalText(text []byte) error { return (*GUID)(p).UnmarshalText(text) }
+
 // GID is a global identifier: the 128-bit address of a port or a multicast group.
 type GID [16]byte
 

@@ -78,13 +78,38 @@ func (c *Client) SetSMInfo(ctx context.Context, route Route, control mad.SMContr
 // table's size is NodeInfo's PartitionCap, or SwitchInfo's PartitionEnforcementCap for a
 // switch's outer ports. Only switches look at port.
 func (c *Client) PKeys(ctx context.Context, route Route, port mad.PortNumber, count int) ([]mad.PKey, error) {
-	var keys []mad.PKey
-	for block := 0; len(keys) < count; block++ {
+	return gather(count, func(block int) ([]mad.PKey, error) {
 		table, err := get[mad.PKeyTable](ctx, c, route, mad.PKeyTableModifier(port, block))
+		return table.Keys[:], err
+	})
+}
+
+// GUIDs reads the first count entries of an end port's GUID table, whose size is PortInfo's GUIDCap.
+func (c *Client) GUIDs(ctx context.Context, route Route, count int) ([]mad.GUID, error) {
+	return gather(count, func(block int) ([]mad.GUID, error) {
+		table, err := get[mad.GUIDInfo](ctx, c, route, uint32(block))
+		return table.GUIDs[:], err
+	})
+}
+
+// VLArbitration reads count entries of a port's arbitration table, starting with the block
+// [mad.VLArbitrationLow] or [mad.VLArbitrationHigh]. PortInfo has the tables' sizes, of which 64 entries count.
+func (c *Client) VLArbitration(ctx context.Context, route Route, port mad.PortNumber, first mad.VLArbitrationBlock, count int) ([]mad.VLWeight, error) {
+	return gather(min(count, 2*mad.VLArbitrationPerBlock), func(block int) ([]mad.VLWeight, error) {
+		table, err := get[mad.VLArbitrationTable](ctx, c, route, mad.VLArbitrationModifier(port, first+mad.VLArbitrationBlock(block)))
+		return table.Entries[:], err
+	})
+}
+
+// gather joins the blocks of a table until it has count entries.
+func gather[T any](count int, read func(block int) ([]T, error)) ([]T, error) {
+	var all []T
+	for block := 0; len(all) < count; block++ {
+		entries, err := read(block)
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, table.Keys[:min(len(table.Keys), count-len(keys))]...)
+		all = append(all, entries[:min(len(entries), count-len(all))]...)
 	}
-	return keys, nil
+	return all, nil
 }

@@ -20,7 +20,9 @@ const (
 	// Each attempt has an ID of its own, because the kernel refuses one that it still
 	// waits on. They differ in these bits only, so that a late answer still matches.
 	attemptMask = 7
-	idOffset    = 8 // of the transaction ID in a MAD
+	// lateAttempts is for how many attempts an answer is wanted: well before its ID is used again.
+	lateAttempts = 4
+	idOffset     = 8 // of the transaction ID in a MAD
 	// A request counts as overdue after this share of its timeout.
 	overdueShare = 8
 )
@@ -70,10 +72,12 @@ func (c *Conn) Do(ctx context.Context, req *Request, buf []byte) ([]byte, error)
 	}
 	t := c.begin(header, buf)
 	defer c.end(t)
-	attempts, timeout := cmp.Or(req.Attempts, DefaultAttempts), cmp.Or(req.Timeout, DefaultTimeout)
-	t.packet = Packet{Addr: req.To, Data: req.Data, Timeout: timeout}
-	for range attempts {
-		if err := c.attempt(ctx, t, req.Gate); err != nil {
+	attempts, timeout := cmp.Or(max(req.Attempts, 0), DefaultAttempts), cmp.Or(max(req.Timeout, 0), DefaultTimeout)
+	t.packet = Packet{Addr: req.To, Data: req.Data}
+	for left := attempts; left > 0; left-- {
+		// The kernel drops an answer that comes after this, so it covers the next attempts too.
+		t.packet.Timeout = max(timeout, timeout*time.Duration(min(left, lateAttempts)))
+		if err := c.attempt(ctx, t, req.Gate, timeout); err != nil {
 			return nil, err
 		}
 		if c.prepareRetry(t) {
@@ -126,11 +130,10 @@ func (t *transaction) clearSignal() {
 }
 
 // attempt sends once, and returns when there is an answer or no hope of one.
-func (c *Conn) attempt(ctx context.Context, t *transaction, gate Gate) error {
+func (c *Conn) attempt(ctx context.Context, t *transaction, gate Gate, timeout time.Duration) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	timeout := t.packet.Timeout
 	if gate == nil {
 		_, err := c.sendAndWait(ctx, t, timeout)
 		return err

@@ -148,3 +148,6 @@ func Exit(code int, err error) error { return &exitError{err: err, code: code} }
 func Usagef(format string, args ...any) error {
 	return &exitError{err: fmt.Errorf(format, args...), code: ExitUsage, usage: true}
 }
+
+// HasExitCode reports whether err came from [Exit] or [Usagef].
+func HasExitCode(err error) bool { return errors.As(err, new(*exitError)) }

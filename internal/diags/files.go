@@ -16,7 +16,7 @@ import (
 
 const (
 	defaultConfig  = "/etc/infiniband-diags/ibdiag.conf"
-	defaultNameMap = "/etc/infiniband-diags/ib-node-name-map"
+	defaultNameMap = "/etc/rdma/ib-node-name-map"
 	maxFileSize    = 16 << 20
 )
 
