@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/ibkit/ibkit/mad/capture"
 	"github.com/ibkit/ibkit/umad"
 	"github.com/ibkit/ibkit/umad/ibsim"
 )
@@ -38,9 +39,31 @@ func (p *Program) Open() (*umad.Conn, error) {
 
 // Connect is Open for a port that the program made itself, which it takes over.
 func (p *Program) Connect(port umad.Port) (*umad.Conn, error) {
+	if p.capture != "" {
+		writer, err := p.createCapture()
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("--capture: %w", err), port.Close())
+		}
+		port = capture.Tap(port, writer)
+	}
 	conn := umad.NewConn(port)
 	p.closers = append(p.closers, conn)
 	return conn, nil
+}
+
+// createCapture makes the file once, so that all of a program's ports share it.
+func (p *Program) createCapture() (*capture.Writer, error) {
+	if p.captured != nil {
+		return p.captured, nil
+	}
+	const private = 0o600 // a capture holds keys
+	file, err := os.OpenFile(p.capture, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, private)
+	if err != nil {
+		return nil, err
+	}
+	p.closers = append(p.closers, file)
+	p.captured, err = capture.NewWriter(file)
+	return p.captured, err
 }
 
 func (p *Program) openPort() (umad.Port, error) {

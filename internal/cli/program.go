@@ -25,6 +25,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/ibkit/ibkit/mad/capture"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -50,6 +51,7 @@ type Program struct {
 
 	name, synopsis, about string
 	capture               string
+	captured              *capture.Writer
 	closers               []io.Closer
 }
 
