@@ -54,13 +54,17 @@ func Read(r io.Reader) (*Fabric, error) {
 }
 
 func parse(file *textfile.File) (*Fabric, error) {
-	for _, line := range file.Lines() {
+	offset, snapshot := 0, strings.Contains(file.Text, `"`+snapshotFormat+`"`)
+	for line := range strings.Lines(file.Text) {
 		switch {
+		case snapshot && strings.HasPrefix(strings.TrimSpace(line), "{"):
+			return parseSnapshot(file, offset)
 		case isRecordHeader(line):
 			return parseRecords(file)
 		case isPortsLine(line):
 			return parsePorts(file)
 		}
+		offset += len(line)
 	}
 	return nil, file.Errorf(lastLine(file), 0,
 		"no node found: want the output of ibnetdiscover, an ibsim net file or a JSON snapshot; is the file cut short?")

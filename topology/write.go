@@ -28,9 +28,11 @@ const (
 	// FormatIBSim is a net file for ibsim. It is FormatPlain with the local node first,
 	// since ibsim attaches its clients there, and with no double quote in a description.
 	FormatIBSim
+	// FormatJSON is a versioned snapshot of all that a Fabric holds, uncabled ports included, except M_Keys.
+	FormatJSON
 )
 
-var formatNames = []string{FormatPlain: "plain", FormatGrouped: "grouped", FormatPorts: "ports", FormatIBSim: "ibsim"}
+var formatNames = []string{FormatPlain: "plain", FormatGrouped: "grouped", FormatPorts: "ports", FormatIBSim: "ibsim", FormatJSON: "json"}
 
 // ParseFormat reads what [Format.String] gives.
 func ParseFormat(s string) (Format, error) {
@@ -63,6 +65,10 @@ func (f *Fabric) Write(w io.Writer, format Format) error {
 		f.writePorts(out)
 	case FormatIBSim:
 		f.writeIBSim(out)
+	case FormatJSON:
+		if err := f.writeSnapshot(out); err != nil {
+			return err
+		}
 	default:
 		return fmt.Errorf("cannot write %v", format)
 	}
@@ -78,6 +84,9 @@ func plainText(s string) string {
 		return r
 	}, s)
 }
+
+// unquotedText is plainText for a reader that stops at the first double quote.
+func unquotedText(s string) string { return strings.ReplaceAll(plainText(s), `"`, "'") }
 
 // kindNames holds what the text formats call each type of node.
 type kindNames struct{ letter, header, guidKey, row string }
@@ -194,8 +203,7 @@ func (f *Fabric) writeIBSim(w io.Writer) {
 	}
 	f.writeOrigin(w)
 	for _, node := range nodes {
-		// ibsim ends a description at its first quote.
-		writeRecord(w, node, strings.ReplaceAll(plainText(node.Description), `"`, "'"))
+		writeRecord(w, node, unquotedText(node.Description))
 	}
 }
 
