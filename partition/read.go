@@ -111,7 +111,7 @@ func (p *parser) clause(text textfile.Span) error {
 	list := text
 	if p.open == nil {
 		header, rest, found := text.Cut(":")
-		if !found || strings.HasPrefix(header.Text, "mgid=") {
+		if !found || strings.HasPrefix(header.Text, "mgid=ff") {
 			return text.Errorf("want a definition such as \"Name=0x1 : members ;\", with the colon on its first line; found %s", text.Quoted())
 		}
 		if err := p.define(header); err != nil {
@@ -138,8 +138,7 @@ func (p *parser) clause(text textfile.Span) error {
 
 // blameSemicolon replaces err if what failed as a member looks like the next definition.
 func (p *parser) blameSemicolon(clause, rest textfile.Span, err error) error {
-	before, _, isHeader := rest.Cut(":")
-	if !isHeader || !strings.Contains(before.Text, "=") || rest != clause {
+	if strings.Count(rest.Text, ":") != 1 || rest != clause {
 		return err
 	}
 	return p.open.last.End().Errorf("missing \";\" after partition %v, before the definition on line %d", p.open.part, clause.Line)
