@@ -1,0 +1,168 @@
+package mcast
+
+import (
+	"cmp"
+	"math"
+	"math/bits"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// far is the distance of a switch that cannot be reached.
+const far = math.MaxUint16
+
+// link is one direction of a cable between switches.
+type link struct {
+	to         int32
+	port, back mad.PortNumber
+}
+
+// seat is where an end port meets its switch.
+type seat struct {
+	at   int32
+	port mad.PortNumber
+}
+
+// graph is the part of a fabric that can forward multicast.
+type graph struct {
+	switches []*topology.Node
+	byGUID   map[mad.GUID]int32
+	links    [][]link
+	seats    map[mad.GUID]seat // by port GUID
+	edge     []int32           // the switches that have hosts
+
+	distances map[int32][]uint16 // from the roots that were asked for
+	measured  *centre
+}
+
+// centre tells which switches make good roots.
+type centre struct {
+	// remoteness sums each switch's distances to those that have hosts.
+	remoteness []int
+	// roots are the least remote switches, and reach is how far the first is from any host's switch.
+	roots []int32
+	reach uint16
+}
+
+func newGraph(fabric *topology.Fabric) *graph {
+	g := &graph{
+		byGUID: map[mad.GUID]int32{}, distances: map[int32][]uint16{},
+		seats: make(map[mad.GUID]seat, len(fabric.Nodes())),
+	}
+	byNode := slices.Repeat([]int32{-1}, len(fabric.Nodes()))
+	for node := range fabric.Switches() {
+		if node.Switch.MulticastFDBCap > 0 {
+			byNode[node.Index()] = int32(len(g.switches))
+			g.byGUID[node.GUID()] = byNode[node.Index()]
+			g.switches = append(g.switches, node)
+		}
+	}
+	g.links = make([][]link, len(g.switches))
+	for i, node := range g.switches {
+		at, hosts := int32(i), false
+		g.seats[node.Ports[0].GUID] = seat{at, 0}
+		g.links[at] = make([]link, 0, len(node.Ports))
+		for port, peer := range node.Links() {
+			switch to := byNode[peer.Node.Index()]; {
+			case !peer.Node.IsSwitch():
+				g.seats[peer.GUID], hosts = seat{at, port.Number}, true
+			case to >= 0 && to != at && carriesData(port) && carriesData(peer):
+				g.links[at] = append(g.links[at], link{to, port.Number, peer.Number})
+			}
+		}
+		if hosts {
+			g.edge = append(g.edge, at)
+		}
+	}
+	return g
+}
+
+func carriesData(port *topology.Port) bool {
+	return port.Info.State != mad.PortDown && port.Info.State != mad.PortInit
+}
+
+// linkAt returns the usable cable on a port of a switch.
+func (g *graph) linkAt(at int32, port mad.PortNumber) (link, bool) {
+	i, ok := slices.BinarySearchFunc(g.links[at], port, func(l link, port mad.PortNumber) int { return int(l.port) - int(port) })
+	if !ok {
+		return link{}, false
+	}
+	return g.links[at][i], true
+}
+
+// distancesFrom returns each switch's distance from root.
+func (g *graph) distancesFrom(root int32) []uint16 {
+	if known := g.distances[root]; known != nil {
+		return known
+	}
+	distances := slices.Repeat([]uint16{far}, len(g.switches))
+	distances[root] = 0
+	queue := append(make([]int32, 0, len(g.switches)), root)
+	for i := 0; i < len(queue); i++ {
+		for _, l := range g.links[queue[i]] {
+			if distances[l.to] == far {
+				distances[l.to] = distances[queue[i]] + 1
+				queue = append(queue, l.to)
+			}
+		}
+	}
+	g.distances[root] = distances
+	return distances
+}
+
+func (g *graph) centre() *centre {
+	if g.measured != nil {
+		return g.measured
+	}
+	c := &centre{remoteness: make([]int, len(g.switches))}
+	for sources := range slices.Chunk(g.edge, 64) {
+		g.addDistances(c.remoteness, sources)
+	}
+	least := slices.Min(c.remoteness)
+	for at, remoteness := range c.remoteness {
+		if remoteness == least {
+			c.roots = append(c.roots, int32(at))
+		}
+	}
+	// The order of discovery differs from one manager to the next; GUIDs do not.
+	slices.SortFunc(c.roots, g.compare)
+	distances := g.distancesFrom(c.roots[0])
+	for _, at := range g.edge {
+		if distances[at] != far {
+			c.reach = max(c.reach, distances[at])
+		}
+	}
+	g.measured = c
+	return c
+}
+
+func (g *graph) compare(a, b int32) int {
+	return cmp.Compare(g.switches[a].GUID(), g.switches[b].GUID())
+}
+
+// addDistances adds each switch's distances from up to 64 sources, searching from all at once.
+func (g *graph) addDistances(sums []int, sources []int32) {
+	seen := make([]uint64, len(g.switches))
+	for bit, at := range sources {
+		seen[at] = 1 << bit
+	}
+	next := make([]uint64, len(seen))
+	for distance, grew := 1, true; grew; distance++ {
+		grew = false
+		for at, links := range g.links {
+			reached := seen[at]
+			for _, l := range links {
+				reached |= seen[l.to]
+			}
+			next[at] = reached
+			sums[at] += distance * bits.OnesCount64(reached&^seen[at])
+			grew = grew || reached != seen[at]
+		}
+		seen, next = next, seen
+	}
+	for at, reached := range seen {
+		sums[at] += len(g.switches) * (len(sources) - bits.OnesCount64(reached))
+	}
+}

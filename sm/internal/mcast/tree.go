@@ -1,0 +1,245 @@
+package mcast
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+)
+
+// portSet holds the ports of a switch as its table does: 16 for each position.
+type portSet [16]uint16
+
+func (s *portSet) add(port mad.PortNumber)      { s[port/16] |= 1 << (port % 16) }
+func (s *portSet) has(port mad.PortNumber) bool { return s[port/16]&(1<<(port%16)) != 0 }
+
+// tree is one MLID's. It names switches by GUID, to outlive the graph that it was grown in.
+type tree struct {
+	members []Member
+	entries map[mad.GUID]portSet
+	// up leads from each switch to the root, which is often beyond the last switch with an entry.
+	up   map[mad.GUID]mad.PortNumber
+	root mad.GUID
+	// central is set if the root was chosen from the centre, rather than inherited.
+	central bool
+	// inherited is set while entries are another manager's, and the members unknown.
+	inherited bool
+}
+
+// branch is a switch's part in the tree being grown.
+type branch struct {
+	ports    portSet
+	up       link
+	children int
+	child    int32 // one of the children
+	member   bool
+}
+
+// grower grows one tree, keeping what it can of the old one.
+type grower struct {
+	*graph
+	old      *tree
+	mlid     mad.LID
+	root     int32
+	branches map[int32]*branch // the switches joined to the root so far
+}
+
+// grow returns the tree that takes the place of old, for the given members.
+func (g *graph) grow(mlid mad.LID, old *tree, members []Member) *tree {
+	t := &tree{members: members, root: old.root, central: old.central}
+	receivers := map[int32]*portSet{}
+	for _, member := range members {
+		seat, ok := g.seats[member.Port]
+		if !ok {
+			continue
+		}
+		if receivers[seat.at] == nil {
+			receivers[seat.at] = new(portSet)
+		}
+		if member.Receives {
+			receivers[seat.at].add(seat.port)
+		}
+	}
+	t.entries = make(map[mad.GUID]portSet, len(receivers))
+	for at, ports := range receivers {
+		t.entries[g.switches[at].GUID()] = *ports
+	}
+	if len(receivers) < 2 {
+		return t
+	}
+	leaves := slices.SortedFunc(maps.Keys(receivers), g.compare)
+	if old.inherited {
+		old = g.orient(old, leaves)
+	}
+	w := &grower{graph: g, old: old, mlid: mlid}
+	t.central = w.join(leaves)
+	t.root = g.switches[w.root].GUID()
+	for at, ports := range receivers {
+		if b := w.branches[at]; b != nil {
+			b.ports, b.member = *ports, true
+		}
+	}
+	w.record(t)
+	return t
+}
+
+// orient finds a root for inherited entries, and the ways to it along cables that both ends forward on.
+func (g *graph) orient(old *tree, leaves []int32) *tree {
+	c := g.centre()
+	search := func(root int32) (order []int32, up map[mad.GUID]mad.PortNumber) {
+		order, up = []int32{root}, map[mad.GUID]mad.PortNumber{}
+		for i := 0; i < len(order); i++ {
+			here := old.entries[g.switches[order[i]].GUID()]
+			for _, l := range g.links[order[i]] {
+				guid := g.switches[l.to].GUID()
+				there := old.entries[guid]
+				if _, seen := up[guid]; !seen && l.to != root && here.has(l.port) && there.has(l.back) {
+					up[guid], order = l.back, append(order, l.to)
+				}
+			}
+		}
+		return order, up
+	}
+	var largest []int32
+	for _, leaf := range leaves {
+		if len(largest) < 2 {
+			largest, _ = search(leaf)
+		}
+	}
+	root := slices.MinFunc(largest, func(a, b int32) int { return c.remoteness[a] - c.remoteness[b] })
+	_, up := search(root)
+	return &tree{root: g.switches[root].GUID(), up: up, central: slices.Contains(c.roots, root)}
+}
+
+// join connects the leaves to a root, and reports whether that is a central one.
+func (w *grower) join(leaves []int32) (central bool) {
+	root, ok := w.byGUID[w.old.root]
+	if ok && w.keep(root, leaves) {
+		return w.old.central
+	}
+	if !ok || !w.suits(root, leaves) {
+		w.keep(w.chooseRoot(), leaves)
+	}
+	for _, leaf := range leaves {
+		w.climb(leaf)
+	}
+	return true
+}
+
+// keep starts afresh from root with the old ways that still lead to it, and reports whether all leaves have one.
+func (w *grower) keep(root int32, leaves []int32) (all bool) {
+	w.root, w.branches, all = root, map[int32]*branch{root: {}}, true
+	var way []link
+	for _, leaf := range leaves {
+		at := leaf
+		// Recabling can bend the old ways into a loop, hence the bound.
+		for way = way[:0]; w.branches[at] == nil && len(way) < len(w.old.up); {
+			l, ok := w.oldWay(at)
+			if !ok {
+				break
+			}
+			way, at = append(way, l), l.to
+		}
+		if w.branches[at] == nil {
+			all = false
+			continue
+		}
+		at = leaf
+		for _, l := range way {
+			w.branches[at], at = &branch{up: l}, l.to
+		}
+	}
+	return all
+}
+
+func (w *grower) oldWay(at int32) (link, bool) {
+	port, ok := w.old.up[w.switches[at].GUID()]
+	if !ok {
+		return link{}, false
+	}
+	return w.linkAt(at, port)
+}
+
+// suits reports whether root serves the leaves as well as a newly chosen one would.
+func (w *grower) suits(root int32, leaves []int32) bool {
+	c, distances := w.centre(), w.distancesFrom(root)
+	return slices.Contains(c.roots, root) ||
+		w.old.central && !slices.ContainsFunc(leaves, func(at int32) bool { return distances[at] > c.reach })
+}
+
+// chooseRoot picks the central switch next to most of the old tree. Ties spread the groups over the centre.
+func (w *grower) chooseRoot() int32 {
+	roots := w.centre().roots
+	first := int(w.mlid) % len(roots)
+	if len(w.old.up) == 0 {
+		return roots[first]
+	}
+	best, most := roots[first], 0
+	for i := range roots {
+		root, near := roots[(first+i)%len(roots)], 0
+		for _, l := range w.links[root] {
+			if guid := w.switches[l.to].GUID(); w.old.up[guid] != 0 || guid == w.old.root {
+				near++
+			}
+		}
+		if near > most {
+			best, most = root, near
+		}
+	}
+	return best
+}
+
+// climb joins a switch to the tree by a shortest path towards the root, if there is one.
+func (w *grower) climb(at int32) {
+	distances := w.distancesFrom(w.root)
+	for distances[at] != far && w.branches[at] == nil {
+		l := w.stepUp(at, distances)
+		w.branches[at], at = &branch{up: l}, l.to
+	}
+}
+
+// stepUp prefers the old cable, then one to a switch that is on the tree. The MLID picks among equals.
+func (w *grower) stepUp(at int32, distances []uint16) link {
+	if l, ok := w.oldWay(at); ok && distances[l.to] < distances[at] {
+		return l
+	}
+	var closer, joined []link
+	for _, l := range w.links[at] {
+		if distances[l.to] < distances[at] {
+			closer = append(closer, l)
+			if w.branches[l.to] != nil {
+				joined = append(joined, l)
+			}
+		}
+	}
+	if joined != nil {
+		closer = joined
+	}
+	return closer[int(w.mlid)%len(closer)]
+}
+
+// record writes the branches into t. The stem, from the root down to the first fork, gets no entries.
+func (w *grower) record(t *tree) {
+	t.up = make(map[mad.GUID]mad.PortNumber, len(w.branches))
+	for at, b := range w.branches {
+		if at != w.root {
+			t.up[w.switches[at].GUID()] = b.up.port
+			parent := w.branches[b.up.to]
+			parent.children, parent.child = parent.children+1, at
+		}
+	}
+	top := w.root
+	for b := w.branches[top]; b.children == 1 && !b.member; b = w.branches[top] {
+		delete(w.branches, top)
+		top = b.child
+	}
+	for at, b := range w.branches {
+		if at != top {
+			b.ports.add(b.up.port)
+			w.branches[b.up.to].ports.add(b.up.back)
+		}
+	}
+	for at, b := range w.branches {
+		t.entries[w.switches[at].GUID()] = b.ports
+	}
+}

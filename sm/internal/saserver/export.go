@@ -1,0 +1,174 @@
+package saserver
+
+import (
+	"bytes"
+	"cmp"
+	"compress/zlib"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ibkit/ibkit/mad"
+)
+
+// A stored value is formatVersion, and then a zlib stream of entries: each a tag and a body of fixed size.
+const (
+	formatVersion = 1
+
+	hostShards, groupShards = 32, 8
+	shards                  = hostShards + groupShards
+
+	tagGroup        = 'g' // record, creator
+	tagPort         = 'p' // GUID; the other entries belong to the port before them
+	tagAlias        = 'a' // GUID, index
+	tagMember       = 'm' // MGID, alias or 0, proxy or 0, join state
+	tagService      = 's' // record
+	tagSubscription = 'i' // InformInfo, service level, trusted
+)
+
+var bodySizes = map[byte]int{tagGroup: 60, tagPort: 8, tagAlias: 9, tagMember: 33, tagService: 176, tagSubscription: 38}
+
+// Mark stands for all changes up to one moment.
+type Mark uint64
+
+// journal tells what is still to be stored.
+type journal struct {
+	dirty             [shards]bool // guarded by Server.mu
+	changes, released atomic.Uint64
+
+	exportMu   sync.Mutex
+	compressor *zlib.Writer
+}
+
+// mix spreads the bits of n. The shard of a stored entry depends on it, so it must not change.
+func mix(n uint64) uint64 {
+	n = (n ^ n>>32) * 0x9e3779b97f4a7c15
+	return n ^ n>>32
+}
+
+func hostShard(port mad.GUID) int { return int(mix(uint64(port)) % hostShards) }
+
+func groupShard(mgid mad.GID) int {
+	return hostShards + int(mix(mix(uint64(mgid.Prefix()))^uint64(mgid.GUID()))%groupShards)
+}
+
+func shardKey(shard int) string { return fmt.Sprintf("sa-%02d", shard) }
+
+func (s *Server) touch(shard int) {
+	s.dirty[shard] = true
+	s.changes.Add(1)
+	s.unsaved.raise()
+}
+
+// Unsaved receives when [Server.Export] may have something new.
+func (s *Server) Unsaved() <-chan struct{} { return s.unsaved }
+
+// Export returns the values that have changed since the last call, or all 40, by
+// key. Ask for all in the first write of a term, and after one that failed.
+// Service keys are among them.
+func (s *Server) Export(all bool) (map[string][]byte, Mark) {
+	s.exportMu.Lock()
+	defer s.exportMu.Unlock()
+	mark, values := Mark(s.changes.Load()), map[string][]byte{}
+	var entries []byte
+	for shard := range shards {
+		// Joins go on between shards. What they change is in the next export, and their replies wait for it.
+		s.mu.Lock()
+		wanted := all || s.dirty[shard]
+		if s.dirty[shard] = false; wanted {
+			entries = s.appendShard(entries[:0], shard)
+		}
+		s.mu.Unlock()
+		if wanted {
+			values[shardKey(shard)] = s.compress(entries)
+		}
+	}
+	return values, mark
+}
+
+// Release sends the replies that wait for the changes up to mark. See [Config.HoldReplies].
+func (s *Server) Release(mark Mark) {
+	for old := s.released.Load(); old < uint64(mark) && !s.released.CompareAndSwap(old, uint64(mark)); {
+		old = s.released.Load()
+	}
+	if t := s.transport.Load(); t != nil {
+		t.release(mark)
+	}
+}
+
+func (s *Server) compress(entries []byte) []byte {
+	value := bytes.NewBuffer([]byte{formatVersion})
+	if len(entries) == 0 {
+		return value.Bytes()
+	}
+	if s.compressor == nil {
+		s.compressor, _ = zlib.NewWriterLevel(value, zlib.BestSpeed)
+	}
+	s.compressor.Reset(value)
+	_, _ = s.compressor.Write(entries) // a bytes.Buffer does not fail
+	_ = s.compressor.Close()
+	return value.Bytes()
+}
+
+func appendGUID(b []byte, guid mad.GUID) []byte {
+	return binary.BigEndian.AppendUint64(b, uint64(guid))
+}
+
+func (s *Server) appendShard(b []byte, shard int) []byte {
+	if shard < hostShards {
+		for _, port := range slices.Sorted(maps.Keys(s.hosts[shard])) {
+			b = s.hosts[shard][port].append(b)
+		}
+		return b
+	}
+	var mgids []mad.GID
+	for mgid := range s.groups {
+		if groupShard(mgid) == shard {
+			mgids = append(mgids, mgid)
+		}
+	}
+	slices.SortFunc(mgids, compareGIDs)
+	for _, mgid := range mgids {
+		g := s.groups[mgid]
+		b = appendGUID(g.record.Append(append(b, tagGroup)), g.creator)
+	}
+	return b
+}
+
+func (h *host) append(b []byte) []byte {
+	b = appendGUID(append(b, tagPort), h.guid)
+	for index, alias := range h.aliases {
+		if alias != 0 {
+			b = append(appendGUID(append(b, tagAlias), alias), byte(index))
+		}
+	}
+	ids := slices.AppendSeq(make([]membershipID, 0, len(h.memberships)), maps.Keys(h.memberships))
+	slices.SortFunc(ids, func(a, b membershipID) int {
+		return cmp.Or(compareGIDs(a.group.record.MGID, b.group.record.MGID), cmp.Compare(a.guid, b.guid))
+	})
+	// The port's own GUID is the common case, and zeros compress well.
+	other := func(guid mad.GUID) mad.GUID {
+		if guid == h.guid {
+			return 0
+		}
+		return guid
+	}
+	for _, id := range ids {
+		m := id.group.members[id.guid]
+		b = append(append(b, tagMember), id.group.record.MGID[:]...)
+		b = append(appendGUID(appendGUID(b, other(id.guid)), other(m.requester)), byte(m.state))
+	}
+	for _, entry := range h.services {
+		b = entry.record.Append(append(b, tagService))
+	}
+	for _, entry := range h.subscriptions {
+		b = append(entry.info.Append(append(b, tagSubscription)), byte(entry.to.SL), 0)
+		if entry.trusted {
+			b[len(b)-1] = 1
+		}
+	}
+	return b
+}

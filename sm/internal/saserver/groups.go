@@ -1,0 +1,303 @@
+package saserver
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+)
+
+// group is a multicast group.
+type group struct {
+	record  mad.MCMemberRecord  // with no port and no join state
+	members map[mad.GUID]member // by port GUID or alias
+	full    int                 // how many members keep the group alive
+	// creator is 0 for a group that policy defines, which lives without members.
+	creator mad.GUID
+}
+
+// member is one GUID's part in a group. The zero value is none.
+type member struct {
+	port      mad.GUID
+	requester mad.GUID // another than port, for a proxy join
+	state     mad.JoinState
+}
+
+type membershipID struct {
+	group *group
+	guid  mad.GUID
+}
+
+// family is what the MGIDs of groups that share an MLID have in common.
+type family [13]byte
+
+// groupTable is guarded by Server.mu.
+type groupTable struct {
+	groups   map[mad.GID]*group
+	byMLID   map[mad.LID][]*group
+	families map[family]mad.LID
+	// reserved holds the MLIDs in inherited tables whose groups are unknown, and until when.
+	reserved   map[mad.LID]time.Time
+	lowestFree mad.LID // no MLID below it is free
+	staleMLIDs map[mad.LID]bool
+	// created and joined count what each requester has taken.
+	created, joined tally
+	lastMGID        uint32
+	defined         []mad.MCMemberRecord // the policy's groups, if all are in place
+}
+
+func newGroupTable() groupTable {
+	return groupTable{
+		groups: map[mad.GID]*group{}, byMLID: map[mad.LID][]*group{}, families: map[family]mad.LID{},
+		reserved: map[mad.LID]time.Time{}, lowestFree: mad.MinMulticastLID, staleMLIDs: map[mad.LID]bool{},
+		created: tally{}, joined: tally{},
+	}
+}
+
+type tally map[mad.GUID]int
+
+func (t tally) add(guid mad.GUID, n int) {
+	if t[guid] += n; t[guid] == 0 {
+		delete(t, guid)
+	}
+}
+
+// familyOf returns the family of an IPv6 solicited-node group, if those share MLIDs.
+func (s *Server) familyOf(mgid mad.GID) (family, bool) {
+	solicited := mgid.Signature() == mad.SignatureIPv6 && [7]byte(mgid[6:]) == [7]byte{5: 0x01, 6: 0xff}
+	return family(mgid[:]), solicited && s.config.ShareSolicitedNodeMLIDs
+}
+
+// chooseMLID returns an MLID for a new group, or 0. It takes a reserved one only if there is no other.
+func (s *Server) chooseMLID(mgid mad.GID) mad.LID {
+	if f, ok := s.familyOf(mgid); ok && s.families[f] != 0 {
+		return s.families[f]
+	}
+	top, spare := mad.MaxMulticastLID, mad.LID(0)
+	if v := s.view.Load(); v != nil {
+		top = v.topMLID
+	}
+	for s.byMLID[s.lowestFree] != nil {
+		s.lowestFree++
+	}
+	for mlid := s.lowestFree; mlid <= top; mlid++ {
+		if s.byMLID[mlid] != nil {
+			continue
+		}
+		if _, reserved := s.reserved[mlid]; !reserved {
+			return mlid
+		}
+		spare = mlid
+	}
+	return spare
+}
+
+func (s *Server) addGroup(record mad.MCMemberRecord, creator mad.GUID) *group {
+	g := &group{record: record, members: map[mad.GUID]member{}, creator: creator}
+	s.groups[record.MGID] = g
+	s.created.add(creator, 1)
+	s.takeMLID(g, record.MLID)
+	return g
+}
+
+func (s *Server) takeMLID(g *group, mlid mad.LID) {
+	g.record.MLID = mlid
+	s.byMLID[mlid] = append(s.byMLID[mlid], g)
+	if f, ok := s.familyOf(g.record.MGID); ok && s.families[f] == 0 {
+		s.families[f] = mlid
+	}
+	delete(s.reserved, mlid)
+	s.touch(groupShard(g.record.MGID))
+	s.regrow(mlid)
+}
+
+func (s *Server) giveUpMLID(g *group) {
+	mlid := g.record.MLID
+	if s.byMLID[mlid] = slices.DeleteFunc(s.byMLID[mlid], func(other *group) bool { return other == g }); len(s.byMLID[mlid]) == 0 {
+		delete(s.byMLID, mlid)
+		s.lowestFree = min(s.lowestFree, mlid)
+		if f, ok := s.familyOf(g.record.MGID); ok && s.families[f] == mlid {
+			delete(s.families, f)
+		}
+	}
+	s.touch(groupShard(g.record.MGID))
+	s.regrow(mlid)
+}
+
+func (s *Server) regrow(mlid mad.LID) {
+	s.staleMLIDs[mlid] = true
+	s.changed.raise()
+}
+
+func (s *Server) removeGroup(g *group) {
+	for guid := range g.members {
+		s.storeMember(g, guid, member{})
+	}
+	delete(s.groups, g.record.MGID)
+	s.created.add(g.creator, -1)
+	s.giveUpMLID(g)
+}
+
+func (s *Server) setCreator(g *group, creator mad.GUID) {
+	s.created.add(g.creator, -1)
+	s.created.add(creator, 1)
+	g.creator = creator
+	s.touch(groupShard(g.record.MGID))
+}
+
+// setMember changes a membership, and with the first or last full member tells of the group's start or end.
+func (s *Server) setMember(g *group, guid mad.GUID, m member) {
+	before := g.full
+	s.storeMember(g, guid, m)
+	switch {
+	case before == 0 && g.full > 0:
+		s.reportGroup(mad.TrapGroupCreated, g)
+	case before > 0 && g.full == 0:
+		s.reportGroup(mad.TrapGroupDeleted, g)
+		if g.creator != 0 {
+			s.removeGroup(g)
+		}
+	}
+}
+
+func (s *Server) storeMember(g *group, guid mad.GUID, m member) {
+	old, id := g.members[guid], membershipID{g, guid}
+	if m.state == 0 {
+		m = member{}
+	}
+	if m == old {
+		return
+	}
+	if old.state != 0 {
+		delete(g.members, guid)
+		s.countMember(g, old, -1)
+		s.editHost(old.port, func(h *host) { delete(h.memberships, id) })
+	}
+	if m.state != 0 {
+		g.members[guid] = m
+		s.countMember(g, m, 1)
+		s.editHost(m.port, func(h *host) {
+			if h.memberships == nil {
+				h.memberships = map[membershipID]struct{}{}
+			}
+			h.memberships[id] = struct{}{}
+		})
+	}
+	if old.port != m.port || old.state.Receives() != m.state.Receives() {
+		s.regrow(g.record.MLID)
+	}
+}
+
+func (s *Server) countMember(g *group, m member, n int) {
+	s.joined.add(m.requester, n)
+	if m.state.IsFull() {
+		g.full += n
+	}
+}
+
+// isMember reports whether a port is in a group, by its own GUID or an alias.
+func (s *Server) isMember(g *group, port mad.GUID) bool {
+	h := s.findHost(port)
+	return h != nil && (g.members[port].state != 0 ||
+		slices.ContainsFunc(h.aliases, func(alias mad.GUID) bool { return g.members[alias].state != 0 }))
+}
+
+// orphan is the creator of a group that policy no longer defines, and that lives on for its members.
+const orphan = ^mad.GUID(0)
+
+// defineGroups puts the policy's groups in place. It returns the members of those that it had to change.
+func (s *Server) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
+	if s.defined != nil && slices.Equal(records, s.defined) {
+		return nil
+	}
+	s.defined, changed = append([]mad.MCMemberRecord{}, records...), guidSet{}
+	wanted := make(map[mad.GID]bool, len(records))
+	for _, record := range records {
+		wanted[record.MGID] = true
+	}
+	for mgid, g := range s.groups {
+		switch {
+		case g.creator != 0 || wanted[mgid]:
+		case g.full > 0:
+			s.setCreator(g, orphan)
+		default:
+			s.removeGroup(g)
+		}
+	}
+	for _, record := range records {
+		if wanted[record.MGID] {
+			wanted[record.MGID] = false // the first definition counts
+			s.defineGroup(record, changed)
+		}
+	}
+	return changed
+}
+
+func (s *Server) defineGroup(record mad.MCMemberRecord, changed guidSet) {
+	g := s.groups[record.MGID]
+	if g != nil && g.record.PKey.Base() != record.PKey.Base() {
+		changed.addMembers(g)
+		s.removeGroup(g)
+		g = nil
+	}
+	if g == nil {
+		if record.MLID = s.chooseMLID(record.MGID); record.MLID != 0 {
+			s.addGroup(record, 0)
+			return
+		}
+		s.config.Logger.Warn("no multicast LID is free for a group of the partition policy", "mgid", record.MGID)
+		s.defined = nil
+		return
+	}
+	if record.MLID = g.record.MLID; g.record != record {
+		changed.addMembers(g)
+	} else if g.creator == 0 {
+		return
+	}
+	g.record = record
+	s.setCreator(g, 0)
+}
+
+// Group is a multicast group and its members.
+type Group struct {
+	// Record has no port and no join state.
+	Record mad.MCMemberRecord
+	// Permanent is set if the partition policy defines the group.
+	Permanent bool
+	Members   []Member
+}
+
+// Member is one membership of a [Group].
+type Member struct {
+	// GUID is Port, or one of its aliases.
+	GUID, Port mad.GUID
+	State      mad.JoinState
+	// Proxy is set if another port asked for the membership.
+	Proxy bool
+}
+
+// Groups returns a copy of the groups, in order of MGID, with their members in order of GUID.
+func (s *Server) Groups() []Group {
+	s.mu.RLock()
+	groups := make([]Group, 0, len(s.groups))
+	for _, g := range s.groups {
+		members := make([]Member, 0, len(g.members))
+		for guid, m := range g.members {
+			members = append(members, Member{GUID: guid, Port: m.port, State: m.state, Proxy: m.requester != m.port})
+		}
+		groups = append(groups, Group{Record: g.record, Permanent: g.creator == 0, Members: members})
+	}
+	s.mu.RUnlock()
+	for _, g := range groups {
+		slices.SortFunc(g.Members, func(a, b Member) int { return cmp.Compare(a.GUID, b.GUID) })
+	}
+	slices.SortFunc(groups, func(a, b Group) int { return compareGIDs(a.Record.MGID, b.Record.MGID) })
+	return groups
+}
+
+func compareGIDs(a, b mad.GID) int { return bytes.Compare(a[:], b[:]) }
+
+func (s *Server) sortedMGIDs() []mad.GID { return slices.SortedFunc(maps.Keys(s.groups), compareGIDs) }

@@ -1,0 +1,251 @@
+package saserver
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+)
+
+const (
+	maskJoin   = mad.MCMemberMaskMGID | mad.MCMemberMaskPortGID | mad.MCMemberMaskJoinState
+	maskCreate = maskJoin | mad.MCMemberMaskQKey | mad.MCMemberMaskTClass | mad.MCMemberMaskPKey |
+		mad.MCMemberMaskFlowLabel | mad.MCMemberMaskSL
+	maskGroupMTU      = mad.MCMemberMaskMTUSelector | mad.MCMemberMaskMTU
+	maskGroupRate     = mad.MCMemberMaskRateSelector | mad.MCMemberMaskRate
+	maskGroupLifetime = mad.MCMemberMaskLifetimeSelector | mad.MCMemberMaskLifetime
+)
+
+func (q *query) changeMembership() mad.Status {
+	var want mad.MCMemberRecord
+	switch {
+	case want.Decode(q.data) != nil:
+		return mad.StatusInvalidRequest
+	case !q.has(maskJoin):
+		return mad.StatusInsufficientComponents
+	case !q.hasValidUnits(&want):
+		return mad.StatusInvalidRequest
+	case !q.view.isLocal(want.PortGID):
+		return mad.StatusInvalidGID
+	}
+	port := q.resolveLocked(q.view, want.PortGID.GUID())
+	if !q.view.sees(q.requester, port) || want.JoinState == 0 {
+		return mad.StatusInvalidRequest
+	}
+	if q.header.Method == mad.MethodDelete {
+		return q.leave(&want)
+	}
+	return q.join(&want, port)
+}
+
+func (q *query) hasValidUnits(want *mad.MCMemberRecord) bool {
+	return (!q.has(maskGroupMTU) || want.MTU.Bytes() != 0) && (!q.has(maskGroupRate) || want.Rate.Mbps() != 0)
+}
+
+// mayChange reports whether the requester may change a membership: its own, or a proxy's in its partition.
+func (q *query) mayChange(g *group, m member) bool {
+	return q.view.holds(q.requester, g.record.PKey) && (m.state == 0 || m.port == q.requester.guid || m.requester != m.port)
+}
+
+func (q *query) leave(want *mad.MCMemberRecord) mad.Status {
+	g, guid := q.groups[want.MGID], want.PortGID.GUID()
+	if g == nil {
+		return mad.StatusInvalidRequest
+	}
+	m := g.members[guid]
+	if want.JoinState&^m.state != 0 || !q.mayChange(g, m) {
+		return mad.StatusInvalidRequest
+	}
+	m.state &^= want.JoinState
+	q.setMember(g, guid, m)
+	q.addMembership(g, want, g.members[guid])
+	return mad.StatusOK
+}
+
+func (q *query) join(want *mad.MCMemberRecord, port *end) mad.Status {
+	if q.has(mad.MCMemberMaskPKey) && !want.PKey.IsValid() {
+		return mad.StatusInvalidRequest
+	}
+	g, guid := q.groups[want.MGID], want.PortGID.GUID()
+	isNew := g == nil
+	if isNew {
+		record, status := q.design(want, port)
+		if status != mad.StatusOK {
+			return status
+		}
+		g = &group{record: record}
+	} else if !q.agrees(want, &g.record) {
+		return mad.StatusInvalidRequest
+	}
+	m, needs := g.members[guid], capacity{g.record.MTU, g.record.Rate}
+	if !q.selects(want, &g.record) || needs.and(port.capacity) != needs || !q.view.holds(port, g.record.PKey) || !q.mayChange(g, m) {
+		return mad.StatusInvalidRequest
+	}
+	if m.state == 0 {
+		if q.joined[q.requester.guid] >= q.config.Limits.Memberships {
+			return mad.StatusNoResources
+		}
+		m = member{port: port.guid, requester: q.requester.guid}
+	}
+	if isNew {
+		if g = q.create(g.record); g == nil {
+			return mad.StatusNoResources
+		}
+	}
+	m.state |= want.JoinState
+	q.setMember(g, guid, m)
+	q.addMembership(g, want, m)
+	return mad.StatusOK
+}
+
+func (q *query) addMembership(g *group, want *mad.MCMemberRecord, m member) {
+	record := g.record
+	record.PortGID, record.JoinState, record.ProxyJoin = want.PortGID, m.state, m.requester != m.port
+	q.add(&record)
+}
+
+// agrees reports whether a group has the values that the request gives.
+func (q *query) agrees(want, group *mad.MCMemberRecord) bool {
+	return (!q.has(mad.MCMemberMaskQKey) || want.QKey == group.QKey) &&
+		(!q.has(mad.MCMemberMaskPKey) || want.PKey.Matches(group.PKey)) &&
+		(!q.has(mad.MCMemberMaskTClass) || want.TClass == group.TClass) &&
+		(!q.has(mad.MCMemberMaskSL) || want.SL == group.SL) &&
+		(!q.has(mad.MCMemberMaskFlowLabel) || want.FlowLabel == group.FlowLabel) &&
+		(!q.has(mad.MCMemberMaskHopLimit) || want.HopLimit == group.HopLimit)
+}
+
+// selects reports whether a group's MTU and rate meet the request's selectors.
+func (q *query) selects(want, group *mad.MCMemberRecord) bool {
+	return (!q.has(maskGroupMTU) || want.MTUSelector.Accepts(int(group.MTU), int(want.MTU))) &&
+		(!q.has(maskGroupRate) || want.RateSelector.Accepts(group.Rate.Mbps(), want.Rate.Mbps()))
+}
+
+// design works out the group that a join would create, apart from its MLID and an MGID that is left to us.
+func (q *query) design(want *mad.MCMemberRecord, port *end) (mad.MCMemberRecord, mad.Status) {
+	record := mad.MCMemberRecord{
+		MGID: want.MGID, QKey: want.QKey, TClass: want.TClass, PKey: want.PKey, SL: want.SL,
+		FlowLabel: want.FlowLabel, HopLimit: want.HopLimit, Scope: want.MGID.Scope(),
+		MTUSelector: mad.Exactly, MTU: port.mtu, RateSelector: mad.Exactly, Rate: port.rate,
+		LifetimeSelector: mad.Exactly, Lifetime: q.view.PacketLifetime,
+	}
+	switch {
+	case !want.JoinState.IsFull():
+		return record, mad.StatusInvalidRequest
+	case !q.has(maskCreate):
+		return record, mad.StatusInsufficientComponents
+	case want.MGID == mad.GID{}:
+		if record.Scope = mad.ScopeLink; q.has(mad.MCMemberMaskScope) {
+			record.Scope = want.Scope
+		}
+	case !q.mayName(want):
+		return record, mad.StatusInvalidRequest
+	}
+	ok := true
+	if q.has(maskGroupMTU) {
+		record.MTU, ok = selectCode(want.MTUSelector, record.MTU, want.MTU)
+	}
+	if ok && q.has(maskGroupRate) {
+		record.Rate, ok = selectRate(want.RateSelector, record.Rate, want.Rate)
+	}
+	if ok && q.has(maskGroupLifetime) {
+		// Unlike an MTU or a rate, a lifetime can be raised.
+		if want.LifetimeSelector == mad.Exactly || want.LifetimeSelector == mad.GreaterThan {
+			record.Lifetime = max(record.Lifetime, min(want.Lifetime+1, 63))
+		}
+		record.Lifetime, ok = selectCode(want.LifetimeSelector, record.Lifetime, want.Lifetime)
+	}
+	if !ok {
+		return record, mad.StatusInvalidRequest
+	}
+	return record, mad.StatusOK
+}
+
+// mayName reports whether a requester may create a group with the MGID that it gives.
+func (q *query) mayName(want *mad.MCMemberRecord) bool {
+	const reservedFlags = 0xe0
+	mgid := want.MGID
+	partition, isIPoIB := mgid.IPoIBPartition()
+	if !isIPoIB {
+		ours := mgid.Signature() == mad.SignatureSA && mgid.Scope() == mad.ScopeLink
+		return mgid.IsMulticast() && mgid[1]&reservedFlags == 0 && !ours
+	}
+	// Otherwise one tenant could take the names of another's groups.
+	if partition.Base() != want.PKey.Base() {
+		return false
+	}
+	broadcast := mad.IPoIBBroadcastGID(partition, mgid.Scope())
+	if g := q.groups[broadcast]; g != nil {
+		return q.agrees(want, &g.record)
+	}
+	return mgid == broadcast
+}
+
+// create adds the requester's group, or returns nil if there is no room for it.
+func (q *query) create(record mad.MCMemberRecord) *group {
+	if q.created[q.requester.guid] >= q.config.Limits.groups(q.view.topMLID) {
+		return nil
+	}
+	for unnamed := record.MGID == (mad.GID{}); unnamed; unnamed = q.groups[record.MGID] != nil {
+		const transient = 0x10
+		q.lastMGID++
+		record.MGID = mad.GID{0xff, transient | byte(record.Scope)}
+		binary.BigEndian.PutUint16(record.MGID[2:], mad.SignatureSA)
+		binary.BigEndian.PutUint64(record.MGID[4:], uint64(q.view.Prefix))
+		binary.BigEndian.PutUint32(record.MGID[12:], q.lastMGID)
+	}
+	if record.MLID = q.chooseMLID(record.MGID); record.MLID == 0 {
+		return nil
+	}
+	return q.addGroup(record, q.requester.guid)
+}
+
+func (q *query) listGroups() mad.Status {
+	want := decoded[mad.MCMemberRecord](q)
+	if !q.hasValidUnits(want) {
+		return mad.StatusInvalidRequest
+	}
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	var mgids []mad.GID
+	if q.has(mad.MCMemberMaskMGID) {
+		mgids = append(mgids, want.MGID)
+	} else if q.spend(len(q.groups)) {
+		mgids = q.sortedMGIDs()
+	}
+	for _, mgid := range mgids {
+		g := q.groups[mgid]
+		if g != nil && q.view.holds(q.requester, g.record.PKey) && q.agrees(want, &g.record) && q.selects(want, &g.record) &&
+			(!q.has(mad.MCMemberMaskMLID) || want.MLID == g.record.MLID) && (!q.has(mad.MCMemberMaskScope) || want.Scope == g.record.Scope) {
+			q.listMembers(g, want)
+		}
+	}
+	return mad.StatusOK
+}
+
+// listMembers adds a record for each member if the request is trusted, and otherwise one that names none.
+func (q *query) listMembers(g *group, want *mad.MCMemberRecord) {
+	var guids []mad.GUID
+	switch {
+	case q.has(mad.MCMemberMaskPortGID):
+		guids = append(guids, want.PortGID.GUID())
+	case !q.trusted:
+		if (!q.has(mad.MCMemberMaskJoinState) || want.JoinState == mad.JoinFull) && (!q.has(mad.MCMemberMaskProxyJoin) || !want.ProxyJoin) {
+			q.add(&g.record)
+		}
+	case q.spend(len(g.members)):
+		guids = slices.Sorted(maps.Keys(g.members))
+	}
+	for _, guid := range guids {
+		m, record := g.members[guid], g.record
+		proxy := m.requester != m.port
+		if !q.view.sees(q.requester, q.view.byGUID[m.port]) || q.has(mad.MCMemberMaskJoinState) && want.JoinState != m.state ||
+			q.has(mad.MCMemberMaskProxyJoin) && want.ProxyJoin != proxy {
+			continue
+		}
+		if q.trusted {
+			record.PortGID, record.JoinState, record.ProxyJoin = q.view.gid(guid), m.state, proxy
+		}
+		q.add(&record)
+	}
+}

@@ -1,0 +1,213 @@
+package saserver
+
+import (
+	"math"
+
+	"github.com/ibkit/ibkit/mad"
+)
+
+// endpoint is one end of the paths that a request asks for.
+type endpoint struct {
+	*end
+	gid mad.GID
+	// first and count give the LIDs to use.
+	first mad.LID
+	count int
+}
+
+func wholePort(e *end, gid mad.GID) endpoint { return endpoint{e, gid, e.lid, e.lmc.Count()} }
+
+// Paths returns the paths between two ports, the preferred ones first.
+func (s *Server) Paths(src, dst mad.GUID) []mad.PathRecord {
+	v := s.view.Load()
+	if v == nil {
+		return nil
+	}
+	from, to := s.resolve(v, src), s.resolve(v, dst)
+	if from == nil || to == nil {
+		return nil
+	}
+	q := query{Server: s, view: v, steps: math.MaxInt}
+	q.header.Method = mad.MethodGetTable
+	q.pathsBetween(&wish{}, wholePort(from, v.gid(src)), wholePort(to, v.gid(dst)), math.MaxInt)
+	paths := make([]mad.PathRecord, q.count)
+	for i := range paths {
+		_ = paths[i].Decode(q.out[i*pathSize:])
+	}
+	return paths
+}
+
+// resolve returns the port that has guid as its own or as an alias, or nil. It takes the lock only for an alias.
+func (s *Server) resolve(v *view, guid mad.GUID) *end {
+	if e := v.byGUID[guid]; e != nil || !s.hasAliases.Load() {
+		return e
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.resolveLocked(v, guid)
+}
+
+func (s *Server) resolveLocked(v *view, guid mad.GUID) *end {
+	if port, ok := s.aliases[guid]; ok {
+		guid = port
+	}
+	return v.byGUID[guid]
+}
+
+func (q *query) paths() mad.Status {
+	w := wish{mask: q.header.ComponentMask}
+	if w.Decode(q.data) != nil {
+		return mad.StatusInvalidRequest
+	}
+	if status := w.check(); status != mad.StatusOK {
+		return status
+	}
+	limit := math.MaxInt
+	if !q.wantsTable() {
+		limit = 1
+	} else if q.has(mad.PathMaskNumPaths) {
+		limit = int(w.NumPaths)
+	}
+	if q.has(mad.PathMaskDGID) && w.DGID.IsMulticast() {
+		if limit > 0 {
+			q.pathToGroup(&w)
+		}
+		return mad.StatusOK
+	}
+	var one, other [1]endpoint
+	sources, sourceOK := q.endpoints(one[:0], w.SGID, q.has(mad.PathMaskSGID), w.SLID, q.has(mad.PathMaskSLID))
+	targets, targetOK := q.endpoints(other[:0], w.DGID, q.has(mad.PathMaskDGID), w.DLID, q.has(mad.PathMaskDLID))
+	if !sourceOK || !targetOK {
+		return mad.StatusInvalidRequest
+	}
+	// Refuse at once what would be refused after a long search.
+	if q.wantsTable() && !q.cut && int64(len(sources))*int64(len(targets)) > int64(q.steps) {
+		q.spend(q.steps + 1)
+	}
+	for _, target := range targets {
+		for _, source := range sources {
+			if q.done() || q.count > 0 && !q.wantsTable() {
+				return mad.StatusOK
+			}
+			q.pathsBetween(&w, source, target, limit)
+		}
+	}
+	return mad.StatusOK
+}
+
+// endpoints appends the ports that the requester sees and that have the given
+// addresses. It reports false if the GID and the LID are of different ports.
+func (q *query) endpoints(found []endpoint, gid mad.GID, hasGID bool, lid mad.LID, hasLID bool) (_ []endpoint, ok bool) {
+	v := q.view
+	if !hasGID && !hasLID {
+		if q.spend(len(v.ends)) {
+			for i := range v.ends {
+				if e := &v.ends[i]; v.sees(q.requester, e) {
+					found = q.appendWithAliases(found, wholePort(e, v.gid(e.guid)))
+				}
+			}
+		}
+		return found, true
+	}
+	var byGID, byLID *end
+	if hasGID {
+		if byGID = q.resolve(v, gid.GUID()); !v.isLocal(gid) || !v.sees(q.requester, byGID) {
+			return found, true
+		}
+		if !hasLID {
+			return append(found, wholePort(byGID, gid)), true
+		}
+	}
+	if byLID = v.at(lid); !v.sees(q.requester, byLID) {
+		return found, true
+	}
+	if hasGID {
+		return append(found, endpoint{byLID, gid, lid, 1}), byGID == byLID
+	}
+	return q.appendWithAliases(found, endpoint{byLID, v.gid(byLID.guid), lid, 1}), true
+}
+
+func (q *query) appendWithAliases(found []endpoint, port endpoint) []endpoint {
+	found = append(found, port)
+	if !q.hasAliases.Load() || !q.wantsTable() {
+		return found
+	}
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	if h := q.findHost(port.guid); h != nil {
+		for _, alias := range h.aliases {
+			if port.gid = q.view.gid(alias); alias != 0 {
+				found = append(found, port)
+			}
+		}
+	}
+	return found
+}
+
+// pathsBetween adds up to limit paths. Those that share no LID with each other come first.
+func (q *query) pathsBetween(w *wish, src, dst endpoint, limit int) {
+	const overlapping = 2 // the preference of the others
+	before := q.count
+	for i := 0; i < min(src.count, dst.count) && q.count-before < limit; i++ {
+		q.addPath(w, src, dst, i, i, 0)
+	}
+	for i := 0; i < src.count && !q.done(); i++ {
+		for j := 0; j < dst.count && q.count-before < limit; j++ {
+			if i != j {
+				q.addPath(w, src, dst, i, j, overlapping)
+			}
+		}
+	}
+}
+
+// addPath adds the path between two of the endpoints' LIDs, if there is one.
+func (q *query) addPath(w *wish, src, dst endpoint, i, j int, preference uint8) {
+	if !q.spend(1) {
+		return
+	}
+	var record mad.PathRecord
+	if _, ok := q.view.path(w, src.end, dst.end, src.first+mad.LID(i), dst.first+mad.LID(j), &record); ok {
+		record.SGID, record.DGID, record.Preference = src.gid, dst.gid, preference
+		q.addPathRecord(&record)
+	}
+}
+
+func (q *query) addPathRecord(record *mad.PathRecord) {
+	offset := len(q.out)
+	q.out = record.Append(q.out)
+	q.added(offset)
+}
+
+// pathToGroup adds the path to a multicast group. A source, if one is given, must be a member.
+func (q *query) pathToGroup(w *wish) {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	g := q.groups[w.DGID]
+	if g == nil || !q.view.holds(q.requester, g.record.PKey) {
+		return
+	}
+	group := &g.record
+	for _, source := range [...]struct {
+		component mad.ComponentMask
+		port      *end
+	}{{mad.PathMaskSGID, q.resolveLocked(q.view, w.SGID.GUID())}, {mad.PathMaskSLID, q.view.at(w.SLID)}} {
+		if q.has(source.component) && (!q.view.sees(q.requester, source.port) || !q.isMember(g, source.port.guid)) {
+			return
+		}
+	}
+	if q.has(mad.PathMaskDLID) && w.DLID != group.MLID || q.has(mad.PathMaskPKey) && w.PKey.Base() != group.PKey.Base() ||
+		q.has(mad.PathMaskSL) && w.SL != group.SL || q.has(mad.PathMaskFlowLabel) && w.FlowLabel != group.FlowLabel ||
+		q.has(mad.PathMaskHopLimit) && w.HopLimit != group.HopLimit || q.has(mad.PathMaskTClass) && w.TClass != group.TClass {
+		return
+	}
+	record := mad.PathRecord{
+		ServiceID: w.ServiceID, DGID: group.MGID, SGID: w.SGID, DLID: group.MLID, SLID: w.SLID, NumPaths: 1,
+		FlowLabel: group.FlowLabel, HopLimit: group.HopLimit, TClass: group.TClass, PKey: group.PKey, SL: group.SL,
+		MTUSelector: mad.Exactly, MTU: group.MTU, RateSelector: mad.Exactly, Rate: group.Rate,
+		LifetimeSelector: mad.Exactly, Lifetime: group.Lifetime,
+	}
+	if group.MGID.Scope() != mad.ScopeLink {
+		record.HopLimit = math.MaxUint8
+	}
+	q.addPathRecord(&record)
+}

@@ -1,0 +1,114 @@
+package saserver
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/umad"
+)
+
+const (
+	// reportBacklog bounds the events that wait, and one subscriber's reports: all ports of the largest subnet can leave at once.
+	reportBacklog = 1 << 16
+	// totalReportBacklog bounds the reports that wait for all subscribers together.
+	totalReportBacklog = 1 << 20
+	// A report is sent again for some seconds, as a host under load is slow to acknowledge it.
+	reportTimeout, reportAttempts = time.Second, 4
+)
+
+type report struct {
+	notice *mad.ReportedNotice
+	to     umad.Address
+}
+
+// reporter sends reports. Each subscriber gets its own in order, and one that is silent delays nobody else.
+type reporter struct {
+	*transport
+	wake signal
+
+	mu      sync.Mutex
+	events  []event
+	queues  map[mad.GUID][]report // has an entry while a goroutine serves it
+	waiting int
+}
+
+func (r *reporter) post(e event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.events) >= reportBacklog {
+		r.server.config.Counters.reportsLost.Add(1)
+		return
+	}
+	r.events = append(r.events, e)
+	r.wake.raise()
+}
+
+func (r *reporter) run(ctx context.Context) {
+	for {
+		select {
+		case <-r.wake:
+		case <-ctx.Done():
+			return
+		}
+		r.mu.Lock()
+		events := r.events
+		r.events = nil
+		r.mu.Unlock()
+		for i := 0; i < len(events) && ctx.Err() == nil; i++ {
+			r.server.audience(&events[i], func(port mad.GUID, to umad.Address, restored bool) {
+				if restored { // the index was another manager's
+					to.PKeyIndex = r.port.DefaultPKeyIndex
+				}
+				r.enqueue(ctx, port, report{&events[i].notice, to})
+			})
+		}
+	}
+}
+
+func (r *reporter) enqueue(ctx context.Context, port mad.GUID, next report) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	queue, served := r.queues[port]
+	if len(queue) >= reportBacklog || served && r.waiting >= totalReportBacklog {
+		r.server.config.Counters.reportsLost.Add(1)
+		return
+	}
+	r.queues[port] = append(queue, next)
+	r.waiting++
+	if !served {
+		r.workers.Go(func() { r.deliver(ctx, port) })
+	}
+}
+
+// deliver empties a subscriber's queue. If it stays silent, the reports behind are given up too.
+func (r *reporter) deliver(ctx context.Context, port mad.GUID) {
+	counters := r.server.config.Counters
+	for {
+		r.mu.Lock()
+		batch := r.queues[port]
+		if r.queues[port] = nil; batch == nil {
+			delete(r.queues, port)
+			r.mu.Unlock()
+			return
+		}
+		r.mu.Unlock()
+		sent := 0
+		for sent < len(batch) && r.send(ctx, batch[sent]) == nil {
+			sent++
+			counters.reports.Add(1)
+		}
+		counters.reportsLost.Add(uint64(len(batch) - sent))
+		r.mu.Lock()
+		r.waiting -= len(batch)
+		r.mu.Unlock()
+	}
+}
+
+func (r *reporter) send(ctx context.Context, next report) error {
+	header := mad.SAHeader{Header: mad.NewHeader(mad.ClassSA, mad.MethodReport, mad.AttrNotice, 0)}
+	data := next.notice.Append(header.Append(make([]byte, 0, mad.Size)))
+	_, err := r.conn.Do(ctx, &umad.Request{To: next.to, Data: mad.Pad(data), Timeout: reportTimeout, Attempts: reportAttempts}, nil)
+	return err
+}

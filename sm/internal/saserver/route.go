@@ -1,0 +1,179 @@
+package saserver
+
+import (
+	"github.com/ibkit/ibkit/mad"
+)
+
+// maxHops ends a walk through tables that loop.
+const maxHops = 64
+
+// follow walks the forwarding tables from src to one of dst's LIDs.
+func (v *view) follow(src, dst *end, dlid mad.LID) (c capacity, hops int, ok bool) {
+	if src == dst {
+		return src.capacity, 0, true
+	}
+	c, next := src.capacity, src.next
+	for ; next >= 0 && hops < maxHops; hops++ {
+		row, exits := v.rows[next], v.hops[next]
+		if int(dlid) >= len(row) || int(row[dlid]) >= len(exits) {
+			return c, hops, false
+		}
+		exit := exits[row[dlid]]
+		c, next = c.and(exit.capacity), exit.next
+	}
+	return c, hops, next == ^place(dst.index)
+}
+
+// carries reports whether no port drops a service level, on a path that follow has found.
+func (v *view) carries(src, dst *end, dlid mad.LID, sl mad.SL) bool {
+	const dropped = 15
+	if !v.CheckLanes || v.SLToVL == nil || src == dst {
+		return true
+	}
+	in := src.port
+	if !in.Node.IsSwitch() {
+		if v.SLToVL(in, 0).VLs[sl] == dropped {
+			return false
+		}
+		in = in.Peer
+	}
+	for in.EndPort() != dst.port {
+		out := &in.Node.Ports[v.rows[v.places[in.Node.Index()]][dlid]]
+		if v.SLToVL(out, in.Number).VLs[sl] == dropped {
+			return false
+		}
+		in = out.Peer
+	}
+	return true
+}
+
+// wish is what a request asks of a path.
+type wish struct {
+	mad.PathRecord
+	mask mad.ComponentMask
+}
+
+// route is a path in one direction.
+type route struct {
+	capacity
+	lifetime mad.Lifetime
+	key      mad.PKey
+	sl       mad.SL
+	hops     int
+}
+
+// route finds the path from src to dlid that policy allows and the wish accepts.
+// It carries no more than within.
+func (v *view) route(w *wish, src, dst *end, dlid mad.LID, within capacity) (r route, ok bool) {
+	if r.capacity, r.hops, ok = v.follow(src, dst, dlid); !ok {
+		return r, false
+	}
+	r.capacity, r.lifetime = r.and(within), v.PacketLifetime
+	if !v.applyPolicy(w, src, dst, &r) || !v.carries(src, dst, dlid, r.sl) {
+		return r, false
+	}
+	if src == dst {
+		r.lifetime = 0
+	}
+	return r, w.selectFrom(&r)
+}
+
+// selectFrom lowers a route's MTU, rate and lifetime to meet the selectors, and reports whether that can be done.
+func (w *wish) selectFrom(r *route) bool {
+	ok := true
+	if w.mask.Has(mad.PathMaskMTUSelector | mad.PathMaskMTU) {
+		r.mtu, ok = selectCode(w.MTUSelector, r.mtu, w.MTU)
+	}
+	if ok && w.mask.Has(mad.PathMaskLifetimeSelector|mad.PathMaskLifetime) {
+		r.lifetime, ok = selectCode(w.LifetimeSelector, r.lifetime, w.Lifetime)
+	}
+	if ok && w.mask.Has(mad.PathMaskRateSelector|mad.PathMaskRate) {
+		r.rate, ok = selectRate(w.RateSelector, r.rate, w.Rate)
+	}
+	return ok
+}
+
+// selectCode returns the largest code up to most that meets a bound.
+func selectCode[T ~uint8](selector mad.Selector, most, bound T) (T, bool) {
+	switch {
+	case selector == mad.LessThan && most >= bound:
+		return bound - 1, bound > 1
+	case selector == mad.Exactly:
+		return bound, most >= bound
+	}
+	return most, selector.Accepts(int(most), int(bound))
+}
+
+// selectRate is selectCode for rates, whose codes are in no order.
+func selectRate(selector mad.Selector, most, bound mad.Rate) (mad.Rate, bool) {
+	switch {
+	case selector == mad.LessThan && most.Mbps() >= bound.Mbps():
+		most = mad.RateAtMost(bound.Mbps() - 1)
+		return most, most != 0
+	case selector == mad.Exactly:
+		return bound, most.Mbps() >= bound.Mbps()
+	}
+	return most, selector.Accepts(most.Mbps(), bound.Mbps())
+}
+
+// knownRate lowers a rate to one whose code is not newer than the port.
+func knownRate(rate mad.Rate, e *end) mad.Rate {
+	for rate >= mad.Rate28 && rate != e.rate {
+		var need mad.Capabilities2
+		switch rate {
+		case mad.Rate28:
+			need = mad.Cap2Width2x
+		case mad.Rate50:
+			need = mad.Cap2Width2x | mad.Cap2HDR
+		case mad.Rate400, mad.Rate600:
+			need = mad.Cap2HDR | mad.Cap2NDR
+		default:
+			need = mad.Cap2NDR
+		}
+		if info := &e.port.Info; info.CapabilityMask.Has(mad.CapCapabilityMask2) && info.CapabilityMask2&need != 0 {
+			break
+		}
+		rate = mad.RateAtMost(rate.Mbps() - 1)
+	}
+	return rate
+}
+
+// path fills in the record of the path between two LIDs, apart from its GIDs. A
+// reversible path carries only what both directions do.
+func (v *view) path(w *wish, src, dst *end, slid, dlid mad.LID, record *mad.PathRecord) (hops int, ok bool) {
+	there, ok := v.route(w, src, dst, dlid, src.capacity)
+	if !ok {
+		return 0, false
+	}
+	back, reversible := v.route(w, dst, src, slid, there.capacity)
+	switch {
+	case reversible:
+		there.capacity = back.capacity
+		there.rate = knownRate(there.rate, dst)
+	case w.Reversible && w.mask.Has(mad.PathMaskReversible):
+		return 0, false
+	}
+	*record = mad.PathRecord{
+		SLID: slid, DLID: dlid, Reversible: reversible, PKey: there.key, SL: there.sl,
+		MTUSelector: mad.Exactly, MTU: there.mtu, RateSelector: mad.Exactly, Rate: knownRate(there.rate, src),
+		LifetimeSelector: mad.Exactly, Lifetime: there.lifetime,
+	}
+	if w.isRaw() {
+		record.RawTraffic, record.PKey = true, 0
+	}
+	return there.hops, true
+}
+
+func (w *wish) isRaw() bool { return w.RawTraffic && w.mask.Has(mad.PathMaskRawTraffic) }
+
+// check returns the status of a wish that makes no sense.
+func (w *wish) check() mad.Status {
+	switch id := w.mask & mad.PathMaskServiceID; {
+	case w.mask.Has(mad.PathMaskRateSelector|mad.PathMaskRate) && w.Rate.Mbps() == 0,
+		w.mask.Has(mad.PathMaskMTUSelector|mad.PathMaskMTU) && w.MTU.Bytes() == 0:
+		return mad.StatusInvalidRequest
+	case id != 0 && id != mad.PathMaskServiceID:
+		return mad.StatusInsufficientComponents
+	}
+	return mad.StatusOK
+}

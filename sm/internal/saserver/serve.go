@@ -1,0 +1,210 @@
+package saserver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/umad"
+)
+
+const (
+	// tableWorkers is how many long answers are built at once, which bounds their memory.
+	tableWorkers = 2
+	// backlog bounds the long requests that wait, and the replies that are held, for all requesters together.
+	backlog = 1 << 16
+)
+
+// transport is a server's use of a port. Short requests are answered as they
+// come. Long ones wait for a worker, and their requesters take turns.
+type transport struct {
+	server   *Server
+	conn     *umad.Conn
+	port     umad.PortInfo
+	listener io.Closer
+	cancel   context.CancelFunc
+	workers  sync.WaitGroup
+	reporter reporter
+	buffer   []byte // the handler's
+	wake     signal
+
+	mu      sync.Mutex
+	queues  map[mad.LID][]pending // has an entry while one waits or is being answered
+	turns   []mad.LID
+	waiting int
+	held    []heldReply
+}
+
+// pending is a request, or its reply, that has to wait.
+type pending struct {
+	umad.Packet
+	arrived time.Time
+}
+
+type heldReply struct {
+	pending
+	until Mark
+}
+
+// Serve starts answering the requests that reach conn, until the server is closed.
+func (s *Server) Serve(conn *umad.Conn) error {
+	info, err := conn.Info()
+	if err != nil {
+		return fmt.Errorf("starting subnet administration: %w", err)
+	}
+	t := &transport{server: s, conn: conn, port: info, wake: make(signal, 1), queues: map[mad.LID][]pending{}}
+	t.reporter = reporter{transport: t, wake: make(signal, 1), queues: map[mad.GUID][]report{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed || s.transport.Load() != nil {
+		return errors.New("starting subnet administration: a server serves only once")
+	}
+	t.listener, err = conn.Handle(umad.Service{Class: mad.ClassSA, Methods: []mad.Method{
+		mad.MethodGet, mad.MethodSet, mad.MethodGetTable, mad.MethodGetTraceTable, mad.MethodGetMulti, mad.MethodDelete,
+	}}, t.handle)
+	if err != nil {
+		return fmt.Errorf("starting subnet administration: %w", err)
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	t.cancel = cancel
+	t.workers.Go(func() { t.reporter.run(ctx) })
+	for range tableWorkers {
+		t.workers.Go(func() { t.answerTables(ctx) })
+	}
+	s.transport.Store(t)
+	return nil
+}
+
+func (t *transport) close() error {
+	t.cancel()
+	err := t.listener.Close()
+	t.workers.Wait()
+	return err
+}
+
+func (t *transport) handle(request *umad.Packet) {
+	arrived := time.Now()
+	reply, status := t.server.answer(request.Data, request.Addr, t.buffer[:0], manner{quick: true, cut: t.port.NoRMPP})
+	switch {
+	case status == statusDropped:
+		return
+	case status == statusDeferred:
+		if t.enqueue(request, arrived) {
+			return
+		}
+		reply = t.server.refuse(request.Data, reply, mad.StatusBusy)
+	case status == mad.StatusOK && t.server.config.HoldReplies && isChange(request.Data) && t.hold(request.Addr, reply, arrived):
+		return
+	}
+	t.buffer = reply
+	t.send(pending{umad.Packet{Addr: request.Addr, Data: reply}, arrived})
+}
+
+func isChange(request []byte) bool {
+	var header mad.Header
+	return header.Decode(request) == nil && (header.Method == mad.MethodSet || header.Method == mad.MethodDelete)
+}
+
+func (t *transport) send(reply pending) {
+	if err := t.conn.Send(reply.Addr, reply.Data); err != nil {
+		t.server.config.Logger.Debug("a reply of subnet administration was not sent", "lid", reply.Addr.LID, "error", err)
+	}
+	t.server.config.Counters.observe(time.Since(reply.arrived))
+}
+
+// hold keeps a reply back if any change is not stored yet. So it also holds the
+// reply to a repeated request, which changes nothing but promises as much as the first.
+func (t *transport) hold(to umad.Address, reply []byte, arrived time.Time) bool {
+	s := t.server
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	latest := Mark(s.changes.Load())
+	if latest <= Mark(s.released.Load()) {
+		return false
+	}
+	if len(t.held) < backlog { // otherwise the requester asks again
+		t.held = append(t.held, heldReply{pending{umad.Packet{Addr: to, Data: slices.Clone(reply)}, arrived}, latest})
+	}
+	return true
+}
+
+func (t *transport) release(mark Mark) {
+	t.mu.Lock()
+	n := 0
+	for n < len(t.held) && t.held[n].until <= mark {
+		n++
+	}
+	ready := t.held[:n]
+	t.held = slices.Clone(t.held[n:])
+	t.mu.Unlock()
+	for _, reply := range ready {
+		t.send(reply.pending)
+	}
+}
+
+func (t *transport) enqueue(request *umad.Packet, arrived time.Time) bool {
+	// A port's LIDs share one queue.
+	lid := request.Addr.LID
+	if e := t.server.view.Load().at(lid); e != nil {
+		lid = e.lid
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	queue, known := t.queues[lid]
+	if len(queue) >= t.server.config.Limits.Tables || t.waiting >= backlog {
+		return false
+	}
+	t.queues[lid] = append(queue, pending{umad.Packet{Addr: request.Addr, Data: slices.Clone(request.Data)}, arrived})
+	t.waiting++
+	if !known {
+		t.turns = append(t.turns, lid)
+		t.wake.raise()
+	}
+	return true
+}
+
+func (t *transport) answerTables(ctx context.Context) {
+	for ctx.Err() == nil {
+		lid, request, ok := t.takeTurn()
+		if !ok {
+			select {
+			case <-t.wake:
+			case <-ctx.Done():
+			}
+			continue
+		}
+		request.Data, _ = t.server.answer(request.Data, request.Addr, nil, manner{cut: t.port.NoRMPP})
+		if len(request.Data) > 0 && ctx.Err() == nil {
+			t.send(request)
+		}
+		t.endTurn(lid)
+	}
+}
+
+func (t *transport) takeTurn() (lid mad.LID, request pending, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.turns) == 0 {
+		return 0, pending{}, false
+	}
+	if lid, t.turns = t.turns[0], t.turns[1:]; len(t.turns) > 0 {
+		t.wake.raise()
+	}
+	return lid, t.queues[lid][0], true
+}
+
+func (t *transport) endTurn(lid mad.LID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.waiting--
+	if t.queues[lid] = t.queues[lid][1:]; len(t.queues[lid]) == 0 {
+		delete(t.queues, lid)
+	} else {
+		t.turns = append(t.turns, lid)
+	}
+}

@@ -1,0 +1,218 @@
+package saserver
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/mcast"
+)
+
+// Server is subnet administration for one term as master. Its methods are safe for concurrent use.
+type Server struct {
+	config           Config
+	view             atomic.Pointer[view]
+	changed, unsaved signal
+	hasAliases       atomic.Bool
+	transport        atomic.Pointer[transport]
+
+	// forestMu is taken before mu. Trees are grown without mu, so that joins go on meanwhile.
+	forestMu sync.Mutex
+	forest   mcast.Forest
+
+	mu     sync.RWMutex
+	closed bool
+	hosts  [hostShards]map[mad.GUID]*host
+	groupTable
+	services    map[serviceID]*service
+	subscribers map[mad.GUID]*host
+	aliases     map[mad.GUID]mad.GUID // to port GUIDs
+	staleGUIDs  map[guidBlockID]bool
+	timers      []*time.Timer
+	journal
+}
+
+// host is what one port has registered.
+type host struct {
+	guid          mad.GUID
+	memberships   map[membershipID]struct{}
+	services      []*service
+	subscriptions []subscription
+	aliases       []mad.GUID // by index in the port's table
+}
+
+// signal holds one wake-up.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// New returns a server that knows nothing yet. It answers once a [Subnet] is published.
+func New(config Config) *Server {
+	s := &Server{
+		config: config.withDefaults(), changed: make(signal, 1), unsaved: make(signal, 1),
+		groupTable: newGroupTable(), services: map[serviceID]*service{}, subscribers: map[mad.GUID]*host{},
+		aliases: map[mad.GUID]mad.GUID{}, staleGUIDs: map[guidBlockID]bool{},
+	}
+	for i := range s.hosts {
+		s.hosts[i] = map[mad.GUID]*host{}
+	}
+	return s
+}
+
+// Close stops answering and waits for the server's goroutines. Replies that are held are not sent.
+func (s *Server) Close() error {
+	s.mu.Lock()
+	s.closed = true
+	for _, timer := range s.timers {
+		timer.Stop()
+	}
+	for _, service := range s.services {
+		service.stop()
+	}
+	s.mu.Unlock()
+	if t := s.transport.Swap(nil); t != nil {
+		return t.close()
+	}
+	return nil
+}
+
+// Publish makes subnet the source of all answers. Ports that have left lose what
+// they registered, and those that have left a partition lose what they had in
+// it. It returns the members of groups that the policy has changed, which must register again.
+func (s *Server) Publish(subnet *Subnet) (reregister []mad.GUID) {
+	v := newView(subnet, s.view.Load())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.view.Swap(v)
+	moved := s.defineGroups(v.policyGroups())
+	if old != nil && old.layout == v.layout {
+		for i := range v.ends {
+			if !slices.Equal(old.keys[i], v.keys[i]) {
+				s.evict(v, s.findHost(v.ends[i].guid))
+			}
+		}
+		return moved.sorted()
+	}
+	if old != nil {
+		s.announce(v, old, v, mad.TrapGIDOutOfService)
+		s.announce(v, v, old, mad.TrapGIDInService)
+	}
+	for h := range s.allHosts {
+		if old != nil && old.byGUID[h.guid] != nil && v.byGUID[h.guid] == nil {
+			s.dropHost(h)
+		} else {
+			s.evict(v, h)
+		}
+	}
+	s.changed.raise()
+	return moved.sorted()
+}
+
+// announce raises a trap for each port that is in service in one view and not in the other.
+func (s *Server) announce(current, in, notIn *view, trap mad.TrapNumber) {
+	if len(s.subscribers) == 0 {
+		return
+	}
+	for i := range in.ends {
+		e := &in.ends[i]
+		if other := notIn.byGUID[e.guid]; e.active && (other == nil || !other.active) {
+			s.report(event{notice: current.notice(trap, current.gid(e.guid)), port: e.guid, keys: in.keys[i]})
+		}
+	}
+}
+
+// evict removes what a port may not keep: all in partitions that it is not in, and aliases that are now real.
+func (s *Server) evict(v *view, h *host) {
+	if h == nil {
+		return
+	}
+	e := v.byGUID[h.guid]
+	if e == nil {
+		return
+	}
+	for index, alias := range h.aliases {
+		if alias != 0 && v.byGUID[alias] != nil {
+			s.setAlias(h.guid, index, 0)
+		}
+	}
+	for id := range h.memberships {
+		if !v.holds(e, id.group.record.PKey) {
+			s.setMember(id.group, id.guid, member{})
+		}
+	}
+	for _, service := range slices.Clone(h.services) {
+		if key := service.record.PKey; key.IsValid() && !v.holds(e, key) {
+			s.removeService(service)
+		}
+	}
+}
+
+func (s *Server) dropHost(h *host) {
+	for id := range h.memberships {
+		s.setMember(id.group, id.guid, member{})
+	}
+	for _, service := range slices.Clone(h.services) {
+		s.removeService(service)
+	}
+	for index := range len(h.aliases) {
+		s.setAlias(h.guid, index, 0)
+	}
+	s.setSubscriptions(h.guid, nil)
+}
+
+func (s *Server) allHosts(yield func(*host) bool) {
+	for _, shard := range &s.hosts {
+		for _, h := range shard {
+			if !yield(h) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Server) findHost(guid mad.GUID) *host { return s.hosts[hostShard(guid)][guid] }
+
+// editHost changes a port's state, which exists only while it is not empty.
+func (s *Server) editHost(guid mad.GUID, edit func(*host)) {
+	shard := hostShard(guid)
+	h := s.hosts[shard][guid]
+	if h == nil {
+		h = &host{guid: guid}
+		s.hosts[shard][guid] = h
+	}
+	edit(h)
+	if len(h.memberships)+len(h.services)+len(h.subscriptions)+len(h.aliases) == 0 {
+		delete(s.hosts[shard], guid)
+	}
+	s.touch(shard)
+}
+
+// after calls f with the lock held, unless the server is closed by then.
+func (s *Server) after(wait time.Duration, f func()) *time.Timer {
+	return time.AfterFunc(wait, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !s.closed {
+			f()
+		}
+	})
+}
+
+// guidSet is a set of port GUIDs.
+type guidSet map[mad.GUID]struct{}
+
+func (s guidSet) addMembers(g *group) {
+	for _, m := range g.members {
+		s[m.port] = struct{}{}
+	}
+}
+
+func (s guidSet) sorted() []mad.GUID { return slices.Sorted(maps.Keys(s)) }

@@ -1,0 +1,124 @@
+package saserver
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/qos"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// Subnet is what the manager knows after a pass. Nothing that it refers to may
+// change once it is published. Its functions are called from several goroutines, and may be nil.
+type Subnet struct {
+	Fabric *topology.Fabric
+	LFT    func(*topology.Node) []byte
+	// Prefix is [mad.DefaultSubnetPrefix] if it is zero.
+	Prefix         mad.SubnetPrefix
+	PacketLifetime mad.Lifetime
+	// Partitions gives the permanent groups, and each partition's service level.
+	Partitions *partition.Plan
+	// QoS gives each path its level. It may be nil.
+	QoS *qos.Classifier
+	// Keys returns the keys that policy allows an end port, in place of those
+	// in Partitions. A port with none sees only itself.
+	Keys func(end *topology.Port) []mad.PKey
+	// CheckLanes refuses a path whose service level SLToVL maps to lane 15 somewhere.
+	CheckLanes bool
+	// PKeyTable, SLToVL and VLArbitration return the tables as the fabric holds them, or zeros.
+	PKeyTable     func(*topology.Port) []mad.PKey
+	SLToVL        func(out *topology.Port, in mad.PortNumber) mad.SLToVLTable
+	VLArbitration func(*topology.Port, mad.VLArbitrationBlock) mad.VLArbitrationTable
+	// Managers returns the known subnet managers, this one too.
+	Managers func() []mad.SMInfoRecord
+}
+
+// view is a Subnet with its indexes.
+type view struct {
+	Subnet
+	*layout
+	rows [][]byte  // the forwarding tables, by switch
+	keys []keyring // by end port
+}
+
+func newView(subnet *Subnet, old *view) *view {
+	v := &view{Subnet: *subnet}
+	v.Prefix = cmp.Or(v.Prefix, mad.DefaultSubnetPrefix)
+	if old != nil && old.Fabric == v.Fabric {
+		v.layout = old.layout
+	} else {
+		v.layout = newLayout(v.Fabric)
+	}
+	v.rows = make([][]byte, len(v.switches))
+	for i := 0; v.LFT != nil && i < len(v.switches); i++ {
+		v.rows[i] = v.LFT(v.switches[i])
+	}
+	if v.Keys == nil && v.Partitions != nil {
+		v.Keys = func(end *topology.Port) []mad.PKey { return v.Partitions.Keys(end.GUID) }
+	}
+	v.keys = make([]keyring, len(v.ends))
+	for i := 0; v.Keys != nil && i < len(v.ends); i++ {
+		v.keys[i] = v.Keys(v.ends[i].port)
+	}
+	return v
+}
+
+func (v *view) gid(guid mad.GUID) mad.GID { return mad.NewGID(v.Prefix, guid) }
+
+// isLocal reports whether gid can be that of a port of this subnet.
+func (v *view) isLocal(gid mad.GID) bool {
+	return gid.Prefix() == v.Prefix || gid.Prefix() == mad.DefaultSubnetPrefix
+}
+
+// holds reports whether e is a member of key's partition.
+func (v *view) holds(e *end, key mad.PKey) bool { return v.keys[e.index].find(key) != 0 }
+
+// sees reports whether a and b share a partition in which they can talk.
+func (v *view) sees(a, b *end) bool {
+	return b != nil && (a == b || v.keys[a.index].meets(v.keys[b.index]))
+}
+
+// seesPort is sees for any port. A switch's port shows as much as the host on it, whose keys it holds.
+func (v *view) seesPort(a *end, port *topology.Port) bool {
+	if port.Node.IsSwitch() && port.Peer != nil && !port.Peer.Node.IsSwitch() {
+		port = port.Peer
+	}
+	return v.sees(a, v.endOf(port))
+}
+
+// keyring is the keys of one port, in any order.
+type keyring []mad.PKey
+
+// find returns the strongest key to key's partition, or 0.
+func (r keyring) find(key mad.PKey) mad.PKey {
+	var found mad.PKey
+	for _, own := range r {
+		if own.Base() == key.Base() && own.IsValid() {
+			found |= own
+		}
+	}
+	return found
+}
+
+func (r keyring) meets(other keyring) bool {
+	for _, own := range r {
+		if slices.ContainsFunc(other, own.Matches) {
+			return true
+		}
+	}
+	return false
+}
+
+// common returns r's key to the lowest partition in which it can talk to other, or 0.
+func (r keyring) common(other keyring, level *qos.Level) mad.PKey {
+	var best mad.PKey
+	for _, own := range r {
+		better := best == 0 || own.Base() < best.Base() || own == best.Full()
+		if better && (level == nil || level.Allows(own)) && slices.ContainsFunc(other, own.Matches) {
+			best = own
+		}
+	}
+	return best
+}

@@ -1,0 +1,197 @@
+package saserver
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/umad"
+)
+
+// subscription is one InformInfo of a port.
+type subscription struct {
+	info mad.InformInfo
+	// to is where the request came from. Its LID is 0 if the subscription was restored.
+	to      umad.Address
+	trusted bool
+}
+
+// event is a notice, and what it takes to be told of it.
+type event struct {
+	notice mad.ReportedNotice
+	// A notice about a port goes to that port and to those who can talk to it.
+	port mad.GUID
+	keys keyring
+	// A notice about a group goes to the members of its partition.
+	partition mad.PKey
+}
+
+func isSecurityTrap(trap mad.TrapNumber) bool {
+	return trap >= mad.TrapBadMKey && trap <= mad.TrapBadSwitchPKey
+}
+
+func (s *subscription) matches(n *mad.ReportedNotice) bool {
+	info := &s.info
+	// Traps 64 to 67 come from the manager, and name in their details what they are about.
+	named := n.Generic && n.Trap >= mad.TrapGIDInService && n.Trap <= mad.TrapGroupDeleted && info.GID == n.GID()
+	switch {
+	case info.GID != mad.GID{}:
+		if !named && info.GID != n.IssuerGID {
+			return false
+		}
+	case info.LIDRangeBegin == mad.PermissiveLID:
+	case n.IssuerLID < info.LIDRangeBegin || n.IssuerLID > max(info.LIDRangeBegin, info.LIDRangeEnd):
+		return false
+	}
+	return (info.IsGeneric != 0) == n.Generic && (s.trusted || !n.Generic || !isSecurityTrap(n.Trap)) &&
+		(info.Type == mad.AnyNoticeType || info.Type == uint16(n.Type)) &&
+		(info.Trap == mad.AnyTrap || info.Trap == n.Trap) &&
+		(info.Producer == mad.AnyProducer || info.Producer == n.Producer)
+}
+
+// sameTopic reports whether two subscriptions ask for the same reports.
+func sameTopic(a, b mad.InformInfo) bool {
+	a.Subscribe, a.RespTimeValue = b.Subscribe, b.RespTimeValue
+	if a.GID != (mad.GID{}) {
+		a.LIDRangeBegin, a.LIDRangeEnd = b.LIDRangeBegin, b.LIDRangeEnd
+	}
+	return a == b
+}
+
+func (s *Server) subscriptionsOf(port mad.GUID) []subscription {
+	if h := s.subscribers[port]; h != nil {
+		return h.subscriptions
+	}
+	return nil
+}
+
+func (s *Server) setSubscriptions(port mad.GUID, subscriptions []subscription) {
+	s.editHost(port, func(h *host) {
+		if h.subscriptions = subscriptions; len(subscriptions) == 0 {
+			delete(s.subscribers, port)
+		} else {
+			s.subscribers[port] = h
+		}
+	})
+}
+
+func (q *query) subscribe() mad.Status {
+	var want mad.InformInfo
+	if want.Decode(q.data) != nil || want.Subscribe > 1 || want.IsGeneric != 0 && isSecurityTrap(want.Trap) && !q.trusted {
+		return mad.StatusInvalidRequest
+	}
+	entry := subscription{info: want, to: q.from, trusted: q.trusted}
+	entry.info.QPN = q.from.QP
+	list := q.subscriptionsOf(q.requester.guid)
+	i := slices.IndexFunc(list, func(other subscription) bool { return sameTopic(other.info, entry.info) })
+	switch {
+	case want.Subscribe == 0 && i < 0, want.Subscribe == 1 && !q.mayWatch(&want):
+		return mad.StatusInvalidRequest
+	case want.Subscribe == 0:
+		list = slices.Delete(list, i, i+1)
+	case i >= 0:
+		list[i] = entry
+	case len(list) >= q.config.Limits.Subscriptions:
+		return mad.StatusNoResources
+	default:
+		list = append(list, entry)
+	}
+	q.setSubscriptions(q.requester.guid, list)
+	q.add(&want)
+	return mad.StatusOK
+}
+
+// mayWatch reports whether the requester sees all the ports that a subscription names.
+// Each report is checked again when it is due.
+func (q *query) mayWatch(info *mad.InformInfo) bool {
+	v := q.view
+	switch {
+	case info.GID.IsMulticast():
+		return true
+	case info.GID != mad.GID{}:
+		return v.sees(q.requester, v.byGUID[info.GID.GUID()])
+	case info.LIDRangeBegin == mad.PermissiveLID:
+		return true
+	case int(info.LIDRangeBegin) >= len(v.byLID):
+		return false
+	}
+	last := min(int(max(info.LIDRangeBegin, info.LIDRangeEnd)), len(v.byLID)-1)
+	return !slices.ContainsFunc(v.byLID[info.LIDRangeBegin:last+1], func(e *end) bool { return e != nil && !v.sees(q.requester, e) })
+}
+
+func (q *query) listSubscriptions() mad.Status {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	if !q.spend(len(q.subscribers)) {
+		return mad.StatusOK
+	}
+	for _, port := range slices.Sorted(maps.Keys(q.subscribers)) {
+		if !q.view.sees(q.requester, q.view.byGUID[port]) {
+			continue
+		}
+		for i, entry := range q.subscriptionsOf(port) {
+			record := mad.InformInfoRecord{SubscriberGID: q.view.gid(port), Enum: uint16(i), Info: entry.info}
+			if !q.trusted {
+				record.Info.QPN = 0
+			}
+			q.add(&record)
+		}
+	}
+	return mad.StatusOK
+}
+
+// Forward reports a trap from the fabric to the subscribers that can talk to its issuer.
+func (s *Server) Forward(notice mad.Notice) {
+	v := s.view.Load()
+	// Traps 64 to 67 are the manager's alone: a host must not be able to forge them.
+	if v == nil || notice.Generic && notice.Trap >= mad.TrapGIDInService && notice.Trap <= mad.TrapGroupDeleted {
+		return
+	}
+	if e := v.at(notice.IssuerLID); e != nil {
+		s.report(event{notice: mad.ReportedNotice{Notice: notice, IssuerGID: v.gid(e.guid)}, port: e.guid, keys: v.keys[e.index]})
+	}
+}
+
+func (s *Server) reportGroup(trap mad.TrapNumber, g *group) {
+	if v := s.view.Load(); v != nil && len(s.subscribers) > 0 {
+		s.report(event{notice: v.notice(trap, g.record.MGID), partition: g.record.PKey})
+	}
+}
+
+func (s *Server) report(e event) {
+	if t := s.transport.Load(); t != nil {
+		t.reporter.post(e)
+	}
+}
+
+// notice returns one of traps 64 to 67.
+func (v *view) notice(trap mad.TrapNumber, about mad.GID) mad.ReportedNotice {
+	n := mad.ReportedNotice{Notice: mad.NewGIDNotice(trap, 0, about)}
+	if local := v.Fabric.Local; local != nil {
+		n.IssuerLID, n.IssuerGID = local.LID(), v.gid(local.EndPort().GUID)
+	}
+	return n
+}
+
+// audience calls send once for each queue pair that is to be told of an event.
+func (s *Server) audience(e *event, send func(port mad.GUID, to umad.Address, restored bool)) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	v := s.view.Load()
+	for port, h := range s.subscribers {
+		listener := v.byGUID[port]
+		if listener == nil || port != e.port && !v.keys[listener.index].meets(e.keys) && !v.holds(listener, e.partition) {
+			continue
+		}
+		var told []mad.QPN
+		for _, entry := range h.subscriptions {
+			if to := entry.to; entry.matches(&e.notice) && !slices.Contains(told, to.QP) {
+				told = append(told, to.QP)
+				if v.at(to.LID) != listener {
+					to.LID = listener.lid
+				}
+				send(port, to, entry.to.LID == 0)
+			}
+		}
+	}
+}
