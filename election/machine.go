@@ -139,7 +139,8 @@ func (m *Machine) Progress(now time.Time, busy bool) {
 	m.activity++
 	m.progressAt, m.busy = m.now, busy
 	if m.stuck && m.role == mad.SMNotActive {
-		m.stuck = false
+		// A lower ActCount tells the successor of a fresh start, even if it misses the discovery.
+		m.stuck, m.activity = false, 0
 		m.discover(ReasonRecovered, vacancy{})
 	}
 	m.settle()

@@ -102,6 +102,9 @@ func (m *Machine) handedOver(sender mad.SMInfo) {
 		if !repeated {
 			m.doubt = ReasonRivalGone
 		}
+		if m.lapsed && from != nil {
+			m.await(from) // a repeat from the same queue proves no more than the first
+		}
 		return
 	}
 	chosen := from != nil && m.outrankedBy(from)

@@ -44,6 +44,7 @@ type peer struct {
 	missed   int    // rounds of polls since its latest answer
 	refused  int    // error statuses since its latest answer
 	fresh    uint64 // answers to Requests before this one are out of date
+	recheck  bool   // a trap has come since the latest poll, so its answer may be out of date
 	awaited  bool   // nothing is decided until it answers or falls silent
 
 	rivalSince time.Time
@@ -149,6 +150,7 @@ func (m *Machine) Recognize(now time.Time, guid mad.GUID, ours bool) {
 func (m *Machine) Trapped(now time.Time) {
 	m.advance(now)
 	for _, p := range m.peers {
+		p.recheck = true
 		// A storm of traps must not become a storm of polls.
 		if soon := p.polledAt.Add(m.config.heartbeat()); (p.missed == 0 || p.silent && !p.awaited) && soon.Before(p.due) {
 			p.due = soon

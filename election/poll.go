@@ -104,7 +104,7 @@ func (m *Machine) sendPolls() {
 			m.send(p, Request{})
 		}
 		p.missed++
-		p.polledAt, p.due = m.now, m.now.Add(c.retry)
+		p.polledAt, p.due, p.recheck = m.now, m.now.Add(c.retry), false
 	}
 }
 
@@ -160,7 +160,11 @@ func (m *Machine) heard(p *peer, info mad.SMInfo) {
 	case m.role == mad.SMStandby:
 		m.standbyHeard(p)
 	}
-	p.due = p.polledAt.Add(m.cadence(p).interval)
+	interval := m.cadence(p).interval
+	if p.recheck {
+		interval = min(interval, m.config.heartbeat())
+	}
+	p.due = p.polledAt.Add(interval)
 }
 
 // refusedBy handles an error status, by which a live port says that its manager's process is gone.
