@@ -1,0 +1,16 @@
+package storetest_test
+
+import (
+	"testing"
+
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/sm/storetest"
+)
+
+func ExampleRun() {
+	var t *testing.T // the argument of your test function
+	storetest.Run(t, func(*testing.T) storetest.Open {
+		store := sm.NewMemoryStore() // yours, new and empty
+		return func() sm.Store { return store }
+	})
+}
