@@ -1,0 +1,119 @@
+package fabrictest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
+)
+
+// Options shape a [Fabric]. The zero value is what [New] uses.
+type Options struct {
+	// Unmanaged leaves the devices as they are when switched on, with no LIDs, no routes and
+	// links in Init, and starts no subnet manager. Directed routes work all the same.
+	Unmanaged bool
+}
+
+// Fabric is a running simulation. Its methods may be called concurrently.
+type Fabric struct {
+	design  *topology.Fabric
+	sim     *testfabric.Fabric
+	conn    *umad.Conn
+	options Options
+}
+
+// New starts a fabric that lasts as long as the test. It takes what [topology.Load] takes:
+// a built-in name such as "ft2-16", or the path of a topology file.
+func New(t testing.TB, nameOrPath string) *Fabric {
+	t.Helper()
+	return Options{}.New(t, nameOrPath)
+}
+
+// New is like the function [New], with options.
+func (o Options) New(t testing.TB, nameOrPath string) *Fabric {
+	t.Helper()
+	design, err := topology.Load(nameOrPath)
+	if err != nil {
+		t.Fatal("fabrictest:", err)
+	}
+	f, err := o.Start(t.Context(), design)
+	if err != nil {
+		t.Fatal("fabrictest:", err)
+	}
+	t.Cleanup(f.Close)
+	return f
+}
+
+// Start is [Options.New] for a design made in code, or for use outside a test. The fabric runs until
+// [Fabric.Close]. Its local port is design.Local, or else the first end port.
+func (o Options) Start(ctx context.Context, design *topology.Fabric) (*Fabric, error) {
+	design = design.Clone()
+	for port := range design.EndPorts() {
+		if design.Local == nil {
+			design.Local = port
+		}
+	}
+	if design.Local == nil {
+		return nil, errors.New("the topology has no switch and no cable")
+	}
+	f := &Fabric{design: design, options: o, sim: testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged})}
+	f.conn = umad.NewConn(f.Attach(design.Local))
+	f.settle()
+	return f, ctx.Err()
+}
+
+func (f *Fabric) settle() {
+	if !f.options.Unmanaged {
+		f.sim.Configure(f.design.Local)
+	}
+}
+
+// Close stops the simulation, and closes every port that is attached to it.
+func (f *Fabric) Close() {
+	f.sim.Close()
+	_ = f.conn.Close() // a simulated port closes without fail
+}
+
+// Conn returns the connection of a program on the local port. It is the same one each time.
+func (f *Fabric) Conn() *umad.Conn { return f.conn }
+
+// Attach opens the port of a host, or port 0 of a switch, as [umad.Open] would on that machine.
+// A port can be open many times.
+func (f *Fabric) Attach(port *topology.Port) umad.Port { return f.sim.Attach(port) }
+
+// Topology returns what the fabric is like now, seen without a packet: every node, within
+// reach or not, the links that are up, and each port's LID and state.
+func (f *Fabric) Topology() *topology.Fabric { return f.sim.Topology() }
+
+// Node returns the first node with a description, as [Fabric.Topology] would. It panics if there is none.
+func (f *Fabric) Node(description string) *topology.Node {
+	var known []string
+	for _, node := range f.Topology().Nodes() {
+		if node.Description == description {
+			return node
+		}
+		known = append(known, node.Description)
+	}
+	panic(fmt.Sprintf("fabrictest: no node is described as %q%s", description, textfile.Suggest(description, known...)))
+}
+
+// Port returns a port of what [Fabric.Node] returns. It panics if there is none.
+func (f *Fabric) Port(description string, number mad.PortNumber) *topology.Port {
+	port := f.Node(description).Port(number)
+	if port == nil {
+		panic(fmt.Sprintf("fabrictest: %q has no port %d", description, number))
+	}
+	return port
+}
+
+// Reaches reports whether data that one end port sends in a partition arrives at another:
+// the routes lead there, the links are Active, and the P_Keys allow it.
+func (f *Fabric) Reaches(from, to *topology.Port, partition mad.PKey) bool {
+	return f.sim.Reaches(from, to, partition)
+}
