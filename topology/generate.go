@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -30,6 +31,9 @@ const (
 func Generate(shape Shape, options GenerateOptions) (*Fabric, error) {
 	if !(options.CutPercent >= 0 && options.CutPercent <= 100) {
 		return nil, fmt.Errorf("cannot cut %v%% of the cables: want 0 to 100", options.CutPercent)
+	}
+	if shape == nil {
+		return nil, errors.New("no shape was given")
 	}
 	plan, err := shape.draw()
 	if err != nil {

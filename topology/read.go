@@ -57,7 +57,7 @@ func parse(file *textfile.File) (*Fabric, error) {
 	offset, snapshot := 0, strings.Contains(file.Text, `"`+snapshotFormat+`"`)
 	for line := range strings.Lines(file.Text) {
 		switch {
-		case snapshot && strings.HasPrefix(strings.TrimSpace(line), "{"):
+		case snapshot && opensObject(line):
 			return parseSnapshot(file, offset)
 		case isRecordHeader(line):
 			return parseRecords(file)
@@ -68,6 +68,12 @@ func parse(file *textfile.File) (*Fabric, error) {
 	}
 	return nil, file.Errorf(lastLine(file), 0,
 		"no node found: want the output of ibnetdiscover, an ibsim net file or a JSON snapshot; is the file cut short?")
+}
+
+// opensObject tells the start of JSON from a banner's decoration.
+func opensObject(line string) bool {
+	c := cursor{rest: strings.TrimSpace(line)}
+	return c.accept("{") && (c.atEnd() || c.accept(`"`))
 }
 
 func lastLine(file *textfile.File) int {

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/ibkit/ibkit/internal/textfile"
@@ -92,9 +93,8 @@ func parsePorts(file *textfile.File) (*Fabric, error) {
 	if err := d.finish(); err != nil {
 		return nil, err
 	}
-	// A switch's ports are listed downwards, so the lost lines may all be of ports with no cable.
-	if last := nodes[len(nodes)-1]; last.stopsEarly(rows[len(rows)-1]) {
-		return nil, d.cutShort(rows[len(rows)-1].line, "the switch's lower ports are missing")
+	if last := rows[len(rows)-1]; stopsEarly(nodes, last) {
+		return nil, d.cutShort(last.line, "the switch's lower ports are missing")
 	}
 	return d.fabric, nil
 }
@@ -105,15 +105,20 @@ type rowNode struct {
 	rows        []portRow
 }
 
-func (n *rowNode) stopsEarly(last portRow) bool {
-	uncabled := false
-	for _, row := range n.rows {
-		if row.number == 1 {
+// stopsEarly notices a cut that leaves every cable with both ends. A switch's ports are listed
+// downwards to 1, unless those with no cable were filtered out, as other switches then show.
+func stopsEarly(nodes []*rowNode, last portRow) bool {
+	early := false
+	for _, n := range nodes {
+		if n.rows[0].kind != mad.NodeSwitch || slices.ContainsFunc(n.rows, func(row portRow) bool { return row.number == 1 }) {
+			continue
+		}
+		if n.rows[0].guid != last.guid {
 			return false
 		}
-		uncabled = uncabled || row.peer.kind == 0
+		early = true
 	}
-	return last.kind == mad.NodeSwitch && last.guid == n.rows[0].guid && uncabled
+	return early
 }
 
 // groupRows gathers the rows by node. The format has no node GUIDs, so two ports of
