@@ -72,21 +72,40 @@ func (s *Server) Unsaved() <-chan struct{} { return s.unsaved }
 func (s *Server) Export(all bool) (map[string][]byte, Mark) {
 	s.exportMu.Lock()
 	defer s.exportMu.Unlock()
-	mark, values := Mark(s.changes.Load()), map[string][]byte{}
-	var entries []byte
-	for shard := range shards {
-		// Joins go on between shards. What they change is in the next export, and their replies wait for it.
-		s.mu.Lock()
-		wanted := all || s.dirty[shard]
-		if s.dirty[shard] = false; wanted {
-			entries = s.appendShard(entries[:0], shard)
-		}
-		s.mu.Unlock()
-		if wanted {
-			values[shardKey(shard)] = s.compress(entries)
-		}
+	parts, mark := s.collect(all)
+	values := make(map[string][]byte, len(parts))
+	for shard, entries := range parts {
+		slices.SortFunc(entries, bytes.Compare)
+		values[shardKey(shard)] = s.compress(bytes.Join(entries, nil))
 	}
 	return values, mark
+}
+
+// collect returns the encoded groups and hosts of the wanted shards. It takes them
+// at one moment, since a member is of no use without its group, nor a group without a member.
+func (s *Server) collect(all bool) (map[int][][]byte, Mark) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	parts, anyGroups := map[int][][]byte{}, false
+	for shard, dirty := range s.dirty {
+		if dirty || all {
+			parts[shard], anyGroups = nil, shard >= hostShards
+		}
+	}
+	for shard := range parts {
+		if shard < hostShards {
+			parts[shard] = encodeHosts(s.hosts[shard])
+		}
+	}
+	if anyGroups {
+		for mgid, g := range s.groups {
+			if shard := groupShard(mgid); all || s.dirty[shard] {
+				parts[shard] = append(parts[shard], g.encode())
+			}
+		}
+	}
+	s.dirty = [shards]bool{}
+	return parts, Mark(s.changes.Load())
 }
 
 // Release sends the replies that wait for the changes up to mark. See [Config.HoldReplies].
@@ -117,25 +136,19 @@ func appendGUID(b []byte, guid mad.GUID) []byte {
 	return binary.BigEndian.AppendUint64(b, uint64(guid))
 }
 
-func (s *Server) appendShard(b []byte, shard int) []byte {
-	if shard < hostShards {
-		for _, port := range slices.Sorted(maps.Keys(s.hosts[shard])) {
-			b = s.hosts[shard][port].append(b)
+func (g *group) encode() []byte {
+	return appendGUID(g.record.Append(append(make([]byte, 0, 1+bodySizes[tagGroup]), tagGroup)), g.creator)
+}
+
+func encodeHosts(hosts map[mad.GUID]*host) [][]byte {
+	encoded := make([][]byte, 0, len(hosts))
+	for _, h := range hosts {
+		if h.stored == nil {
+			h.stored = h.append(nil)
 		}
-		return b
+		encoded = append(encoded, h.stored)
 	}
-	var mgids []mad.GID
-	for mgid := range s.groups {
-		if groupShard(mgid) == shard {
-			mgids = append(mgids, mgid)
-		}
-	}
-	slices.SortFunc(mgids, compareGIDs)
-	for _, mgid := range mgids {
-		g := s.groups[mgid]
-		b = appendGUID(g.record.Append(append(b, tagGroup)), g.creator)
-	}
-	return b
+	return encoded
 }
 
 func (h *host) append(b []byte) []byte {

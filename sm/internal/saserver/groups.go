@@ -1,9 +1,6 @@
 package saserver
 
 import (
-	"bytes"
-	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -46,6 +43,7 @@ type groupTable struct {
 	// created and joined count what each requester has taken.
 	created, joined tally
 	lastMGID        uint32
+	refusalLogged   time.Time
 	defined         []mad.MCMemberRecord // the policy's groups, if all are in place
 }
 
@@ -204,100 +202,3 @@ func (s *Server) isMember(g *group, port mad.GUID) bool {
 	return h != nil && (g.members[port].state != 0 ||
 		slices.ContainsFunc(h.aliases, func(alias mad.GUID) bool { return g.members[alias].state != 0 }))
 }
-
-// orphan is the creator of a group that policy no longer defines, and that lives on for its members.
-const orphan = ^mad.GUID(0)
-
-// defineGroups puts the policy's groups in place. It returns the members of those that it had to change.
-func (s *Server) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
-	if s.defined != nil && slices.Equal(records, s.defined) {
-		return nil
-	}
-	s.defined, changed = append([]mad.MCMemberRecord{}, records...), guidSet{}
-	wanted := make(map[mad.GID]bool, len(records))
-	for _, record := range records {
-		wanted[record.MGID] = true
-	}
-	for mgid, g := range s.groups {
-		switch {
-		case g.creator != 0 || wanted[mgid]:
-		case g.full > 0:
-			s.setCreator(g, orphan)
-		default:
-			s.removeGroup(g)
-		}
-	}
-	for _, record := range records {
-		if wanted[record.MGID] {
-			wanted[record.MGID] = false // the first definition counts
-			s.defineGroup(record, changed)
-		}
-	}
-	return changed
-}
-
-func (s *Server) defineGroup(record mad.MCMemberRecord, changed guidSet) {
-	g := s.groups[record.MGID]
-	if g != nil && g.record.PKey.Base() != record.PKey.Base() {
-		changed.addMembers(g)
-		s.removeGroup(g)
-		g = nil
-	}
-	if g == nil {
-		if record.MLID = s.chooseMLID(record.MGID); record.MLID != 0 {
-			s.addGroup(record, 0)
-			return
-		}
-		s.config.Logger.Warn("no multicast LID is free for a group of the partition policy", "mgid", record.MGID)
-		s.defined = nil
-		return
-	}
-	if record.MLID = g.record.MLID; g.record != record {
-		changed.addMembers(g)
-	} else if g.creator == 0 {
-		return
-	}
-	g.record = record
-	s.setCreator(g, 0)
-}
-
-// Group is a multicast group and its members.
-type Group struct {
-	// Record has no port and no join state.
-	Record mad.MCMemberRecord
-	// Permanent is set if the partition policy defines the group.
-	Permanent bool
-	Members   []Member
-}
-
-// Member is one membership of a [Group].
-type Member struct {
-	// GUID is Port, or one of its aliases.
-	GUID, Port mad.GUID
-	State      mad.JoinState
-	// Proxy is set if another port asked for the membership.
-	Proxy bool
-}
-
-// Groups returns a copy of the groups, in order of MGID, with their members in order of GUID.
-func (s *Server) Groups() []Group {
-	s.mu.RLock()
-	groups := make([]Group, 0, len(s.groups))
-	for _, g := range s.groups {
-		members := make([]Member, 0, len(g.members))
-		for guid, m := range g.members {
-			members = append(members, Member{GUID: guid, Port: m.port, State: m.state, Proxy: m.requester != m.port})
-		}
-		groups = append(groups, Group{Record: g.record, Permanent: g.creator == 0, Members: members})
-	}
-	s.mu.RUnlock()
-	for _, g := range groups {
-		slices.SortFunc(g.Members, func(a, b Member) int { return cmp.Compare(a.GUID, b.GUID) })
-	}
-	slices.SortFunc(groups, func(a, b Group) int { return compareGIDs(a.Record.MGID, b.Record.MGID) })
-	return groups
-}
-
-func compareGIDs(a, b mad.GID) int { return bytes.Compare(a[:], b[:]) }
-
-func (s *Server) sortedMGIDs() []mad.GID { return slices.SortedFunc(maps.Keys(s.groups), compareGIDs) }

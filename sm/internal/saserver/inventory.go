@@ -146,6 +146,9 @@ func (q *query) nodes() mad.Status {
 	return mad.StatusOK
 }
 
+// wellKnownKey is OpenSM's default SA_Key. Anyone can send it, so it reveals no M_Key.
+const wellKnownKey mad.Key = 1
+
 const ownPortInfo = maskLID | mad.PortInfoMaskOptions | mad.PortInfoMaskCapabilityMask | mad.PortInfoMaskCapabilityMask2
 
 func (q *query) ports() mad.Status {
@@ -161,7 +164,7 @@ func (q *query) ports() mad.Status {
 		record = mad.PortInfoRecord{EndPortLID: port.LID(), Port: port.Number, Options: want.Options, Info: port.Info}
 		info := &record.Info
 		// Hidden before it is matched, or a requester could guess at it.
-		if !q.trusted {
+		if !q.trusted || q.config.SAKey == wellKnownKey {
 			info.MKey = 0
 		}
 		// A requester that does not know extended speeds is shown the fastest that it does know.

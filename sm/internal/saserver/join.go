@@ -2,8 +2,7 @@ package saserver
 
 import (
 	"encoding/binary"
-	"maps"
-	"slices"
+	"time"
 
 	"github.com/ibkit/ibkit/mad"
 )
@@ -65,38 +64,64 @@ func (q *query) leave(want *mad.MCMemberRecord) mad.Status {
 
 func (q *query) join(want *mad.MCMemberRecord, port *end) mad.Status {
 	if q.has(mad.MCMemberMaskPKey) && !want.PKey.IsValid() {
-		return mad.StatusInvalidRequest
+		return q.refuseJoin(want, mad.StatusInvalidRequest, "the P_Key is not valid")
 	}
 	g, guid := q.groups[want.MGID], want.PortGID.GUID()
 	isNew := g == nil
 	if isNew {
 		record, status := q.design(want, port)
 		if status != mad.StatusOK {
-			return status
+			return q.refuseJoin(want, status, "the group does not exist, and this request cannot create it")
 		}
 		g = &group{record: record}
-	} else if !q.agrees(want, &g.record) {
-		return mad.StatusInvalidRequest
 	}
-	m, needs := g.members[guid], capacity{g.record.MTU, g.record.Rate}
-	if !q.selects(want, &g.record) || needs.and(port.capacity) != needs || !q.view.holds(port, g.record.PKey) || !q.mayChange(g, m) {
-		return mad.StatusInvalidRequest
+	if reason := q.obstacle(want, g, port); reason != "" {
+		return q.refuseJoin(want, mad.StatusInvalidRequest, reason)
 	}
-	if m.state == 0 {
+	m := g.members[guid]
+	// A port that joins by itself takes over from a proxy, which can then no longer remove it.
+	if m.state == 0 || port == q.requester && m.requester != m.port {
 		if q.joined[q.requester.guid] >= q.config.Limits.Memberships {
-			return mad.StatusNoResources
+			return q.refuseJoin(want, mad.StatusNoResources, "the requester has reached its limit of memberships")
 		}
-		m = member{port: port.guid, requester: q.requester.guid}
+		m.port, m.requester = port.guid, q.requester.guid
 	}
 	if isNew {
+		if q.created[q.requester.guid] >= q.config.Limits.groups(q.view.topMLID) {
+			return q.refuseJoin(want, mad.StatusNoResources, "the requester has reached its limit of groups")
+		}
 		if g = q.create(g.record); g == nil {
-			return mad.StatusNoResources
+			return q.refuseJoin(want, mad.StatusNoResources, "no multicast LID is free")
 		}
 	}
 	m.state |= want.JoinState
 	q.setMember(g, guid, m)
 	q.addMembership(g, want, m)
 	return mad.StatusOK
+}
+
+// obstacle says why a port cannot join a group, or returns "".
+func (q *query) obstacle(want *mad.MCMemberRecord, g *group, port *end) string {
+	switch needs := (capacity{g.record.MTU, g.record.Rate}); {
+	case !q.view.holds(port, g.record.PKey):
+		return "the port is not in the group's partition"
+	case !q.mayChange(g, g.members[want.PortGID.GUID()]):
+		return "the requester may not join for this port"
+	case g.members != nil && !q.agrees(want, &g.record), !q.selects(want, &g.record):
+		return "the group's parameters are not those of the request"
+	case needs.and(port.capacity) != needs:
+		return "the group's MTU or rate is above that of the port's link"
+	}
+	return ""
+}
+
+// refuseJoin logs the reason, which the host is not told and its owner will want to know. It logs one a second at most.
+func (q *query) refuseJoin(want *mad.MCMemberRecord, status mad.Status, reason string) mad.Status {
+	if now := time.Now(); now.Sub(q.refusalLogged) >= time.Second {
+		q.refusalLogged = now
+		q.config.Logger.Info("refused a multicast join", "port", want.PortGID.GUID(), "mgid", want.MGID, "reason", reason)
+	}
+	return status
 }
 
 func (q *query) addMembership(g *group, want *mad.MCMemberRecord, m member) {
@@ -181,11 +206,8 @@ func (q *query) mayName(want *mad.MCMemberRecord) bool {
 	return mgid == broadcast
 }
 
-// create adds the requester's group, or returns nil if there is no room for it.
+// create adds the requester's group, or returns nil if no MLID is free.
 func (q *query) create(record mad.MCMemberRecord) *group {
-	if q.created[q.requester.guid] >= q.config.Limits.groups(q.view.topMLID) {
-		return nil
-	}
 	for unnamed := record.MGID == (mad.GID{}); unnamed; unnamed = q.groups[record.MGID] != nil {
 		const transient = 0x10
 		q.lastMGID++
@@ -198,54 +220,4 @@ func (q *query) create(record mad.MCMemberRecord) *group {
 		return nil
 	}
 	return q.addGroup(record, q.requester.guid)
-}
-
-func (q *query) listGroups() mad.Status {
-	want := decoded[mad.MCMemberRecord](q)
-	if !q.hasValidUnits(want) {
-		return mad.StatusInvalidRequest
-	}
-	q.mu.RLock()
-	defer q.mu.RUnlock()
-	var mgids []mad.GID
-	if q.has(mad.MCMemberMaskMGID) {
-		mgids = append(mgids, want.MGID)
-	} else if q.spend(len(q.groups)) {
-		mgids = q.sortedMGIDs()
-	}
-	for _, mgid := range mgids {
-		g := q.groups[mgid]
-		if g != nil && q.view.holds(q.requester, g.record.PKey) && q.agrees(want, &g.record) && q.selects(want, &g.record) &&
-			(!q.has(mad.MCMemberMaskMLID) || want.MLID == g.record.MLID) && (!q.has(mad.MCMemberMaskScope) || want.Scope == g.record.Scope) {
-			q.listMembers(g, want)
-		}
-	}
-	return mad.StatusOK
-}
-
-// listMembers adds a record for each member if the request is trusted, and otherwise one that names none.
-func (q *query) listMembers(g *group, want *mad.MCMemberRecord) {
-	var guids []mad.GUID
-	switch {
-	case q.has(mad.MCMemberMaskPortGID):
-		guids = append(guids, want.PortGID.GUID())
-	case !q.trusted:
-		if (!q.has(mad.MCMemberMaskJoinState) || want.JoinState == mad.JoinFull) && (!q.has(mad.MCMemberMaskProxyJoin) || !want.ProxyJoin) {
-			q.add(&g.record)
-		}
-	case q.spend(len(g.members)):
-		guids = slices.Sorted(maps.Keys(g.members))
-	}
-	for _, guid := range guids {
-		m, record := g.members[guid], g.record
-		proxy := m.requester != m.port
-		if !q.view.sees(q.requester, q.view.byGUID[m.port]) || q.has(mad.MCMemberMaskJoinState) && want.JoinState != m.state ||
-			q.has(mad.MCMemberMaskProxyJoin) && want.ProxyJoin != proxy {
-			continue
-		}
-		if q.trusted {
-			record.PortGID, record.JoinState, record.ProxyJoin = q.view.gid(guid), m.state, proxy
-		}
-		q.add(&record)
-	}
 }

@@ -2,6 +2,7 @@ package saserver
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/qos"
@@ -59,4 +60,60 @@ func (v *view) policyGroups() []mad.MCMemberRecord {
 		}
 	}
 	return records
+}
+
+// orphan is the creator of a group that policy no longer defines, and that lives on for its members.
+const orphan = ^mad.GUID(0)
+
+// defineGroups puts the policy's groups in place. It returns the members of those that it had to change.
+func (s *Server) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
+	if s.defined != nil && slices.Equal(records, s.defined) {
+		return nil
+	}
+	s.defined, changed = append([]mad.MCMemberRecord{}, records...), guidSet{}
+	wanted := make(map[mad.GID]bool, len(records))
+	for _, record := range records {
+		wanted[record.MGID] = true
+	}
+	for mgid, g := range s.groups {
+		switch {
+		case g.creator != 0 || wanted[mgid]:
+		case g.full > 0:
+			s.setCreator(g, orphan)
+		default:
+			s.removeGroup(g)
+		}
+	}
+	for _, record := range records {
+		if wanted[record.MGID] {
+			wanted[record.MGID] = false // the first definition counts
+			s.defineGroup(record, changed)
+		}
+	}
+	return changed
+}
+
+func (s *Server) defineGroup(record mad.MCMemberRecord, changed guidSet) {
+	g := s.groups[record.MGID]
+	if g != nil && g.record.PKey.Base() != record.PKey.Base() {
+		changed.addMembers(g)
+		s.removeGroup(g)
+		g = nil
+	}
+	if g == nil {
+		if record.MLID = s.chooseMLID(record.MGID); record.MLID != 0 {
+			s.addGroup(record, 0)
+			return
+		}
+		s.config.Logger.Warn("no multicast LID is free for a group of the partition policy", "mgid", record.MGID)
+		s.defined = nil
+		return
+	}
+	if record.MLID = g.record.MLID; g.record != record {
+		changed.addMembers(g)
+	} else if g.creator == 0 {
+		return
+	}
+	g.record = record
+	s.setCreator(g, 0)
 }

@@ -193,6 +193,9 @@ func (q *query) write() mad.Status {
 	if moved.requester = moved.view.at(q.from.LID); moved.requester == nil || q.closed {
 		return statusDropped
 	}
+	if q.frozen {
+		return mad.StatusBusy
+	}
 	status := change(&moved)
 	*q = moved
 	return status

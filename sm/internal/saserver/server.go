@@ -25,6 +25,7 @@ type Server struct {
 
 	mu     sync.RWMutex
 	closed bool
+	frozen bool
 	hosts  [hostShards]map[mad.GUID]*host
 	groupTable
 	services    map[serviceID]*service
@@ -42,6 +43,7 @@ type host struct {
 	services      []*service
 	subscriptions []subscription
 	aliases       []mad.GUID // by index in the port's table
+	stored        []byte     // the entries that stand for the above, or nil; never modified
 }
 
 // signal holds one wake-up.
@@ -65,6 +67,14 @@ func New(config Config) *Server {
 		s.hosts[i] = map[mad.GUID]*host{}
 	}
 	return s
+}
+
+// Freeze has every further change answered with Busy, so that the next [Server.Export]
+// is all that a successor needs. Queries are still answered.
+func (s *Server) Freeze() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.frozen = true
 }
 
 // Close stops answering and waits for the server's goroutines. Replies that are held are not sent.
@@ -189,6 +199,7 @@ func (s *Server) editHost(guid mad.GUID, edit func(*host)) {
 		s.hosts[shard][guid] = h
 	}
 	edit(h)
+	h.stored = nil
 	if len(h.memberships)+len(h.services)+len(h.subscriptions)+len(h.aliases) == 0 {
 		delete(s.hosts[shard], guid)
 	}

@@ -2,6 +2,7 @@ package saserver
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
@@ -111,11 +112,12 @@ func (r keyring) meets(other keyring) bool {
 	return false
 }
 
-// common returns r's key to the lowest partition in which it can talk to other, or 0.
+// common returns r's key to a partition in which it can talk to other and that level,
+// if any, allows, or 0. It chooses as OpenSM does, so the default partition comes last.
 func (r keyring) common(other keyring, level *qos.Level) mad.PKey {
 	var best mad.PKey
 	for _, own := range r {
-		better := best == 0 || own.Base() < best.Base() || own == best.Full()
+		better := best == 0 || bits.ReverseBytes16(uint16(own.Base())) < bits.ReverseBytes16(uint16(best.Base())) || own == best.Full()
 		if better && (level == nil || level.Allows(own)) && slices.ContainsFunc(other, own.Matches) {
 			best = own
 		}
