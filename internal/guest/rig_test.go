@@ -1,0 +1,145 @@
+//go:build guest && linux
+
+package guest_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ibkit/ibkit/internal/interop"
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
+)
+
+// patience allows for an emulated CPU on a busy machine.
+const patience = 90 * time.Second
+
+// rig is a fat tree of 18 nodes. Its first hosts can be adapters of the guest.
+type rig struct {
+	*testfabric.Fabric
+	*wiring
+	t     *testing.T
+	hosts []*topology.Port
+}
+
+// newFabric returns a rig that has no adapter yet.
+func newFabric(t *testing.T) *rig {
+	topo, err := topology.Generate(topology.TwoLevel{Leaves: 4, Spines: 2, Hosts: 3}, topology.GenerateOptions{})
+	require.NoError(t, err)
+	r := &rig{t: t, Fabric: testfabric.New(topo, testfabric.Options{Device: func(n *topology.Node, d *testfabric.Device) {
+		if !n.IsSwitch() {
+			d.PartitionCap = pkeyCount
+		}
+	}})}
+	t.Cleanup(r.Close)
+	r.hosts = slices.DeleteFunc(slices.Collect(topo.EndPorts()), func(p *topology.Port) bool { return p.Node.IsSwitch() })
+	r.hosts[1], r.hosts[3], r.hosts[2], r.hosts[6] = r.hosts[3], r.hosts[1], r.hosts[6], r.hosts[2] // one on each leaf
+	return r
+}
+
+// newRig returns a rig whose host i is the guest's adapter i, for i below count.
+func newRig(t *testing.T, count int) *rig {
+	r := newFabric(t)
+	var adapters []adapter
+	for _, host := range r.hosts[:count] {
+		adapters = append(adapters, adapter{port: host})
+	}
+	r.wiring = plug(t, r.Fabric, adapters...)
+	return r
+}
+
+func adapterName(i int) string { return fmt.Sprint("vhca", i) }
+
+func (r *rig) lid(host int) mad.LID { return r.LID(r.hosts[host]) }
+
+func (r *rig) open(adapter int) umad.Port {
+	r.t.Helper()
+	port, err := umad.Open(umad.Options{Adapter: adapterName(adapter)})
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { _ = port.Close() })
+	return port
+}
+
+func (r *rig) connect(adapter int) *umad.Conn { return umad.NewConn(r.open(adapter)) }
+
+func (r *rig) start(program string, args ...string) *interop.Process {
+	r.t.Helper()
+	return interop.Start(r.t, interop.Command{Name: program, Args: args, Limit: patience})
+}
+
+// run runs a diagnostic tool, ours or the C one, on an adapter.
+func (r *rig) run(adapter int, program, args string) interop.Result {
+	r.t.Helper()
+	return r.start(program, append([]string{"-C", adapterName(adapter), "-t", "5000"}, strings.Fields(args)...)...).Wait()
+}
+
+// eventually waits for a state of the kernel or the fabric that raises no event.
+func (r *rig) eventually(what string, done func() bool) {
+	r.t.Helper()
+	require.Eventually(r.t, done, patience, 20*time.Millisecond, what)
+}
+
+// manager is a subnet manager program, with what its log says of its role.
+type manager struct {
+	name, program string
+	standby       string
+}
+
+var (
+	refsm  = manager{name: "refsm", program: ours("refsm"), standby: "standby"}
+	opensm = manager{name: "opensm", program: "opensm", standby: "Entering STANDBY state"}
+)
+
+const subnetUp = "SUBNET UP"
+
+// forEachManager runs a test against our manager, and against OpenSM as the control.
+func forEachManager(t *testing.T, test func(*testing.T, manager)) {
+	for _, m := range []manager{opensm} {
+		t.Run(m.name, func(t *testing.T) { test(t, m) })
+	}
+}
+
+// settings is how a manager is to run. Both programs read the same files.
+type settings struct {
+	adapter    int
+	priority   mad.Priority
+	partitions string
+}
+
+func (r *rig) startManager(m manager, s settings) *interop.Process {
+	r.t.Helper()
+	dir := r.t.TempDir()
+	write := func(name, text string) string {
+		require.NoError(r.t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		return filepath.Join(dir, name)
+	}
+	args := []string{
+		"-g", r.hosts[s.adapter].GUID.String(), "-p", fmt.Sprint(s.priority),
+		"-F", write("opensm.conf", "sminfo_polling_timeout 1000\npolling_retry_number 3\ntransaction_timeout 1000\n"),
+	}
+	if s.partitions != "" {
+		args = append(args, "-P", write("partitions.conf", s.partitions))
+	}
+	if m == opensm {
+		args = append(args, "-f", "stdout", "-d2")
+	} else {
+		args = append(args, "--state-dir", dir)
+	}
+	env := []string{"OSM_CACHE_DIR=" + dir, "OSM_TMP_DIR=" + dir}
+	process := interop.Start(r.t, interop.Command{Name: m.program, Args: args, Dir: dir, Env: env, Limit: patience})
+	r.t.Cleanup(func() {
+		if r.t.Failed() {
+			r.t.Logf("the log of %s on %s:\n%s", m.name, adapterName(s.adapter), process.Log())
+		}
+	})
+	return process
+}
