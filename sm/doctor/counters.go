@@ -1,0 +1,61 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/topology/counters"
+)
+
+// linkErrors are the counters that only a bad link raises. The other error counters also rise on a sound one.
+var linkErrors = map[counters.Counter]bool{
+	counters.SymbolErrors: true, counters.LinkErrorRecoveries: true, counters.LinkDowned: true,
+	counters.RcvErrors: true, counters.LocalLinkIntegrityErrors: true, counters.ExcessiveBufferOverruns: true,
+}
+
+// checkCounters runs last, so that drops which the examination itself caused are not counted.
+func (e *examination) checkCounters(ctx context.Context) error {
+	client := counters.NewClient(e.client.Conn())
+	before, err := client.Scan(ctx, e.fabric)
+	if err != nil {
+		return err
+	}
+	select {
+	case <-time.After(e.options.Interval):
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	after, err := client.Scan(ctx, e.fabric)
+	if err != nil {
+		return err
+	}
+	unread := map[*topology.Port]bool{}
+	for _, change := range after.Since(before) {
+		if err := cmp.Or(change.After.Err, change.Before.Err); err == nil {
+			e.checkChange(change)
+		} else if end := change.Port().EndPort(); !unread[end] {
+			unread[end] = true
+			e.note(NoCounters, change.Port(), "%v", err)
+		}
+	}
+	return nil
+}
+
+func (e *examination) checkChange(change counters.Change) {
+	for counter := range counters.All() {
+		if !counter.IsError() {
+			continue
+		}
+		check := RisingDrops
+		if linkErrors[counter] {
+			check = RisingErrors
+		}
+		if increase, quality := change.Increase(counter); increase > 0 {
+			e.note(check, change.Port(), "%v rose by %d in %v", counter, increase, change.Interval().Round(time.Millisecond))
+		} else if quality == counters.Saturated {
+			e.note(StuckCounter, change.Port(), "%v", counter)
+		}
+	}
+}

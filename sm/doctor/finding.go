@@ -1,0 +1,87 @@
+package doctor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ibkit/ibkit/topology"
+)
+
+// Check names one thing that can be wrong. The names are stable, for scripts and alerts.
+type Check string
+
+// The checks that find faults.
+const (
+	SilentNode          Check = "silent-node"
+	DuplicateGUID       Check = "duplicate-guid"
+	DuplicateLID        Check = "duplicate-lid"
+	NoMaster            Check = "no-master"
+	TwoMasters          Check = "two-masters"
+	WrongMaster         Check = "wrong-master"
+	PortNotActive       Check = "port-not-active"
+	LinkDegraded        Check = "link-degraded"
+	Unreachable         Check = "unreachable"
+	CreditLoop          Check = "credit-loop"
+	UnenforcedPartition Check = "unenforced-partition"
+	RisingErrors        Check = "rising-errors"
+)
+
+// The checks that give advice.
+const (
+	NoStandby       Check = "no-standby"
+	SilentManager   Check = "silent-manager"
+	PortDisabled    Check = "port-disabled"
+	LinkLimited     Check = "link-limited"
+	LoopAcrossLanes Check = "loop-across-lanes"
+	CannotEnforce   Check = "cannot-enforce"
+	RisingDrops     Check = "rising-drops"
+	StuckCounter    Check = "stuck-counter"
+	NoCounters      Check = "no-counters"
+)
+
+// Finding is one kind of trouble, with all the places that have it. Its texts are safe to print.
+type Finding struct {
+	Check Check `json:"check"`
+	// Fault is false for advice.
+	Fault   bool   `json:"fault"`
+	Summary string `json:"summary"`
+	// Remedy says what to do.
+	Remedy  string   `json:"remedy"`
+	Details []Detail `json:"details,omitempty"`
+}
+
+// Detail is what was seen at one place.
+type Detail struct {
+	// Port is nil if the detail concerns the whole fabric.
+	Port *topology.Port `json:"port,omitempty"`
+	Text string         `json:"text"`
+}
+
+// String gives the port and the text.
+func (d Detail) String() string {
+	if d.Port == nil {
+		return d.Text
+	}
+	return fmt.Sprintf("%v: %s", d.Port, d.Text)
+}
+
+// Report is the outcome of [Examine].
+type Report struct {
+	// Fabric is what discovery found. The ports of the findings belong to it.
+	Fabric *topology.Fabric `json:"-"`
+	// Findings holds the faults and then the advice, causes before their effects.
+	Findings []Finding `json:"findings"`
+}
+
+// Healthy reports whether there is no fault.
+func (r *Report) Healthy() bool {
+	return !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Fault })
+}
+
+// Finding returns what a check found, or nil if it passed.
+func (r *Report) Finding(check Check) *Finding {
+	if i := slices.IndexFunc(r.Findings, func(f Finding) bool { return f.Check == check }); i >= 0 {
+		return &r.Findings[i]
+	}
+	return nil
+}
