@@ -9,12 +9,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ibkit/ibkit/internal/simserver"
+	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
 	"github.com/ibkit/ibkit/umad/ibsim"
 )
 
-const prompt = "sim> "
+const prompt = simserver.Prompt
 
 // Sim is a simulator with a private socket. Its methods name a node by its id or
 // its description; "" is the first node of the topology file.
@@ -45,6 +48,29 @@ func StartIBSim(t testing.TB, topologyFile string) *Sim {
 	})
 	s.Process.Await(prompt)
 	return s
+}
+
+// StartSimfabric starts the simfabric example on a topology file or a built-in name.
+// Its console has Unlink and Relink, and no Drop.
+func StartSimfabric(t testing.TB, fabric string) *Sim {
+	t.Helper()
+	s := NewSim(t)
+	s.Process = s.Start("", Build(t, "simfabric"), fabric)
+	s.Process.Await(prompt)
+	return s
+}
+
+// Serve serves a fabric from within the test, which can then inspect it and inject faults. The Sim has no console.
+func Serve(t testing.TB, design *topology.Fabric, options simserver.Options) (*Sim, *testfabric.Fabric) {
+	t.Helper()
+	s := NewSim(t)
+	options.Socket = s.Socket
+	server, err := simserver.Start(design, options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Close)
+	return s, server.Fabric
 }
 
 // For returns s bound to a subtest: its failures go there, and what it starts ends with it.

@@ -120,7 +120,7 @@ func (p *port) reset(nodeSpeeds mad.Speed) {
 	p.info = mad.PortInfo{
 		State: mad.PortDown, PhysState: mad.PhysPolling, LinkDownDefaultState: mad.PhysPolling,
 		LinkWidthSupported: p.widths, LinkWidthEnabled: p.widths,
-		MTUCap: d.MTU, NeighborMTU: d.MTU, VLCap: d.VLs, OperationalVLs: mad.VLs1,
+		MTUCap: d.MTU, NeighborMTU: d.MTU, VLCap: d.VLs, OperationalVLs: d.VLs,
 		VLArbitrationHighCap: d.ArbitrationCap, VLArbitrationLowCap: d.ArbitrationCap,
 	}
 	p.info.LinkSpeedSupported, p.info.LinkSpeedExtSupported, p.info.LinkSpeedExt2Supported = splitSpeeds(p.speeds)
