@@ -169,36 +169,26 @@ func (q *query) read() mad.Status {
 }
 
 func (q *query) write() mad.Status {
-	var change func(*query) mad.Status
-	switch set := q.header.Method == mad.MethodSet; q.header.AttributeID {
-	case mad.AttrMCMemberRecord:
-		change = (*query).changeMembership
-	case mad.AttrServiceRecord:
-		change = (*query).changeService
-	case mad.AttrGUIDInfoRecord:
-		change = (*query).changeAliases
-	case mad.AttrInformInfo:
-		if set {
-			change = (*query).subscribe
-		}
-	}
-	if change == nil {
-		return mad.StatusUnsupportedAttribute
-	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	// Publish may have come between: a change must obey the policy that it has just enforced.
-	moved := *q
-	moved.view = q.Server.view.Load()
-	if moved.requester = moved.view.at(q.from.LID); moved.requester == nil || q.closed {
+	q.view = q.Server.view.Load()
+	q.requester = q.view.at(q.from.LID)
+	switch id := q.header.AttributeID; {
+	case q.requester == nil || q.closed:
 		return statusDropped
-	}
-	if q.frozen {
+	case q.frozen:
 		return mad.StatusBusy
+	case id == mad.AttrMCMemberRecord:
+		return q.changeMembership()
+	case id == mad.AttrServiceRecord:
+		return q.changeService()
+	case id == mad.AttrGUIDInfoRecord:
+		return q.changeAliases()
+	case id == mad.AttrInformInfo && q.header.Method == mad.MethodSet:
+		return q.subscribe()
 	}
-	status := change(&moved)
-	*q = moved
-	return status
+	return mad.StatusUnsupportedAttribute
 }
 
 // spend takes steps from the search, and reports whether it may go on.

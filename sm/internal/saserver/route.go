@@ -7,24 +7,35 @@ import (
 // maxHops ends a walk through tables that loop.
 const maxHops = 64
 
-// follow walks the forwarding tables from src to one of dst's LIDs.
-func (v *view) follow(src, dst *end, dlid mad.LID) (c capacity, hops int, ok bool) {
-	if src == dst {
-		return src.capacity, 0, true
-	}
-	c, next := src.capacity, src.next
-	for ; next >= 0 && hops < maxHops; hops++ {
-		row, exits := v.rows[next], v.hops[next]
-		if int(dlid) >= len(row) || int(row[dlid]) >= len(exits) {
-			return c, hops, false
-		}
-		exit := exits[row[dlid]]
-		c, next = c.and(exit.capacity), exit.next
-	}
-	return c, hops, next == ^place(dst.index)
+// walk is a packet on its way through the forwarding tables.
+type walk struct {
+	hop
+	dlid mad.LID
+	hops int
 }
 
-// carries reports whether no port drops a service level, on a path that follow has found.
+func startWalk(src, dst *end, dlid mad.LID) walk {
+	if src == dst {
+		return walk{hop: hop{src.capacity, ^place(dst.index)}}
+	}
+	return walk{hop: src.hop, dlid: dlid}
+}
+
+// step passes the next switch, if there is one.
+func (w *walk) step(v *view) {
+	if w.next < 0 {
+		return
+	}
+	row, exits := v.rows[w.next], v.hops[w.next]
+	if w.hops++; w.hops > maxHops || int(w.dlid) >= len(row) || int(row[w.dlid]) >= len(exits) {
+		w.next = nowhere
+		return
+	}
+	exit := exits[row[w.dlid]]
+	w.hop = hop{w.and(exit.capacity), exit.next}
+}
+
+// carries reports whether no port drops a service level, on a path that is known to arrive.
 func (v *view) carries(src, dst *end, dlid mad.LID, sl mad.SL) bool {
 	const dropped = 15
 	if !v.CheckLanes || v.SLToVL == nil || src == dst {
@@ -59,17 +70,16 @@ type route struct {
 	lifetime mad.Lifetime
 	key      mad.PKey
 	sl       mad.SL
-	hops     int
 }
 
-// route finds the path from src to dlid that policy allows and the wish accepts.
+// route makes of a finished walk the path that policy allows and the wish accepts.
 // It carries no more than within.
-func (v *view) route(w *wish, src, dst *end, dlid mad.LID, within capacity) (r route, ok bool) {
-	if r.capacity, r.hops, ok = v.follow(src, dst, dlid); !ok {
+func (v *view) route(w *wish, src, dst *end, walked walk, within capacity) (r route, ok bool) {
+	if walked.next != ^place(dst.index) {
 		return r, false
 	}
-	r.capacity, r.lifetime = r.and(within), v.PacketLifetime
-	if !v.applyPolicy(w, src, dst, &r) || !v.carries(src, dst, dlid, r.sl) {
+	r.capacity, r.lifetime = walked.and(within), v.PacketLifetime
+	if !v.applyPolicy(w, src, dst, &r) || !v.carries(src, dst, walked.dlid, r.sl) {
 		return r, false
 	}
 	if src == dst {
@@ -141,11 +151,17 @@ func knownRate(rate mad.Rate, e *end) mad.Rate {
 // path fills in the record of the path between two LIDs, apart from its GIDs. A
 // reversible path carries only what both directions do.
 func (v *view) path(w *wish, src, dst *end, slid, dlid mad.LID, record *mad.PathRecord) (hops int, ok bool) {
-	there, ok := v.route(w, src, dst, dlid, src.capacity)
+	// Nearly every step misses the cache, so the two directions wait for memory together.
+	out, home := startWalk(src, dst, dlid), startWalk(dst, src, slid)
+	for out.next >= 0 || home.next >= 0 {
+		out.step(v)
+		home.step(v)
+	}
+	there, ok := v.route(w, src, dst, out, src.capacity)
 	if !ok {
 		return 0, false
 	}
-	back, reversible := v.route(w, dst, src, slid, there.capacity)
+	back, reversible := v.route(w, dst, src, home, there.capacity)
 	switch {
 	case reversible:
 		there.capacity = back.capacity
@@ -161,7 +177,7 @@ func (v *view) path(w *wish, src, dst *end, slid, dlid mad.LID, record *mad.Path
 	if w.isRaw() {
 		record.RawTraffic, record.PKey = true, 0
 	}
-	return there.hops, true
+	return out.hops, true
 }
 
 func (w *wish) isRaw() bool { return w.RawTraffic && w.mask.Has(mad.PathMaskRawTraffic) }

@@ -89,6 +89,9 @@ func (q *query) subscribe() mad.Status {
 		return mad.StatusInvalidRequest
 	case want.Subscribe == 0:
 		list = slices.Delete(list, i, i+1)
+	case i >= 0 && list[i] == entry: // a renewal is not worth storing
+		q.add(&want)
+		return mad.StatusOK
 	case i >= 0:
 		list[i] = entry
 	case len(list) >= q.config.Limits.Subscriptions:
