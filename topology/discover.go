@@ -2,7 +2,6 @@ package topology
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -48,35 +47,9 @@ func (o DiscoverOptions) Discover(ctx context.Context, client *smp.Client) (*Fab
 	fabric.Local = &node.Ports[info.LocalPort]
 	fabric.Local.GUID = info.PortGUID
 	w := newWalk(o, client, fabric)
+	w.patient, w.visit(fabric.Local).identified = true, true
 	w.schedule(fabric.Local, reread)
 	return w.run(ctx)
-}
-
-// Refresh brings an earlier discovery from the same port up to date, without
-// walking all of it again. It reads the given nodes of old afresh; given none, it
-// asks every switch whether a link has changed, and tries silent neighbours again.
-// From there it follows whatever is new, and drops what is gone.
-//
-// It does not modify old, and returns old itself if it saw no sign of a change. Its errors
-// are those of [Discover], and cover only what it looked at. Switches tell of a change
-// until the subnet manager acknowledges it, so other programs should name the nodes.
-func (o DiscoverOptions) Refresh(ctx context.Context, client *smp.Client, old *Fabric, nodes ...*Node) (*Fabric, error) {
-	if old.Local == nil {
-		return nil, errors.New("only a fabric that was discovered can be refreshed")
-	}
-	w := newWalk(o, client, old.Clone())
-	w.schedule(w.fabric.Local.EndPort(), check)
-	if len(nodes) == 0 {
-		w.scheduleSweep()
-	}
-	for _, node := range nodes {
-		w.scheduleNode(node.GUID())
-	}
-	fabric, err := w.run(ctx)
-	if fabric != nil && !w.changed {
-		return old, err
-	}
-	return fabric, err
 }
 
 // Problem is a place where discovery could not see.

@@ -8,6 +8,9 @@ import (
 	"github.com/ibkit/ibkit/mad"
 )
 
+// maxNodes ends a walk through devices that keep making up GUIDs.
+const maxNodes = int(mad.MaxUnicastLID)
+
 // sighting is what answered at the far end of a port's cable.
 type sighting struct {
 	from *Port
@@ -19,15 +22,16 @@ func (s *sighting) path() mad.Path { return s.from.EndPort().Path.Then(s.from.Nu
 // nextProbes takes the ports whose far end can be asked for now.
 func (w *walk) nextProbes() []*Port {
 	var ports []*Port
-	taken := make(map[*Port]bool, len(w.unprobed))
+	taken := make(map[*Port]bool, len(w.unprobed)+len(w.sightings))
+	for i := range w.sightings {
+		taken[w.sightings[i].from] = true
+	}
 	w.unprobed = slices.DeleteFunc(w.unprobed, func(port *Port) bool {
 		if !w.reachable(port) {
 			return false
 		}
-		forwards := port.Node.IsSwitch() || port == w.fabric.Local
-		if forwards && port.Peer == nil && port.Info.State > mad.PortDown && w.probes[port] < maxTries && !taken[port] {
+		if w.fabric.hasUnknownPeer(port) && w.visit(port).probes < maxTries && !taken[port] {
 			taken[port] = true
-			w.probes[port]++
 			ports = append(ports, port)
 		}
 		return true
@@ -35,6 +39,7 @@ func (w *walk) nextProbes() []*Port {
 	return ports
 }
 
+// probe asks who is at the far end of each port. A port that has a cable loses it unless the answer fits.
 func (w *walk) probe(ctx context.Context, ports []*Port) error {
 	seen, errs := make([]sighting, len(ports)), make([]error, len(ports))
 	if err := w.client.Each(ctx, len(ports), func(i int) {
@@ -45,23 +50,37 @@ func (w *walk) probe(ctx context.Context, ports []*Port) error {
 	}); err != nil {
 		return err
 	}
+	var failed []*Port
 	for i, s := range seen {
-		if errs[i] != nil {
-			w.report(s.from, s.path(), errs[i])
-		} else {
+		v := w.visit(s.from)
+		if v.probes++; errs[i] == nil && s.from.Peer != nil && s.from.Peer == w.farPort(&s) {
+			continue
+		}
+		if w.unplug(s.from); errs[i] == nil {
 			w.sightings = append(w.sightings, s)
+			continue
+		}
+		w.report(s.from, s.path(), errs[i])
+		if failed = append(failed, s.from); !w.patient {
+			v.probes = maxTries
 		}
 	}
-	return nil
+	// A link that has gone down since its port was read is no problem.
+	return w.readPorts(ctx, failed)
 }
 
 // joinSightings turns sightings into cables where it can, and reports whether it got anywhere.
 func (w *walk) joinSightings() (progress bool) {
 	sees := make(map[*Port]*Port, len(w.sightings))
 	for i := range w.sightings {
-		sees[w.sightings[i].from] = w.farPort(&w.sightings[i])
+		if far := w.farPort(&w.sightings[i]); far != nil {
+			sees[w.sightings[i].from] = far
+		}
 	}
 	w.sightings = slices.DeleteFunc(w.sightings, func(s sighting) bool {
+		if s.from.Info.State == mad.PortDown {
+			return true
+		}
 		if s.from.Peer == nil && w.reachable(s.from) {
 			progress = w.join(&s, sees) || progress
 		}
@@ -73,7 +92,7 @@ func (w *walk) joinSightings() (progress bool) {
 // farPort returns the known port that s claims to be, or nil.
 func (w *walk) farPort(s *sighting) *Port {
 	node := w.fabric.Node(s.info.NodeGUID)
-	if node == nil || node.Info.NodeType != s.info.NodeType || node.Info.NumPorts != s.info.NumPorts {
+	if node == nil || !isNode(&s.info, node) {
 		return nil
 	}
 	return &node.Ports[s.info.LocalPort]
@@ -84,11 +103,7 @@ func (w *walk) join(s *sighting, sees map[*Port]*Port) bool {
 	far := w.farPort(s)
 	switch {
 	case far == nil:
-		node, err := w.fabric.Add(s.info, "")
-		if err != nil {
-			return false
-		}
-		w.enter(s, &node.Ports[s.info.LocalPort])
+		return len(w.fabric.nodes) < maxNodes && w.add(s)
 	case !w.reachable(far):
 		if w.visit(far.EndPort()).failures >= maxTries {
 			return false
@@ -99,10 +114,8 @@ func (w *walk) join(s *sighting, sees map[*Port]*Port) bool {
 	case sees[far] == s.from:
 		// Only a probe from each end shows that this is the known node, and not another with its GUID.
 		w.connect(s.from, far)
-	case far.Node.IsSwitch():
+	case far.Node.IsSwitch(), far.Peer == nil:
 		return w.schedule(far.EndPort(), reread)
-	case far.Peer == nil:
-		return false
 	case far != w.fabric.Local && far.Peer.Info.State < s.from.Info.State && w.visit(far.Peer.EndPort()).done == reread:
 		// Of two adapters with one GUID, the one that is in use stays.
 		w.report(far.Peer, far.Path, fmt.Errorf("%w: %v is also at %v", ErrDuplicateGUID, far.Node.GUID(), s.from))
@@ -114,36 +127,23 @@ func (w *walk) join(s *sighting, sees map[*Port]*Port) bool {
 	return true
 }
 
+func (w *walk) add(s *sighting) bool {
+	node, err := w.fabric.Add(s.info, "")
+	if err != nil {
+		return false
+	}
+	w.visits, w.newEnds = append(w.visits, make([]visit, len(node.Ports))), true
+	w.enter(s, &node.Ports[s.info.LocalPort])
+	return true
+}
+
 // enter makes the cable of s the way to far.
 func (w *walk) enter(s *sighting, far *Port) {
-	end := far.EndPort()
-	end.Path, end.GUID = s.path(), s.info.PortGUID
 	w.connect(s.from, far)
+	end := far.EndPort()
+	w.newEnds = w.newEnds || end.GUID != s.info.PortGUID || end.Info.State == 0
+	end.Path, end.GUID = s.path(), s.info.PortGUID
 	v := w.visit(end)
-	v.reachable, v.done = true, 0
+	v.reachable, v.identified, v.done = true, true, 0
 	w.schedule(end, reread)
-}
-
-func (w *walk) connect(a, b *Port) {
-	a.Connect(b)
-	delete(w.problems, a)
-	delete(w.problems, b)
-	w.changed = true
-}
-
-// reportUnjoined explains each sighting that did not become a cable.
-func (w *walk) reportUnjoined() {
-	for _, s := range w.sightings {
-		if _, explained := w.problems[s.from]; explained || !w.reachable(s.from) {
-			continue
-		}
-		known := w.fabric.Node(s.info.NodeGUID)
-		err := fmt.Errorf("%w: the node here is not the %v found elsewhere", ErrDuplicateGUID, known)
-		if far := w.farPort(&s); far != nil && !w.reachable(far) {
-			err = fmt.Errorf("%v gives its NodeInfo and nothing more", known)
-		} else if cause, ok := w.problems[far]; ok && far.Peer == nil {
-			err = fmt.Errorf("the cable to %v could not be confirmed from there: %w", far, cause.Err)
-		}
-		w.report(s.from, s.path(), err)
-	}
 }

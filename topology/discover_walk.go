@@ -1,11 +1,9 @@
 package topology
 
 import (
-	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/smp"
@@ -20,50 +18,55 @@ const (
 )
 
 // maxTries bounds how often one walk reads an end port or probes a cable. A second
-// try comes by another way, in case it was the way that failed.
+// try may come by another way, in case it was the way that failed.
 const maxTries = 2
 
-// visit is what a walk knows of one end port.
+// visit is what a walk knows of one port. All but probes is for end ports.
 type visit struct {
-	wanted, done depth
-	failures     int
-	reachable    bool
+	probes, failures uint8
+	wanted, done     depth
+	reachable        bool
+	identified       bool // it gave its NodeInfo in this walk, at its present path
 }
 
 // walk is one discovery or refresh. It alternates between rounds of concurrent
-// queries and changes to the fabric, which it makes alone and in a fixed order.
+// queries and changes to the cabling, which it makes alone and in a fixed order.
 type walk struct {
 	DiscoverOptions
-	client  *smp.Client
-	fabric  *Fabric
-	changed bool
+	client *smp.Client
+	fabric *Fabric
+	// patient gives a silent neighbour a second try. A refresh leaves that to the next.
+	patient bool
+	changed atomic.Bool
 
-	visits     map[*Port]*visit
-	unread     []*Port // end ports with a wanted visit
-	unprobed   []*Port // ports with a link and no known peer
-	probes     map[*Port]int
+	visits     [][]visit // by node index and port number
+	unread     []*Port   // end ports with a wanted visit
+	unprobed   []*Port   // ports with a link and no known peer
 	sightings  []sighting
 	problems   map[*Port]Problem
 	stalePaths bool
+	// recabled is set once a cable was made or removed, and newEnds once an end port has got a GUID.
+	recabled, newEnds bool
 }
 
 func newWalk(options DiscoverOptions, client *smp.Client, fabric *Fabric) *walk {
-	w := &walk{
-		DiscoverOptions: options, client: client, fabric: fabric,
-		visits: make(map[*Port]*visit, len(fabric.nodes)), probes: map[*Port]int{}, problems: map[*Port]Problem{},
+	w := &walk{DiscoverOptions: options, client: client, fabric: fabric, problems: map[*Port]Problem{}}
+	ports := 0
+	for _, node := range fabric.nodes {
+		ports += len(node.Ports)
+	}
+	slab := make([]visit, ports)
+	w.visits = make([][]visit, len(fabric.nodes))
+	for i, node := range fabric.nodes {
+		w.visits[i], slab = slab[:len(node.Ports)], slab[len(node.Ports):]
 	}
 	w.findPaths()
 	return w
 }
 
-func (w *walk) visit(end *Port) *visit {
-	v := w.visits[end]
-	if v == nil {
-		v = new(visit)
-		w.visits[end] = v
-	}
-	return v
-}
+func (w *walk) visit(port *Port) *visit { return &w.visits[port.Node.index][port.Number] }
+
+func (w *walk) reachable(port *Port) bool { return w.visit(port.EndPort()).reachable }
 
 // schedule has an end port read, and reports whether that is news.
 func (w *walk) schedule(end *Port, wanted depth) bool {
@@ -78,37 +81,9 @@ func (w *walk) schedule(end *Port, wanted depth) bool {
 	return true
 }
 
-func (w *walk) scheduleSweep() {
-	for node := range w.fabric.Switches() {
-		w.schedule(&node.Ports[0], check)
-		w.scheduleProbes(node.Ports[1:])
-	}
-}
-
-// scheduleNode also checks the switches on the way, since the change that is
-// suspected may be the loss of that very way.
-func (w *walk) scheduleNode(guid mad.GUID) {
-	node := w.fabric.Node(guid)
-	if node == nil {
-		return
-	}
-	for i := range node.Ports {
-		if end := &node.Ports[i]; w.visits[end] != nil {
-			w.schedule(end, reread)
-			at := w.fabric.Local.Node
-			for hop := range end.Path.Len() - 1 {
-				at = at.Ports[end.Path.Port(hop)].Peer.Node
-				w.schedule(&at.Ports[0], check)
-			}
-		}
-	}
-}
-
-func (w *walk) scheduleProbes(ports []Port) {
-	for i := range ports {
-		if port := &ports[i]; port.Peer == nil && port.Info.State > mad.PortDown {
-			w.unprobed = append(w.unprobed, port)
-		}
+func (w *walk) scheduleProbe(port *Port) {
+	if w.fabric.hasUnknownPeer(port) {
+		w.unprobed = append(w.unprobed, port)
 	}
 }
 
@@ -140,13 +115,13 @@ func (w *walk) run(ctx context.Context) (*Fabric, error) {
 func (w *walk) nearestUnread() []*Port {
 	hops := mad.MaxHops + 1
 	for _, end := range w.unread {
-		if w.visits[end].reachable {
+		if w.visit(end).reachable {
 			hops = min(hops, end.Path.Len())
 		}
 	}
 	var nearest []*Port
 	w.unread = slices.DeleteFunc(w.unread, func(end *Port) bool {
-		take := w.visits[end].reachable && end.Path.Len() == hops
+		take := w.visit(end).reachable && end.Path.Len() <= hops
 		if take {
 			nearest = append(nearest, end)
 		}
@@ -155,113 +130,67 @@ func (w *walk) nearestUnread() []*Port {
 	return nearest
 }
 
-// findPaths gives each end port that cables lead to its shortest path.
+// findPaths gives each end port that cables lead to a shortest path.
 func (w *walk) findPaths() {
 	w.stalePaths = false
-	for _, v := range w.visits {
-		v.reachable = false
+	for _, visits := range w.visits {
+		for i := range visits {
+			visits[i].reachable = false
+		}
 	}
 	local := w.fabric.Local
 	w.visit(local).reachable = true
-	crossed := make([]bool, len(w.fabric.nodes))
-	crossed[local.Node.index] = local.Node.IsSwitch()
 	for queue := []*Port{local}; len(queue) > 0; queue = queue[1:] {
 		from := queue[0]
-		for port, peer := range from.Node.Links() {
-			if crossed[peer.Node.index] || peer == local || !from.Node.IsSwitch() && port != local {
+		exits := from.Node.Ports
+		if !from.Node.IsSwitch() {
+			exits = exits[from.Number:][:1]
+		}
+		for i := range exits {
+			exit := &exits[i]
+			if exit.Peer == nil || w.reachable(exit.Peer) {
 				continue
 			}
-			end := peer.EndPort()
-			end.Path = from.Path.Then(port.Number)
-			w.visit(end).reachable = true
-			if peer.Node.IsSwitch() {
-				crossed[peer.Node.index] = true
+			end := exit.Peer.EndPort()
+			if w.visit(end).reachable = true; !leadsTo(exit, end) {
+				end.Path, w.visit(end).identified = from.Path.Then(exit.Number), false
+			}
+			if end.Node.IsSwitch() {
 				queue = append(queue, end)
 			}
 		}
 	}
 }
 
-func (w *walk) reachable(port *Port) bool {
-	v := w.visits[port.EndPort()]
-	return v != nil && v.reachable
+// leadsTo reports whether the last hop of end's path leaves by exit.
+func leadsTo(exit, end *Port) bool { return exit.EndPort().Path.Then(exit.Number) == end.Path }
+
+func (w *walk) connect(a, b *Port) {
+	w.disconnect(a)
+	w.disconnect(b)
+	a.Connect(b)
+	delete(w.problems, a)
+	delete(w.problems, b)
+	w.recabled = true
+}
+
+func (w *walk) disconnect(port *Port) {
+	if peer := port.Peer; peer != nil {
+		w.stalePaths = w.stalePaths || leadsTo(port, peer.EndPort()) || leadsTo(peer, port.EndPort())
+		w.recabled = true
+		port.Disconnect()
+	}
 }
 
 // unplug forgets a cable. The far end has changed too, so it is read if it is still in reach.
 func (w *walk) unplug(port *Port) {
-	if port.Peer != nil {
-		w.schedule(port.Peer.EndPort(), reread)
-		port.Disconnect()
-		w.changed, w.stalePaths = true, true
+	if peer := port.Peer; peer != nil {
+		w.schedule(peer.EndPort(), reread)
+		w.disconnect(port)
+		w.scheduleProbe(peer)
 	}
 }
 
 func (w *walk) report(port *Port, path mad.Path, err error) {
 	w.problems[port] = Problem{Port: port, Path: path, Err: err}
-}
-
-func (w *walk) finish() (*Fabric, error) {
-	if problem, ok := w.problems[w.fabric.Local]; ok && w.visits[w.fabric.Local].done == 0 {
-		return nil, fmt.Errorf("reading the local port: %w", problem.Err)
-	}
-	w.reportUnjoined()
-	if w.changed {
-		w.unplugDuplicatePorts()
-		w.dropUnreachable()
-	}
-	maps.DeleteFunc(w.problems, func(port *Port, _ Problem) bool { return w.fabric.Node(port.Node.GUID()) != port.Node })
-	if len(w.problems) == 0 {
-		return w.fabric, nil
-	}
-	return w.fabric, &DiscoveryError{slices.SortedFunc(maps.Values(w.problems), func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.Port.Node.index, b.Port.Node.index), cmp.Compare(a.Port.Number, b.Port.Number))
-	})}
-}
-
-// unplugDuplicatePorts leaves out adapter ports whose GUID another node's port has too.
-func (w *walk) unplugDuplicatePorts() {
-	owners := make(map[mad.GUID]*Port, len(w.fabric.nodes))
-	for port := range w.fabric.EndPorts() {
-		if !w.reachable(port) {
-			continue
-		}
-		owner := owners[port.GUID]
-		if owner == nil || w.outranks(port, owner) {
-			owners[port.GUID], port, owner = port, owner, port
-		}
-		if port != nil && port.Peer != nil {
-			w.report(port.Peer, port.Path, fmt.Errorf("%w: %v has the port GUID %v of %v", ErrDuplicateGUID, port, port.GUID, owner))
-			port.Disconnect()
-			w.stalePaths = true
-		}
-	}
-	if w.stalePaths {
-		w.findPaths()
-	}
-}
-
-// outranks reports whether port has the better claim to a GUID. A newcomer never displaces a port that is in use.
-func (w *walk) outranks(port, owner *Port) bool {
-	if owner == w.fabric.Local || owner.Node.IsSwitch() {
-		return false
-	}
-	return port.Node.IsSwitch() || port.Info.State > owner.Info.State
-}
-
-func (w *walk) dropUnreachable() {
-	w.fabric.RemoveFunc(func(node *Node) bool {
-		if node.IsSwitch() {
-			return !w.reachable(&node.Ports[0])
-		}
-		inReach := false
-		for i := range node.Ports {
-			if port := &node.Ports[i]; w.reachable(port) {
-				inReach = true
-			} else {
-				port.Disconnect()
-				*port = Port{Node: node, Number: port.Number, GUID: port.GUID}
-			}
-		}
-		return !inReach
-	})
 }
