@@ -179,6 +179,11 @@ func FuzzRead(f *testing.F) {
 		for _, format := range formats {
 			assertPrintable(t, written(t, fabric, format))
 		}
+		assertPrintable(t, drawn(t, fabric, topology.DOTOptions{}))
+		var conf strings.Builder
+		if fabric.WriteSlurm(&conf, topology.SlurmOptions{}) == nil {
+			slurmHosts(t, conf.String())
+		}
 		again := readText(t, written(t, fabric, topology.FormatJSON))
 		require.Equal(t, cabling(fabric), cabling(again))
 		require.Empty(t, topology.Diff(fabric, again))

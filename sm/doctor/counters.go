@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -33,7 +32,7 @@ func (e *examination) checkCounters(ctx context.Context) error {
 	}
 	unread := map[*topology.Port]bool{}
 	for _, change := range after.Since(before) {
-		if err := cmp.Or(change.After.Err, change.Before.Err); err == nil {
+		if err := change.Err(); err == nil {
 			e.checkChange(change)
 		} else if end := change.Port().EndPort(); !unread[end] {
 			unread[end] = true

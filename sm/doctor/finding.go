@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/ibkit/ibkit/topology"
@@ -84,4 +85,29 @@ func (r *Report) Finding(check Check) *Finding {
 		return &r.Findings[i]
 	}
 	return nil
+}
+
+// Write writes the report for people, with at most limit details of each finding; 0 means all.
+func (r *Report) Write(w io.Writer, limit int) error {
+	var text []byte
+	faults := 0
+	for _, f := range r.Findings {
+		severity, shown := "advice", len(f.Details)
+		if f.Fault {
+			severity, faults = "FAULT", faults+1
+		}
+		if limit > 0 {
+			shown = min(shown, limit)
+		}
+		text = fmt.Appendf(text, "%s: %s [%s]\n", severity, f.Summary, f.Check)
+		for _, detail := range f.Details[:shown] {
+			text = fmt.Appendf(text, "    %v\n", detail)
+		}
+		if more := len(f.Details) - shown; more > 0 {
+			text = fmt.Appendf(text, "    and %d more\n", more)
+		}
+		text = fmt.Appendf(text, "  What to do: %s\n\n", f.Remedy)
+	}
+	_, err := fmt.Fprintf(w, "%sNodes: %d. Faults: %d. Advice: %d.\n", text, len(r.Fabric.Nodes()), faults, len(r.Findings)-faults)
+	return err
 }

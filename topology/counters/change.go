@@ -1,6 +1,9 @@
 package counters
 
 import (
+	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -53,7 +56,7 @@ func (c Change) Port() *topology.Port { return c.After.Port }
 
 // Interval returns the time between the port's two answers, or 0 if one is missing.
 func (c Change) Interval() time.Duration {
-	if c.Before == nil || c.Before.Err != nil || c.After.Err != nil {
+	if c.Err() != nil {
 		return 0
 	}
 	return c.After.Time.Sub(c.Before.Time)
@@ -91,4 +94,59 @@ func (c Change) Throughput() (sent, received BytesPerSecond, ok bool) {
 		return 0, 0, false
 	}
 	return BytesPerSecond(out), BytesPerSecond(in), true
+}
+
+// Err tells why one of the two samples is missing, or is nil.
+func (c Change) Err() error {
+	if c.Before == nil {
+		return cmp.Or(c.After.Err, errNewPort)
+	}
+	return cmp.Or(c.After.Err, c.Before.Err)
+}
+
+var errNewPort = errors.New("the earlier scan did not have the port")
+
+// String gives the port, its throughput, the errors that rose and the counters that are
+// not exact, or the error. It is safe to print.
+func (c Change) String() string {
+	if err := c.Err(); err != nil {
+		return fmt.Sprintf("%v: %v", c.Port(), err)
+	}
+	text := fmt.Appendf(nil, "%v: throughput unknown", c.Port())
+	if sent, received, ok := c.Throughput(); ok {
+		text = fmt.Appendf(nil, "%v: sending %v, receiving %v", c.Port(), sent, received)
+	}
+	for counter := range All() {
+		if increase, quality := c.Increase(counter); quality > Exact {
+			text = fmt.Appendf(text, ", %v +%d or more (%v)", counter, increase, quality)
+		} else if increase > 0 && counter <= XmitWait {
+			text = fmt.Appendf(text, ", %v +%d", counter, increase)
+		}
+	}
+	return string(text)
+}
+
+// MarshalJSON writes the port, and either the error or the "seconds" between the samples,
+// the "increases" by name, and the quality of those that are "inexact".
+func (c Change) MarshalJSON() ([]byte, error) {
+	out := struct {
+		Port      *topology.Port      `json:"port"`
+		Error     string              `json:"error,omitempty"`
+		Seconds   float64             `json:"seconds,omitzero"`
+		Increases map[Counter]uint64  `json:"increases,omitempty"`
+		Inexact   map[Counter]Quality `json:"inexact,omitempty"`
+	}{Port: c.Port(), Seconds: c.Interval().Seconds(), Increases: map[Counter]uint64{}, Inexact: map[Counter]Quality{}}
+	if err := c.Err(); err != nil {
+		out.Error = err.Error()
+	}
+	for counter := range All() {
+		increase, quality := c.Increase(counter)
+		if quality != Unknown {
+			out.Increases[counter] = increase
+		}
+		if quality > Exact {
+			out.Inexact[counter] = quality
+		}
+	}
+	return json.Marshal(out)
 }

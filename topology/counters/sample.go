@@ -2,6 +2,7 @@ package counters
 
 import (
 	"encoding/json"
+	"fmt"
 	"iter"
 	"math"
 	"time"
@@ -137,4 +138,21 @@ func (s *Sample) fill(from sources, b *mad.PortCounters, x *mad.PortCountersExte
 			s.raw[c] = uint64(basic[c])
 		}
 	}
+}
+
+// String gives the port, its traffic and the error counters that are not zero, or the error. It is safe to print.
+func (s Sample) String() string {
+	if s.Err != nil {
+		return fmt.Sprintf("%v: %v", s.Port, s.Err)
+	}
+	sent, received := s.Traffic()
+	text := fmt.Appendf(nil, "%v: sent %v, received %v", s.Port, sent, received)
+	for c, value := range s.All() {
+		if s.Saturated(c) {
+			text = fmt.Appendf(text, ", %v %d (%v)", c, value, Saturated)
+		} else if value > 0 && c <= XmitWait {
+			text = fmt.Appendf(text, ", %v %d", c, value)
+		}
+	}
+	return string(text)
 }

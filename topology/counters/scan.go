@@ -51,13 +51,14 @@ func (s *Scan) Failed() iter.Seq[*Sample] {
 	}
 }
 
-// Scan reads every port of fabric, which must have the LIDs that are now in use. A port that
-// does not answer, or is not reached within [Options.Limit], has the cause in its sample.
+// Scan reads every port of fabric, or of the given nodes only. The fabric must have the LIDs
+// that are now in use. A port that does not answer, or is not reached within
+// [Options.Limit], has the cause in its sample.
 //
 // There is an error only if ctx ended or the local port failed. The Scan is never nil: it
 // then holds what was read until then.
-func (c *Client) Scan(ctx context.Context, fabric *topology.Fabric) (*Scan, error) {
-	scan, jobs := plan(fabric)
+func (c *Client) Scan(ctx context.Context, fabric *topology.Fabric, nodes ...*topology.Node) (*Scan, error) {
+	scan, jobs := plan(fabric, nodes)
 	limited, cancel := context.WithTimeoutCause(ctx, c.options.Limit,
 		fmt.Errorf("not read within the scan's limit of %v: %w", c.options.Limit, context.DeadlineExceeded))
 	defer cancel()
@@ -94,15 +95,21 @@ func (c *Client) Scan(ctx context.Context, fabric *topology.Fabric) (*Scan, erro
 }
 
 // plan returns an empty scan, and its samples divided by the agent that answers for them.
-func plan(fabric *topology.Fabric) (scan *Scan, jobs [][]Sample) {
+func plan(fabric *topology.Fabric, nodes []*topology.Node) (scan *Scan, jobs [][]Sample) {
+	chosen := make(map[mad.GUID]bool, len(nodes))
+	for _, node := range nodes {
+		chosen[node.GUID()] = true
+	}
+	var ends []*topology.Port
 	count, owners := 0, map[mad.LID]int{}
 	for end := range fabric.EndPorts() {
-		count += len(portsOf(end))
-		owners[end.LID()]++
+		if owners[end.LID()]++; len(nodes) == 0 || chosen[end.Node.GUID()] {
+			ends, count = append(ends, end), count+len(portsOf(end))
+		}
 	}
 	scan = &Scan{Samples: make([]Sample, 0, count), byNode: make(map[mad.GUID][]Sample, len(fabric.Nodes()))}
 	var switches, hosts [][]Sample
-	for end := range fabric.EndPorts() {
+	for _, end := range ends {
 		start, ports := len(scan.Samples), portsOf(end)
 		for i := range ports {
 			scan.Samples = append(scan.Samples, Sample{Port: &ports[i]})

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/topology"
+)
+
+func (s *scanner) discover(ctx context.Context, args []string) error {
+	format, err := topology.ParseFormat(s.format)
+	if err != nil {
+		return cli.Usagef("--format: %w", err)
+	}
+	if s.JSON {
+		format = topology.FormatJSON
+	}
+	fabric, err := s.fabric(ctx, args...)
+	if err != nil {
+		return err
+	}
+	return fabric.Write(s.Stdout, format)
+}
+
+func (s *scanner) diff(ctx context.Context, args []string) error {
+	before, err := s.fabric(ctx, args[0])
+	if err != nil {
+		return cli.Exit(cli.ExitUsage, err) // as diff does, since 1 means a difference
+	}
+	after, err := s.fabric(ctx, args[1:]...)
+	if err != nil {
+		return cli.Exit(cli.ExitUsage, err)
+	}
+	changes := topology.Diff(before, after)
+	if err = show(s, changes, topology.Change.String); err == nil && len(changes) > 0 {
+		err = cli.Exit(cli.ExitFailure, nil)
+	}
+	return err
+}
+
+func (s *scanner) draw(ctx context.Context, args []string) error {
+	return s.export(ctx, args, func(f *topology.Fabric, w io.Writer) error {
+		return f.WriteDOT(w, topology.DOTOptions{EverySwitch: s.all})
+	})
+}
+
+func (s *scanner) slurm(ctx context.Context, args []string) error {
+	return s.export(ctx, args, func(f *topology.Fabric, w io.Writer) error { return f.WriteSlurm(w, topology.SlurmOptions{}) })
+}
+
+func (s *scanner) export(ctx context.Context, args []string, write func(*topology.Fabric, io.Writer) error) error {
+	if s.JSON {
+		return cli.Usagef("this command has no JSON form: use \"discover --json\"")
+	}
+	fabric, err := s.fabric(ctx, args...)
+	if err != nil {
+		return err
+	}
+	return write(fabric, s.Stdout)
+}
+
+// show prints items as a JSON array, or a line each.
+func show[T any](s *scanner, items []T, line func(T) string) error {
+	if s.JSON {
+		return s.PrintJSON(append([]T{}, items...))
+	}
+	var text strings.Builder
+	for _, item := range items {
+		text.WriteString(line(item) + "\n")
+	}
+	_, err := io.WriteString(s.Stdout, text.String())
+	return err
+}

@@ -1,0 +1,120 @@
+// Fabricscan looks at a fabric: what is there, what has changed, and what is wrong.
+// It works under any subnet manager.
+//
+//	fabricscan discover --json > monday.json
+//	fabricscan diff monday.json
+//	fabricscan counters --interval 10s
+//	fabricscan trace node01 node42
+//	fabricscan draw | dot -Tsvg > fabric.svg
+//	fabricscan doctor
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/smp"
+	"github.com/ibkit/ibkit/topology"
+)
+
+const about = `Commands:
+  discover [FABRIC]     print the fabric as ibnetdiscover does, or in another --format
+  diff FABRIC [FABRIC]  list what has changed since the first; exit 1 if anything has
+  counters [NODE]       print the counters of every port, or their rise over --interval
+  trace [NODE] NODE     follow the forwarding tables, from the local port by default
+  draw [FABRIC]         write a picture for Graphviz's dot
+  slurm [FABRIC]        write Slurm's topology.conf
+  doctor                look for faults and say what to do; exit 1 if there is one
+  disable|enable|reset NODE PORT   control a link; no other command changes anything
+
+A FABRIC is a topology file, a snapshot, or a built-in name such as ft2-64; with none, the
+live fabric is discovered. A NODE is a LID, a GUID (0x...), a description or a host name.`
+
+type scanner struct {
+	*cli.Program
+	format, nameFile string
+	interval         time.Duration
+	all              bool
+
+	progress *cli.Progress
+	names    topology.NameMap
+	options  smp.Options
+	client   *smp.Client
+	// incomplete is reported once the partial result has been printed.
+	incomplete error
+}
+
+func main() {
+	s := &scanner{Program: cli.New("fabricscan", "[options] COMMAND [ARGUMENTS]", about)}
+	s.PortFlags()
+	s.Flags.StringVar(&s.format, "format", "plain", "discover: write `FORMAT`: plain, grouped, ports, ibsim or json")
+	s.Flags.DurationVar(&s.interval, "interval", 0, "counters, doctor: read twice, a `TIME` such as 10s apart (doctor: 2s)")
+	s.Flags.BoolVar(&s.all, "all", false, "draw: give every switch a box; doctor: list every place")
+	s.Flags.StringVar(&s.nameFile, "node-name-map", "", "take the names of nodes from `FILE`")
+	key := s.Flags.StringP("m_key", "y", "", "the fabric's M_Key, as a `KEY`")
+	s.Main(func(ctx context.Context, args []string) (err error) {
+		if *key != "" {
+			s.options.MKeys = make([]mad.Key, 1)
+			if s.options.MKeys[0], err = mad.ParseKey(*key); err != nil {
+				return cli.Usagef("--m_key: %w", err)
+			}
+		}
+		if s.nameFile != "" {
+			if s.names, err = topology.ReadNameMapFile(s.nameFile); err != nil {
+				return err
+			}
+		}
+		s.progress = s.Progress()
+		return errors.Join(s.run(ctx, args), s.incomplete)
+	})
+}
+
+func (s *scanner) run(ctx context.Context, args []string) error {
+	if len(args) == 0 || s.interval < 0 {
+		return cli.Usagef("want a command, and no negative --interval")
+	}
+	command, known := map[string]struct {
+		run         cli.Body
+		least, most int
+	}{
+		"discover": {s.discover, 0, 1}, "diff": {s.diff, 1, 2}, "counters": {s.counters, 0, 1}, "trace": {s.trace, 1, 2},
+		"draw": {s.draw, 0, 1}, "slurm": {s.slurm, 0, 1}, "doctor": {s.doctor, 0, 0},
+		"disable": {s.control((*smp.Client).DisablePort), 2, 2}, "enable": {s.control((*smp.Client).EnablePort), 2, 2},
+		"reset": {s.control((*smp.Client).ResetPort), 2, 2},
+	}[args[0]]
+	if !known {
+		return cli.Usagef("unknown command %q", args[0])
+	}
+	if n := len(args) - 1; n < command.least || n > command.most {
+		return cli.Usagef("wrong number of arguments for %s", args[0])
+	}
+	return command.run(ctx, args[1:])
+}
+
+func (s *scanner) connect() error {
+	conn, err := s.Open()
+	if err == nil {
+		s.client = s.options.NewClient(conn)
+	}
+	return err
+}
+
+// fabric loads the first of args, or else discovers the live fabric.
+func (s *scanner) fabric(ctx context.Context, args ...string) (fabric *topology.Fabric, err error) {
+	if len(args) > 0 {
+		fabric, err = topology.Load(args[0])
+	} else if err = s.connect(); err == nil {
+		defer s.progress.Clear()
+		options := topology.DiscoverOptions{Progress: func(nodes int) { s.progress.Setf("discovering: %d nodes", nodes) }}
+		fabric, err = options.Discover(ctx, s.client)
+	}
+	if fabric == nil {
+		return nil, err
+	}
+	s.incomplete = err
+	s.names.Apply(fabric)
+	return fabric, nil
+}
