@@ -131,7 +131,12 @@ func (w *walk) scheduleNode(guid mad.GUID) {
 func (w *walk) checkWayTo(end *Port) {
 	at := w.fabric.Local.Node
 	for hop := range end.Path.Len() - 1 {
-		at = at.Ports[end.Path.Port(hop)].Peer.Node
+		exit := at.Port(end.Path.Port(hop))
+		if exit == nil || exit.Peer == nil || !exit.Peer.Node.IsSwitch() {
+			w.stalePaths = true // the caller has changed the cables
+			return
+		}
+		at = exit.Peer.Node
 		w.schedule(&at.Ports[0], check)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 	"time"
 
@@ -133,12 +132,10 @@ func TestRefreshEqualsDiscoveryAfterRandomEvents(t *testing.T) {
 					}
 					began := time.Now()
 					var problems []topology.Problem
-					known, problems = l.refresh(t, known)
+					known, problems = l.refresh(t, known, l.troubled(known, seed%2 == 1)...)
 					require.Empty(t, problems, "round %d:\n%s", round, events)
 					l.requireCurrent(t, known, "round %d:\n%s", round, events)
-					if d := time.Since(began); d > 0 {
-						t.Log(round, d)
-					}
+					require.Zero(t, time.Since(began), "round %d:\n%s", round, events)
 				}
 				for _, node := range l.design.Nodes() {
 					l.Reboot(node)
@@ -149,6 +146,17 @@ func TestRefreshEqualsDiscoveryAfterRandomEvents(t *testing.T) {
 			}
 		})
 	}
+}
+
+// troubled returns the switches that raise a trap, in place of the nothing that asks for a sweep, if byTrap is set.
+func (l *lab) troubled(known *topology.Fabric, byTrap bool) []*topology.Node {
+	var nodes []*topology.Node
+	for node := range known.Switches() {
+		if byTrap && l.SwitchInfo(node).PortStateChange {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
 }
 
 func TestRefreshDropsASilentSwitchAndTakesItBack(t *testing.T) {
@@ -253,16 +261,20 @@ func BenchmarkRefresh(b *testing.B) {
 			require.NoError(b, err)
 			l := newLab(b, design)
 			old := l.bringUp(b)
-			// The paths to most of the fabric lead over this cable.
-			port := design.Local.Peer.Node.Port(33)
-			for _, told := range [][]*topology.Node{nil, {port.Node}} {
-				b.Run([]string{"sweep", "cut"}[len(told)], func(b *testing.B) {
-					if b.ReportAllocs(); told != nil {
+			b.Run("sweep", func(b *testing.B) {
+				for b.ReportAllocs(); b.Loop(); {
+					found, _ := l.refresh(b, old)
+					require.Same(b, old, found)
+				}
+			})
+			// The paths to most of the fabric lead over the second cable.
+			for i, port := range []*topology.Port{l.node("pod05-leaf05").Port(40), design.Local.Peer.Node.Port(33)} {
+				b.Run([]string{"cut", "cut on the way"}[i], func(b *testing.B) {
+					for b.ReportAllocs(); b.Loop(); {
+						l.Restore(port)
 						l.Cut(port)
-					}
-					for b.Loop() {
-						found, _ := l.refresh(b, old, told...)
-						require.Equal(b, told == nil, slices.Equal(found.Nodes()[:1], old.Nodes()[:1]))
+						found, _ := l.refresh(b, old, port.Node)
+						require.Nil(b, found.Node(port.Node.GUID()).Port(port.Number).Peer)
 					}
 				})
 			}

@@ -60,7 +60,13 @@ func newWalk(options DiscoverOptions, client *smp.Client, fabric *Fabric) *walk 
 	for i, node := range fabric.nodes {
 		w.visits[i], slab = slab[:len(node.Ports)], slab[len(node.Ports):]
 	}
-	w.findPaths()
+	for end := range fabric.EndPorts() {
+		w.visit(end).reachable = true
+		w.stalePaths = w.stalePaths || end.Path.Len() == 0 && end != fabric.Local
+	}
+	if w.stalePaths {
+		w.findPaths()
+	}
 	return w
 }
 
@@ -176,9 +182,18 @@ func (w *walk) connect(a, b *Port) {
 
 func (w *walk) disconnect(port *Port) {
 	if peer := port.Peer; peer != nil {
-		w.stalePaths = w.stalePaths || leadsTo(port, peer.EndPort()) || leadsTo(peer, port.EndPort())
+		w.block(port, peer.EndPort())
+		w.block(peer, port.EndPort())
 		w.recabled = true
 		port.Disconnect()
+	}
+}
+
+// block notes that exit no longer leads to end. Most cables are on no path, and only a switch can have another.
+func (w *walk) block(exit, end *Port) {
+	if leadsTo(exit, end) {
+		w.visit(end).reachable = false
+		w.stalePaths = w.stalePaths || end.Node.IsSwitch()
 	}
 }
 

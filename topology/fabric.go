@@ -121,19 +121,27 @@ func (f *Fabric) Links() iter.Seq2[*Port, *Port] {
 
 // Clone returns a copy that shares nothing with f. Its nodes have the same indexes.
 func (f *Fabric) Clone() *Fabric {
-	clone := &Fabric{nodes: make([]*Node, 0, len(f.nodes)), byGUID: make(map[mad.GUID]*Node, len(f.nodes))}
+	count := 0
 	for _, node := range f.nodes {
-		twin := *node
-		twin.Ports = slices.Clone(node.Ports)
-		clone.insert(&twin)
+		count += len(node.Ports)
+	}
+	// Each repair of a fabric starts with a clone, so all nodes and all ports are allocated at once.
+	nodes, ports := make([]Node, len(f.nodes)), make([]Port, count)
+	clone := &Fabric{nodes: make([]*Node, 0, len(f.nodes)), byGUID: make(map[mad.GUID]*Node, len(f.nodes))}
+	for i, node := range f.nodes {
+		n := len(node.Ports)
+		nodes[i] = *node
+		nodes[i].Ports, ports = ports[:n:n], ports[n:]
+		clone.insert(&nodes[i])
 	}
 	twin := func(port *Port) *Port {
 		if port == nil {
 			return nil
 		}
-		return &clone.nodes[port.Node.index].Ports[port.Number]
+		return &nodes[port.Node.index].Ports[port.Number]
 	}
-	for _, node := range clone.nodes {
+	for index, node := range clone.nodes {
+		copy(node.Ports, f.nodes[index].Ports)
 		for i := range node.Ports {
 			port := &node.Ports[i]
 			port.Node, port.Peer = node, twin(port.Peer)
