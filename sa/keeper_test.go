@@ -176,3 +176,23 @@ func TestRefusedSubscriptionLeavesNothing(t *testing.T) {
 	require.NoError(t, err, "the port's handler is free again")
 	assert.NoError(t, other.Close(t.Context()))
 }
+
+func FuzzReport(f *testing.F) {
+	notice := mad.ReportedNotice{Notice: mad.NewGIDNotice(mad.TrapGroupCreated, firstSM, localGID)}
+	f.Add(notice.Append(make([]byte, mad.SAHeaderSize-mad.HeaderSize)))
+	f.Fuzz(func(t *testing.T, tail []byte) {
+		synctest.Test(t, func(t *testing.T) {
+			client, port := start(t, sa.Options{}, message.echo)
+			subscription, err := client.Subscribe(t.Context(), sa.NoticeFilter{})
+			require.NoError(t, err)
+			header := mad.NewHeader(mad.ClassSA, mad.MethodReport, mad.AttrNotice, 0)
+			port.inbox <- umad.Packet{Addr: umad.Address{LID: firstSM}, Data: append(header.Append(nil), tail...)}
+			port.report(firstSM, 1, mad.TrapGIDInService, localGID)
+			require.NoError(t, subscription.Close(t.Context()))
+			var last mad.ReportedNotice
+			for last = range subscription.Notices() {
+			}
+			assert.Equal(t, mad.TrapGIDInService, last.Trap, "a good report still arrives")
+		})
+	})
+}
