@@ -179,7 +179,7 @@ func TestRefusedSubscriptionLeavesNothing(t *testing.T) {
 
 func FuzzReport(f *testing.F) {
 	notice := mad.ReportedNotice{Notice: mad.NewGIDNotice(mad.TrapGroupCreated, firstSM, localGID)}
-	f.Add(notice.Append(make([]byte, mad.SAHeaderSize-mad.HeaderSize)))
+	f.Add(notice.Append(make([]byte, mad.SAHeaderSize-24)))
 	f.Fuzz(func(t *testing.T, tail []byte) {
 		synctest.Test(t, func(t *testing.T) {
 			client, port := start(t, sa.Options{}, message.echo)
