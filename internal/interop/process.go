@@ -2,6 +2,7 @@ package interop
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -196,6 +197,20 @@ func (p *Process) Exited() <-chan struct{} { return p.exited }
 
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// CPUTime returns how long the main thread of a running process has been on a CPU.
+func (p *Process) CPUTime() time.Duration {
+	p.t.Helper()
+	var spent time.Duration
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", p.PID()))
+	if err == nil {
+		_, err = fmt.Sscan(string(text), &spent)
+	}
+	if err != nil {
+		p.fail("has no CPU time to read: " + err.Error())
+	}
+	return spent
+}
 
 // Signal sends a signal, such as SIGHUP, SIGSTOP or SIGCONT.
 func (p *Process) Signal(signal os.Signal) {
