@@ -85,6 +85,7 @@ func (m NameMap) Apply(f *Fabric) {
 
 // Write writes the map in order of GUID. The format has no escapes, so a double quote
 // becomes a single one, and what is not printable a space. Empty names are left out.
+// The C tools end a name at "#", even within quotes.
 func (m NameMap) Write(w io.Writer) error {
 	var text []byte
 	for _, guid := range slices.Sorted(maps.Keys(m)) {

@@ -18,6 +18,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
 )
 
 const about = `Commands:
@@ -35,46 +36,38 @@ live fabric is discovered. A NODE is a LID, a GUID (0x...), a description or a h
 
 type scanner struct {
 	*cli.Program
-	format, nameFile string
-	interval         time.Duration
-	all              bool
+	format, nameFile, key string
+	interval              time.Duration
+	all                   bool
 
 	progress *cli.Progress
 	names    topology.NameMap
-	options  smp.Options
+	open     func() (*umad.Conn, error)
 	client   *smp.Client
 	// incomplete is reported once the partial result has been printed.
 	incomplete error
 }
 
 func main() {
+	s := newScanner()
+	s.Main(s.run)
+}
+
+func newScanner() *scanner {
 	s := &scanner{Program: cli.New("fabricscan", "[options] COMMAND [ARGUMENTS]", about)}
+	s.open = s.Open
 	s.PortFlags()
 	s.Flags.StringVar(&s.format, "format", "plain", "discover: write `FORMAT`: plain, grouped, ports, ibsim or json")
 	s.Flags.DurationVar(&s.interval, "interval", 0, "counters, doctor: read twice, a `TIME` such as 10s apart (doctor: 2s)")
 	s.Flags.BoolVar(&s.all, "all", false, "draw: give every switch a box; doctor: list every place")
 	s.Flags.StringVar(&s.nameFile, "node-name-map", "", "take the names of nodes from `FILE`")
-	key := s.Flags.StringP("m_key", "y", "", "the fabric's M_Key, as a `KEY`")
-	s.Main(func(ctx context.Context, args []string) (err error) {
-		if *key != "" {
-			s.options.MKeys = make([]mad.Key, 1)
-			if s.options.MKeys[0], err = mad.ParseKey(*key); err != nil {
-				return cli.Usagef("--m_key: %w", err)
-			}
-		}
-		if s.nameFile != "" {
-			if s.names, err = topology.ReadNameMapFile(s.nameFile); err != nil {
-				return err
-			}
-		}
-		s.progress = s.Progress()
-		return errors.Join(s.run(ctx, args), s.incomplete)
-	})
+	s.Flags.StringVarP(&s.key, "m_key", "y", "0", "the fabric's M_Key, as a `KEY`")
+	return s
 }
 
-func (s *scanner) run(ctx context.Context, args []string) error {
-	if len(args) == 0 || s.interval < 0 {
-		return cli.Usagef("want a command, and no negative --interval")
+func (s *scanner) run(ctx context.Context, args []string) (err error) {
+	if len(args) == 0 {
+		return cli.Usagef("want a command")
 	}
 	command, known := map[string]struct {
 		run         cli.Body
@@ -91,13 +84,27 @@ func (s *scanner) run(ctx context.Context, args []string) error {
 	if n := len(args) - 1; n < command.least || n > command.most {
 		return cli.Usagef("wrong number of arguments for %s", args[0])
 	}
-	return command.run(ctx, args[1:])
+	if s.interval < 0 {
+		return cli.Usagef("--interval cannot be negative")
+	}
+	if s.nameFile != "" {
+		if s.names, err = topology.ReadNameMapFile(s.nameFile); err != nil {
+			return err
+		}
+	}
+	s.progress = s.Progress()
+	err = command.run(ctx, args[1:])
+	return errors.Join(err, s.incomplete)
 }
 
 func (s *scanner) connect() error {
-	conn, err := s.Open()
+	key, err := mad.ParseKey(s.key)
+	if err != nil {
+		return cli.Usagef("--m_key: %w", err)
+	}
+	conn, err := s.open()
 	if err == nil {
-		s.client = s.options.NewClient(conn)
+		s.client = smp.Options{MKeys: []mad.Key{key}}.NewClient(conn)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package textfile
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -43,8 +44,10 @@ func (e *Error) Unwrap() error { return e.Err }
 // Printable escapes whatever in s a terminal would not show as text.
 func Printable(s string) string {
 	var out strings.Builder
-	for _, r := range s {
-		if unicode.IsGraphic(r) {
+	for i, r := range s {
+		if r == utf8.RuneError && !strings.HasPrefix(s[i:], "\ufffd") {
+			fmt.Fprintf(&out, `\x%02x`, s[i])
+		} else if unicode.IsGraphic(r) {
 			out.WriteRune(r)
 		} else {
 			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
