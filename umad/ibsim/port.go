@@ -74,9 +74,7 @@ func (p *port) Send(packet *umad.Packet) error {
 	if frame.DLID == mad.PermissiveLID {
 		frame.SLID = mad.PermissiveLID
 	}
-	var buf [simwire.FrameSize]byte
-	frame.Put(&buf)
-	err := p.data.write(buf[:])
+	err := p.data.post(&frame)
 	if errors.Is(err, ErrNotRunning) && !p.gone.Swap(true) {
 		// Datagram sockets have no end of file, so this is the only way for Receive to learn of it.
 		_ = p.data.Close()

@@ -6,7 +6,6 @@ import (
 	"os"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -21,18 +20,11 @@ type socket struct {
 	raw  syscall.RawConn
 
 	// One recvmmsg fills many buffers. They are a byte too long, to show up oversized messages.
-	buffers     [window][simwire.FrameSize + 1]byte
-	vectors     [window]unix.Iovec
-	messages    [window]message
-	next, count int
-	errno       syscall.Errno
-	fill        func(fd uintptr) bool
-}
+	buffers [window][simwire.FrameSize + 1]byte
+	inbox   batch
+	next    int
 
-// message is the kernel's struct mmsghdr.
-type message struct {
-	header unix.Msghdr
-	length uint32
+	outbox outbox
 }
 
 func bind(name string) (*socket, error) {
@@ -44,13 +36,9 @@ func bind(name string) (*socket, error) {
 	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: name}); err != nil {
 		return nil, errors.Join(fmt.Errorf("binding socket %q: %w", name, err), s.Close())
 	}
-	for i := range s.messages {
-		s.vectors[i].Base = &s.buffers[i][0]
-		s.vectors[i].SetLen(len(s.buffers[i]))
-		s.messages[i].header.Iov = &s.vectors[i]
-		s.messages[i].header.SetIovlen(1)
+	for i := range s.buffers {
+		s.inbox.point(i, s.buffers[i][:])
 	}
-	s.fill = s.receiveBatch
 	s.raw, err = s.file.SyscallConn()
 	return s, err
 }
@@ -77,28 +65,14 @@ func (s *socket) write(b []byte) error {
 
 // read returns the next message, which is valid until the next call.
 func (s *socket) read() ([]byte, error) {
-	if s.next == s.count {
-		if err := s.raw.Read(s.fill); errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, translate(err)
-		} else if err != nil {
-			return nil, umad.ErrClosed
-		}
-		if s.errno != 0 {
-			return nil, translate(s.errno)
+	if s.next == s.inbox.count {
+		s.next = 0
+		if err := s.inbox.transfer(s.raw.Read, unix.SYS_RECVMMSG, window); err != nil {
+			return nil, err
 		}
 	}
 	s.next++
-	return s.buffers[s.next-1][:s.messages[s.next-1].length], nil
-}
-
-func (s *socket) receiveBatch(fd uintptr) (done bool) {
-	// The socket never blocks, so the scheduler need not hear of the call.
-	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG, fd, uintptr(unsafe.Pointer(&s.messages[0])), window, 0, 0, 0)
-	s.next, s.count, s.errno = 0, 0, errno
-	if errno == 0 {
-		s.count = int(n)
-	}
-	return errno != unix.EAGAIN
+	return s.buffers[s.next-1][:s.inbox.messages[s.next-1].length], nil
 }
 
 // Close ends waiting reads and writes.
