@@ -18,7 +18,7 @@ type Config struct {
 	// ShareSolicitedNodeMLIDs gives all IPv6 solicited-node groups of a partition one MLID.
 	ShareSolicitedNodeMLIDs bool
 	// Identity answers any Get of a ServiceRecord with its name. It is in no table, and cannot be registered.
-	Identity *mad.ServiceRecord
+	Identity func() mad.ServiceRecord
 	// HoldReplies keeps back the reply to a change until [Server.Release].
 	HoldReplies bool
 	// Grace is how long inherited MLIDs stay reserved, and how long restored state

@@ -43,7 +43,7 @@ func (r *rig) samples() (requests [][]byte) {
 }
 
 func fuzzRig(t testing.TB) *rig {
-	r := offline(t, saserver.Config{ShareSolicitedNodeMLIDs: true, Identity: &storedService}, small, topology.GenerateOptions{})
+	r := offline(t, saserver.Config{ShareSolicitedNodeMLIDs: true, Identity: func() mad.ServiceRecord { return storedService }}, small, topology.GenerateOptions{})
 	r.subnet.CheckLanes, r.subnet.SLToVL = true, func(*topology.Port, mad.PortNumber) mad.SLToVLTable { return mad.SLToVLTable{VLs: [16]mad.VL{9: 15}} }
 	r.reload(openAll + tenants)
 	return r

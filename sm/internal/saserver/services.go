@@ -73,10 +73,10 @@ func (q *query) identify() bool {
 	var want mad.ServiceRecord
 	identity := q.config.Identity
 	if identity == nil || q.header.Method != mad.MethodGet || !q.has(mad.ServiceMaskName) ||
-		want.Decode(q.data) != nil || want.Name != identity.Name {
+		want.Decode(q.data) != nil || want.Name != identity().Name {
 		return false
 	}
-	q.add(identity)
+	q.add(new(identity()))
 	return true
 }
 
@@ -101,7 +101,7 @@ func (q *query) changeService() mad.Status {
 	switch {
 	case !q.has(mad.ServiceMaskID | mad.ServiceMaskGID):
 		return mad.StatusInvalidRequest
-	case !q.knowsKey(want.Name, want.Key), q.config.Identity != nil && want.Name == q.config.Identity.Name,
+	case !q.knowsKey(want.Name, want.Key), q.config.Identity != nil && want.Name == q.config.Identity().Name,
 		old != nil && (!q.seesService(old) || !q.mayReplace(old, &want)):
 		return mad.StatusRequestDenied
 	case (old == nil || old.owner != q.requester.guid) && h != nil && len(h.services) >= q.config.Limits.Services:

@@ -38,7 +38,7 @@ func TestServiceLease(t *testing.T) {
 
 func TestServiceKeys(t *testing.T) {
 	key, identity := mad.ServiceKey{1}, mad.ServiceRecord{ID: 9, Name: mad.NewServiceName("manager")}
-	r, ctx := newRig(t, saserver.Config{ServiceKeys: map[string]mad.ServiceKey{"vault": key}, Identity: &identity}, openAll), t.Context()
+	r, ctx := newRig(t, saserver.Config{ServiceKeys: map[string]mad.ServiceKey{"vault": key}, Identity: func() mad.ServiceRecord { return identity }}, openAll), t.Context()
 	owner, other := r.client(1), r.client(2)
 	service := mad.ServiceRecord{ID: 1, GID: r.gid(1), Name: mad.NewServiceName("vault")}
 	assert.ErrorIs(t, failure(owner.SetService(ctx, service)), mad.StatusRequestDenied)

@@ -1,0 +1,98 @@
+package sm
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// departure is a host that has left the fabric. If it only stopped answering, or its
+// switch did, it may still be sending with the keys that it had.
+type departure struct {
+	kind    mad.NodeType
+	granted []mad.PKey
+	front   portName
+	hidden  bool
+}
+
+// noteDepartures is called before the mirror moves on to after.
+func (t *term) noteDepartures(after *topology.Fabric) {
+	for end := range t.known.fabric.EndPorts() {
+		if end.Node.IsSwitch() {
+			continue
+		}
+		if now := nameOf(end).in(after); now == nil || now.Peer == nil && now != after.Local {
+			t.departed[end.GUID] = &departure{end.Node.Info.NodeType, t.known.port(end).granted, nameOf(end.Peer), inUse(end)}
+		}
+	}
+}
+
+// hiddenHosts updates the departures, and returns the hosts that may still be sending.
+func (p *pass) hiddenHosts() map[mad.GUID]*departure {
+	departed := p.term.departed
+	if len(departed) == 0 {
+		return nil
+	}
+	for end := range p.fabric.EndPorts() {
+		if gone := departed[end.GUID]; gone != nil {
+			p.port(end).granted = gone.granted
+			delete(departed, end.GUID)
+		}
+	}
+	anyBlind := false
+	for node := range p.fabric.Switches() {
+		for i := range node.Ports {
+			anyBlind = anyBlind || isBlindAndLive(&node.Ports[i])
+		}
+	}
+	hidden := map[mad.GUID]*departure{}
+	for guid, gone := range departed {
+		front := gone.front.in(p.fabric)
+		if gone.hidden = gone.hidden && anyBlind && (front == nil || isBlindAndLive(front)); gone.hidden {
+			hidden[guid] = gone
+		} else if p.lids[guid] == 0 {
+			delete(departed, guid)
+		}
+	}
+	return hidden
+}
+
+func isBlindAndLive(port *topology.Port) bool {
+	return isBlind(port) && port.Info.State >= mad.PortArmed
+}
+
+// containHidden shuts out the hidden hosts that have lost a key, and returns the keys of those that it cannot reach.
+func (p *pass) containHidden(hidden map[mad.GUID]*departure) (atLarge []mad.PKey) {
+	if len(hidden) == 0 || !p.policy.confirmed {
+		return nil
+	}
+	// A plan covers only the ports of a fabric.
+	var alone topology.Fabric
+	for guid, gone := range hidden {
+		if node, err := alone.Add(mad.NodeInfo{NodeGUID: guid, NodeType: gone.kind, NumPorts: 1}, ""); err == nil {
+			node.Ports[1].GUID = guid
+			node.Ports[1].Connect(&node.Ports[1])
+		}
+	}
+	options := p.config.planOptions()
+	options.Self = p.fabric.Local.GUID
+	plan, err := p.policy.policy.Plan(&alone, options)
+	if err != nil {
+		p.report(nil, err)
+		return nil
+	}
+	for guid, gone := range hidden {
+		lost := revoked(gone.granted, plan.Keys(guid))
+		if front := gone.front.in(p.fabric); len(lost) == 0 {
+			continue
+		} else if front != nil && p.takeDown(front, errors.New("the host is silent, and cannot be made to give up a revoked P_Key")) {
+			gone.hidden = false
+			continue
+		}
+		atLarge = append(atLarge, lost...)
+		p.report(nil, fmt.Errorf("port %v cannot be reached, and may still hold %v", guid, lost))
+	}
+	return atLarge
+}

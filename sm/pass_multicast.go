@@ -1,0 +1,121 @@
+package sm
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/mcast"
+	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// updateMulticast writes what joins and leaves have changed, between passes.
+func (t *term) updateMulticast(ctx context.Context) {
+	t.meters.begin("writing multicast routes")
+	r := t.newRound(ctx)
+	t.writeRegistrations(r)
+	if failed := r.failedPorts(); len(failed) > 0 {
+		var again work
+		for _, port := range failed {
+			again.suspect(port.Node.GUID())
+		}
+		t.tryAgain(&again)
+	}
+}
+
+// writeRegistrations brings the multicast tables and the alias GUIDs up to date. It leaves the Fabric alone, which is published.
+func (t *term) writeRegistrations(r *round) {
+	changes := t.sa.Changes()
+	grown := changes.Top != t.multicastTop
+	t.multicastTop = changes.Top
+	blocks := map[mad.GUID][]mcast.Block{}
+	for _, block := range changes.MFT {
+		blocks[block.Switch] = append(blocks[block.Switch], block)
+	}
+	var due []*topology.Node
+	for node := range r.fabric.Switches() {
+		if d := r.device(node); grown || !d.mftDone {
+			blocks[node.GUID()] = append(blocks[node.GUID()], t.sa.SwitchMFT(node.GUID())...)
+		} else if len(blocks[node.GUID()]) == 0 {
+			continue
+		}
+		r.device(node).mftDone = false
+		due = append(due, node)
+	}
+	each(r, due, func(node *topology.Node) {
+		if err := r.writeMulticast(node, blocks[node.GUID()], changes.Top); err != nil {
+			r.fail(&node.Ports[0], err)
+		}
+	})
+	t.writeAliases(r, changes.GUIDs)
+}
+
+// writeMulticast writes the blocks that differ. Of two for one place the later counts.
+func (r *round) writeMulticast(node *topology.Node, blocks []mcast.Block, top mad.LID) error {
+	d, end, room := r.device(node), &node.Ports[0], int(node.Switch.MulticastFDBCap)
+	if d.mft == nil {
+		d.mft = map[uint32]mad.MulticastForwardingTable{}
+	}
+	wanted := map[uint32]mad.MulticastForwardingTable{}
+	for i := range blocks {
+		if blocks[i].Block*mad.MLIDsPerBlock < room {
+			wanted[blocks[i].Modifier()] = blocks[i].Table
+		}
+	}
+	for _, modifier := range slices.Sorted(maps.Keys(wanted)) {
+		table := wanted[modifier]
+		if held, known := d.mft[modifier]; known && held == table {
+			continue
+		}
+		delete(d.mft, modifier)
+		if err := r.set(end, modifier, new(table)); err != nil {
+			return err
+		}
+		d.mft[modifier] = table
+	}
+	// A top that is higher already is left: it covers only empty entries.
+	top = min(top, mad.MaxUnicastLID+mad.LID(min(room, int(mad.MaxMulticastLID-mad.MaxUnicastLID))))
+	if info := r.switchInfo(node); hasMulticastTop(node) && !d.ignoresMulticastTop && info.MulticastFDBTop < top {
+		info.MulticastFDBTop = top
+		if err := r.set(end, 0, &info); err != nil {
+			return err
+		}
+		d.multicastTop, d.ignoresMulticastTop = info.MulticastFDBTop, info.MulticastFDBTop != top
+	}
+	d.mftDone = true
+	return nil
+}
+
+// writeAliases writes the changed blocks, and all those of ports that may have lost theirs.
+func (t *term) writeAliases(r *round, changed []saserver.GUIDBlock) {
+	byPort := map[mad.GUID][]saserver.GUIDBlock{}
+	for _, block := range changed {
+		byPort[block.Port] = append(byPort[block.Port], block)
+	}
+	var due []*topology.Port
+	for end := range r.fabric.EndPorts() {
+		if state := r.port(end); !state.aliasesDone {
+			byPort[end.GUID] = append(byPort[end.GUID], t.sa.PortGUIDs(end.GUID)...)
+		}
+		if r.port(end).aliasesDone = len(byPort[end.GUID]) == 0; len(byPort[end.GUID]) > 0 {
+			due = append(due, end)
+		}
+	}
+	each(r, due, func(end *topology.Port) {
+		for _, block := range byPort[end.GUID] {
+			var held mad.GUIDInfo
+			err := r.get(end, uint32(block.Block), &held)
+			if err == nil && held != block.Info {
+				err = r.set(end, uint32(block.Block), &block.Info)
+			}
+			if err != nil {
+				r.fail(end, fmt.Errorf("setting alias GUIDs: %w", err))
+				return
+			}
+		}
+		r.port(end).aliasesDone = true
+	})
+}

@@ -1,0 +1,131 @@
+package sm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// Causes of a [Problem], and errors of the [Manager]'s methods.
+var (
+	// ErrNotMaster is wrapped by a [*NotMasterError].
+	ErrNotMaster = errors.New("this manager is not the master")
+	// ErrStoreUnavailable means that a change was refused because it could not be stored.
+	ErrStoreUnavailable = errors.New("the store is unavailable")
+	// ErrPolicyUnconfirmed means that an earlier master may have had a later partition
+	// policy. Ports keep the keys that they have, and get no more, until the Store or
+	// [Manager.Reload] confirms one.
+	ErrPolicyUnconfirmed = errors.New("the partition policy may not be the latest")
+	// ErrNoEnforcement means that a switch does not check the P_Keys of its hosts.
+	ErrNoEnforcement = errors.New("the switch does not enforce partitions")
+	// ErrRival means that another manager acts as master, or may at any time.
+	ErrRival = errors.New("a rival manager")
+	// ErrCapacity means that LIDs ran out, or that a device's table is too small.
+	ErrCapacity = errors.New("not enough room")
+)
+
+// NotMasterError is returned when a standby is asked for what only the master can do.
+type NotMasterError struct {
+	// Master is the port GUID of the master, or 0 if none is known.
+	Master mad.GUID
+}
+
+// Error names the master.
+func (e *NotMasterError) Error() string {
+	if e.Master == 0 {
+		return ErrNotMaster.Error()
+	}
+	return fmt.Sprintf("%v: the one on port %v is", ErrNotMaster, e.Master)
+}
+
+// Unwrap returns [ErrNotMaster].
+func (e *NotMasterError) Unwrap() error { return ErrNotMaster }
+
+// Problem is something that is not as it should be.
+type Problem struct {
+	// Port is where it lies, or nil if it concerns the whole subnet.
+	Port *topology.Port
+	Err  error
+}
+
+// Error gives the place and the cause. It is safe to print.
+func (p Problem) Error() string {
+	if p.Port == nil {
+		return p.Err.Error()
+	}
+	return fmt.Sprintf("%v: %v", p.Port, p.Err)
+}
+
+// Unwrap returns the cause.
+func (p Problem) Unwrap() error { return p.Err }
+
+// DegradedError is returned when a change has been accepted, and some ports do
+// not hold it yet. The manager keeps trying.
+type DegradedError struct {
+	Problems []Problem
+}
+
+// Error lists the first few problems.
+func (e *DegradedError) Error() string {
+	const shown = 5
+	lines := []string{"the subnet is degraded"}
+	for _, problem := range e.Problems[:min(shown, len(e.Problems))] {
+		lines = append(lines, problem.Error())
+	}
+	if more := len(e.Problems) - shown; more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(lines, "\n\t")
+}
+
+// Unwrap returns each [Problem].
+func (e *DegradedError) Unwrap() []error {
+	errs := make([]error, len(e.Problems))
+	for i, problem := range e.Problems {
+		errs[i] = problem
+	}
+	return errs
+}
+
+// degraded returns nil if there are no problems.
+func degraded(problems []Problem) error {
+	if len(problems) == 0 {
+		return nil
+	}
+	return &DegradedError{problems}
+}
+
+// sortProblems undoes the order of scheduling.
+func sortProblems(problems []Problem) {
+	slices.SortStableFunc(problems, func(a, b Problem) int { return nameOf(a.Port).compare(nameOf(b.Port)) })
+}
+
+// portName identifies a port from one Fabric value to the next.
+type portName struct {
+	node   mad.GUID
+	number mad.PortNumber
+}
+
+func nameOf(port *topology.Port) portName {
+	if port == nil {
+		return portName{}
+	}
+	return portName{port.Node.GUID(), port.Number}
+}
+
+func (n portName) compare(other portName) int {
+	return cmp.Or(cmp.Compare(n.node, other.node), cmp.Compare(n.number, other.number))
+}
+
+// in returns the port in another Fabric, or nil.
+func (n portName) in(fabric *topology.Fabric) *topology.Port {
+	if node := fabric.Node(n.node); node != nil {
+		return node.Port(n.number)
+	}
+	return nil
+}

@@ -1,0 +1,174 @@
+package sm_test
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
+)
+
+// patience is how long, in simulated time, a test waits for a manager.
+const patience = 5 * time.Minute
+
+// rig is a simulated fabric. Make it inside a synctest bubble.
+type rig struct {
+	*testfabric.Fabric
+	t      *testing.T
+	design *topology.Fabric
+	// hosts holds the end ports of the design that are not switches'.
+	hosts []*topology.Port
+}
+
+// simulate runs a test in simulated time, on a built-in fabric.
+func simulate(t *testing.T, name string, options testfabric.Options, test func(*testing.T, *rig)) {
+	t.Helper()
+	design, err := topology.Load(name)
+	require.NoError(t, err)
+	simulateOn(t, design, options, test)
+}
+
+func simulateOn(t *testing.T, design *topology.Fabric, options testfabric.Options, test func(*testing.T, *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{Fabric: testfabric.New(design, options), t: t, design: design}
+		r.hosts = slices.DeleteFunc(slices.Collect(design.EndPorts()), func(end *topology.Port) bool { return end.Node.IsSwitch() })
+		t.Cleanup(func() {
+			r.Close()
+			require.Empty(t, r.Violations())
+		})
+		test(t, r)
+	})
+}
+
+// trunks returns one end of each cable between switches.
+func (r *rig) trunks() (trunks []*topology.Port) {
+	for a, b := range r.design.Links() {
+		if a.Node.IsSwitch() && b.Node.IsSwitch() {
+			trunks = append(trunks, a)
+		}
+	}
+	return trunks
+}
+
+// manager is a running sm.Manager, which is stopped when the test ends.
+type manager struct {
+	*sm.Manager
+	t    *testing.T
+	port *topology.Port
+	// process can be paused and crashed.
+	process *testfabric.Attachment
+	cancel  context.CancelFunc
+	done    chan struct{}
+	err     error
+}
+
+// start runs a manager on a port. With -v it logs.
+func (r *rig) start(port *topology.Port, config sm.Config) *manager {
+	r.t.Helper()
+	if config.Logger == nil && testing.Verbose() {
+		config.Logger = slog.New(slog.NewTextHandler(r.t.Output(), nil)).With("manager", port.GUID)
+	}
+	m := &manager{t: r.t, port: port, process: r.Attach(port), done: make(chan struct{})}
+	conn := umad.NewConn(m.process)
+	var err error
+	m.Manager, err = sm.New(conn, config)
+	require.NoError(r.t, err)
+	var ctx context.Context
+	ctx, m.cancel = context.WithCancel(context.Background())
+	go func() {
+		defer close(m.done)
+		defer conn.Close()
+		m.err = m.Run(ctx)
+	}()
+	r.t.Cleanup(func() { m.process.Resume(); m.cancel(); <-m.done })
+	return m
+}
+
+// bringUp starts a manager on the first host, and waits until the subnet is up and quiet.
+func (r *rig) bringUp(config sm.Config) *manager {
+	r.t.Helper()
+	m := r.start(r.hosts[0], config)
+	m.await((*sm.Snapshot).Up)
+	r.settle()
+	return m
+}
+
+// settle lets traps be repeated and handled, but no light sweep come due.
+func (r *rig) settle() {
+	time.Sleep(2 * testfabric.TrapInterval)
+	synctest.Wait()
+}
+
+// requireHealthy checks, in the fabric itself, that all links are Active and all routes arrive.
+func (r *rig) requireHealthy() {
+	r.t.Helper()
+	require.NoError(r.t, r.CheckReachability())
+	for a, b := range r.Topology().Links() {
+		require.Equal(r.t, mad.PortActive, a.Info.State, a)
+		require.Equal(r.t, mad.PortActive, b.Info.State, b)
+	}
+}
+
+// state is all that a takeover or a restart must leave alone.
+type state struct {
+	LIDs  []mad.LID
+	LFTs  [][]byte
+	PKeys [][]mad.PKey
+}
+
+func (r *rig) state() (s state) {
+	for end := range r.design.EndPorts() {
+		s.LIDs, s.PKeys = append(s.LIDs, r.LID(end)), append(s.PKeys, r.PKeys(end))
+		if end.Node.IsSwitch() {
+			s.LFTs = append(s.LFTs, r.LFT(end.Node))
+		}
+	}
+	return s
+}
+
+func (m *manager) await(ready func(*sm.Snapshot) bool) *sm.Snapshot {
+	m.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	snapshot, err := m.Await(ctx, ready)
+	require.NoError(m.t, err, "the manager is %v, with problems %v", snapshot.Role(), snapshot.Problems())
+	return snapshot
+}
+
+// stop ends the manager as SIGTERM does.
+func (m *manager) stop() {
+	m.t.Helper()
+	m.cancel()
+	<-m.done
+	require.NoError(m.t, m.err)
+}
+
+// crash ends the manager as SIGKILL does.
+func (m *manager) crash() {
+	m.process.Crash()
+	<-m.done
+}
+
+// events returns those that have been kept, of one kind.
+func (m *manager) events(kind sm.EventKind) (events []sm.Event) {
+	last := m.Snapshot().LastEvent()
+	for event := range m.Events(m.t.Context(), 0) {
+		if event.Kind == kind {
+			events = append(events, event)
+		}
+		if event.Sequence >= last {
+			break
+		}
+	}
+	return events
+}
