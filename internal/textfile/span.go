@@ -97,3 +97,8 @@ func (s Span) Number(what string, most uint64) (uint64, error) {
 	}
 	return n, nil
 }
+
+// Word returns a Span for text that is in no file. Its errors name source in place of one.
+func Word(source, text string) Span {
+	return Span{Text: text, file: &File{Name: source}, whole: text}.Slice(0, len(text))
+}

@@ -1,0 +1,52 @@
+package daemon
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/sm/opensmconf"
+)
+
+// finding is an error or a warning, as --check --json shows it.
+type finding struct {
+	File    string `json:"file,omitzero"`
+	Line    int    `json:"line,omitzero"`
+	Column  int    `json:"column,omitzero"`
+	Message string `json:"message"`
+}
+
+func findings(errs []error) []finding {
+	list := make([]finding, len(errs))
+	for i, err := range errs {
+		list[i].Message = err.Error()
+		if placed, ok := errors.AsType[*opensmconf.ParseError](err); ok {
+			list[i] = finding{placed.File, placed.Line, placed.Column, placed.Err.Error()}
+		}
+	}
+	return list
+}
+
+// check prints the warnings as its result, and fails only if there are errors.
+func (d *Daemon) check() error {
+	if d.loader.File == "" && d.loader.CacheDir == "" && len(d.loader.Overrides) == 0 {
+		fmt.Fprintln(d.program.Stderr, "No file is named: give -F, -P or -Y.")
+	}
+	warnings, err := d.loader.Check()
+	var errs []error
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		errs = joined.Unwrap()
+	}
+	if d.program.JSON {
+		report := struct {
+			Errors   []finding `json:"errors"`
+			Warnings []finding `json:"warnings"`
+		}{findings(errs), findings(warnings)}
+		return errors.Join(d.program.PrintJSON(report), err)
+	}
+	for _, warning := range warnings {
+		fmt.Fprintf(d.program.Stdout, "warning: %s\n", cli.Safe(warning.Error()))
+	}
+	fmt.Fprintf(d.program.Stdout, "%s, %s\n", count(len(errs), "error"), count(len(warnings), "warning"))
+	return err
+}

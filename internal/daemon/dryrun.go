@@ -1,0 +1,57 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+)
+
+// plannedWrite is an [sm.Write], as --dry-run --json shows it.
+type plannedWrite struct {
+	Node      mad.GUID       `json:"node"`
+	Port      mad.PortNumber `json:"port"`
+	Attribute string         `json:"attribute"`
+	Modifier  uint32         `json:"modifier"`
+}
+
+func (d *Daemon) dryRun(ctx context.Context) error {
+	d.progress.Setf("reading the subnet")
+	preview, err := sm.DryRun(ctx, d.Conn, d.started.Config)
+	if d.progress.Clear(); err != nil {
+		return err
+	}
+	if len(preview.Problems) > 0 {
+		err = cli.Exit(ExitDegraded, nil)
+	}
+	writes, totals := make([]plannedWrite, len(preview.Writes)), map[string]int{}
+	for i, write := range preview.Writes {
+		name := write.Attribute.Name(mad.ClassSMP)
+		writes[i] = plannedWrite{write.Port.Node.GUID(), write.Port.Number, name, write.Modifier}
+		totals[name]++
+		if d.flags.verbose && !d.program.JSON {
+			fmt.Fprintf(d.program.Stdout, "%v: Set(%s) modifier %#x\n", write.Port, name, write.Modifier)
+		}
+	}
+	if d.program.JSON {
+		return errors.Join(err, d.program.PrintJSON(struct {
+			Engine   string         `json:"engine"`
+			Totals   map[string]int `json:"totals"`
+			Writes   []plannedWrite `json:"writes"`
+			Problems []string       `json:"problems"`
+			Warnings []string       `json:"warnings"`
+		}{preview.Engine, totals, writes, texts(preview.Problems), texts(preview.Warnings)}))
+	}
+	fmt.Fprintf(d.program.Stdout, "as master, with routes by %s, this manager would send %s\n", preview.Engine, count(len(writes), "Set"))
+	for _, name := range slices.Sorted(maps.Keys(totals)) {
+		fmt.Fprintf(d.program.Stdout, "%8d %s\n", totals[name], name)
+	}
+	d.list("problem", texts(preview.Problems))
+	d.list("warning", texts(preview.Warnings))
+	return err
+}

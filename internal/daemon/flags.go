@@ -1,0 +1,89 @@
+package daemon
+
+import (
+	"strings"
+
+	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/internal/textfile"
+)
+
+const defaultFabric = "ft2-64"
+
+type flags struct {
+	sim, stateDir                string
+	options                      []string
+	once, dryRun, check, verbose bool
+	dropStored, sharedState      bool
+}
+
+// optionFlags are those of OpenSM's flags that each set one option of opensm.conf.
+var optionFlags = []struct{ long, short, option, usage string }{
+	{"guid", "g", "guid", "use the local port with this `GUID`"},
+	{"priority", "p", "sm_priority", "the `PRIORITY`, from 0 to 15; the highest becomes master"},
+	{"routing_engine", "R", "routing_engine", "the `ENGINES` to try in turn, of ftree, updn and minhop"},
+	{"lmc", "l", "lmc", "give each host 2^`LMC` LIDs"},
+	{"Pconfig", "P", "partition_config_file", "read the partitions from `FILE`"},
+	{"qos_policy_file", "Y", "qos_policy_file", "read the QoS policy from `FILE`; needs -Q"},
+	{"root_guid_file", "a", "root_guid_file", "read the GUIDs of the root switches from `FILE`"},
+	{"cn_guid_file", "u", "cn_guid_file", "read the GUIDs of the compute nodes from `FILE`"},
+}
+
+func (d *Daemon) addFlags() {
+	set, f := d.program.Flags, &d.flags
+	set.StringVar(&f.sim, "sim", "", "manage a simulated `FABRIC`: a built-in name or a topology file")
+	set.Lookup("sim").NoOptDefVal = defaultFabric
+	d.program.TransportFlags()
+	set.BoolVarP(&f.once, "once", "o", false, "configure the subnet and exit")
+	set.BoolVar(&f.dryRun, "dry-run", false, "show what would be written, and write nothing")
+	set.BoolVar(&f.check, "check", false, "check the files and exit; needs no fabric")
+	set.StringVarP(&d.loader.File, "config", "F", "", "read OpenSM's options from `FILE`")
+	for _, flag := range optionFlags {
+		set.StringP(flag.long, flag.short, "", flag.usage)
+	}
+	set.BoolP("qos", "Q", false, "program SL-to-VL maps and VL arbitration")
+	set.StringArrayVar(&f.options, "set", nil, "set an option of opensm.conf, as `NAME=VALUE`; may be repeated")
+	set.StringVar(&d.loader.CacheDir, "opensm-cache", "", "import guid2lid and guid2mkey from `DIR`, such as /var/cache/opensm")
+	set.StringVar(&f.stateDir, "state-dir", "", "keep the state in `DIR` (default "+stateRoot+"/PORT-GUID; with a simulator, memory)")
+	set.BoolVar(&f.sharedState, "shared-state", false, "all managers of the subnet use this same state directory")
+	set.BoolVar(&f.dropStored, "drop-stored-partitions", false, "replace the stored partition policy with the file's, or with one open partition")
+	set.BoolVarP(&f.verbose, "verbose", "v", false, "log details too")
+}
+
+// applyFlags checks that the flags go together, and turns them into overrides of opensm.conf.
+func (d *Daemon) applyFlags(args []string) error {
+	set, f := d.program.Flags, &d.flags
+	switch {
+	case len(args) > 0 && f.sim != "":
+		return cli.Usagef("unexpected argument %s: to simulate that fabric, write --sim=%s", textfile.Quote(args[0]), args[0])
+	case len(args) > 0:
+		return cli.Usagef("unexpected argument %s", textfile.Quote(args[0]))
+	case f.sim != "" && d.program.IBSim:
+		return cli.Usagef("--sim runs a simulator of its own, and --ibsim uses another: give one of them")
+	case f.sharedState && f.stateDir == "":
+		return cli.Usagef("--shared-state needs --state-dir")
+	}
+	// An unset variable in a script must not pass for "no policy" or "the real fabric".
+	for _, name := range []string{"sim", "config", "state-dir", "opensm-cache"} {
+		if flag := set.Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return cli.Usagef("--%s is empty", name)
+		}
+	}
+	overrides := map[string]string{}
+	for _, option := range f.options {
+		name, value, found := strings.Cut(option, "=")
+		if !found {
+			return cli.Usagef("--set wants NAME=VALUE, such as sweep_interval=5")
+		}
+		overrides[name] = value
+	}
+	for _, flag := range optionFlags {
+		if set.Changed(flag.long) {
+			overrides[flag.option] = set.Lookup(flag.long).Value.String()
+		}
+	}
+	if set.Changed("qos") {
+		overrides["qos"] = strings.ToUpper(set.Lookup("qos").Value.String())
+	}
+	d.loader.Overrides = overrides
+	return nil
+}

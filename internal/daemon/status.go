@@ -1,0 +1,109 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+)
+
+// settled reports whether the manager has found its role and, as master, has been over the subnet.
+// One that failed to start is not-active too, but with no reason.
+func (d *Daemon) settled(s *sm.Snapshot) bool {
+	if s.Role() == mad.SMNotActive {
+		return s.Reason() != "" || d.started.Config.Election.Inactive
+	}
+	return s.Configured() || s.Role() == mad.SMStandby
+}
+
+// describe gives the state in one line.
+func describe(s *sm.Snapshot) string {
+	switch {
+	case s.Up():
+		return "master; the subnet is up"
+	case s.Configured():
+		return fmt.Sprintf("master; the subnet is degraded by %s", count(len(s.Problems()), "problem"))
+	case s.Role() == mad.SMStandby:
+		return fmt.Sprintf("standby; the master is %v", s.Master())
+	case s.Role() == mad.SMNotActive:
+		return "not active"
+	case s.Role() == mad.SMMaster:
+		return "master; configuring the subnet"
+	}
+	return "discovering the subnet"
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// showProgress keeps a status line on a terminal while the manager has not settled.
+func (d *Daemon) showProgress(ctx context.Context) {
+	if !cli.IsTerminal(d.program.Stderr) {
+		return
+	}
+	defer d.progress.Clear()
+	for since := time.Now(); ; {
+		if s := d.manager.Snapshot(); d.settled(s) {
+			d.progress.Clear()
+			since = time.Now()
+		} else {
+			stats := d.manager.Stats()
+			d.progress.Setf("%s: %d packets, %.1f s", cmp.Or(stats.Stage, describe(s)), stats.Packets, time.Since(since).Seconds())
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// notifySystemd reports readiness and status, and feeds the watchdog while the manager's loop turns.
+func (d *Daemon) notifySystemd(ctx context.Context) {
+	defer d.notify(systemd.SdNotifyStopping)
+	watchdog, err := systemd.SdWatchdogEnabled(false)
+	if err != nil {
+		d.Log.Warn("systemd's watchdog is not fed", "error", err)
+	}
+	period := time.Hour
+	if watchdog > 0 {
+		period = watchdog / 3
+	}
+	ready, status := false, ""
+	for {
+		tick, cancel := context.WithTimeout(ctx, period)
+		s, err := d.manager.Await(tick, func(s *sm.Snapshot) bool { return describe(s) != status })
+		timedOut := tick.Err() != nil
+		if cancel(); ctx.Err() != nil || err != nil && !timedOut {
+			return
+		}
+		if now := describe(s); now != status {
+			status = now
+			d.notify("STATUS=" + status)
+		}
+		if !ready && d.settled(s) {
+			ready = true
+			d.notify(systemd.SdNotifyReady)
+		}
+		if watchdog > 0 && d.manager.Healthy() == nil {
+			d.notify(systemd.SdNotifyWatchdog)
+		}
+	}
+}
+
+// notify does nothing unless systemd started the program.
+func (d *Daemon) notify(state string) {
+	if _, err := systemd.SdNotify(false, state); err != nil {
+		d.Log.Warn("cannot notify systemd", "error", err)
+	}
+}

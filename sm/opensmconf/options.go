@@ -1,0 +1,163 @@
+package opensmconf
+
+import (
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+)
+
+// setting is an option as it was written.
+type setting struct{ name, value textfile.Span }
+
+type setter func(*reader, setting) error
+
+// honoured holds the options that have an effect.
+var honoured = withLaneOptions(map[string]setter{
+	"guid":          number(math.MaxUint64, func(r *reader, guid mad.GUID) { r.Port = guid }),
+	"subnet_prefix": number(math.MaxUint64, func(r *reader, prefix mad.SubnetPrefix) { r.Config.Addresses.Prefix = prefix }),
+	"lmc":           number(mad.MaxLMC, func(r *reader, lmc mad.LMC) { r.Config.Addresses.LMC = lmc }),
+	"lmc_esp0":      boolean(func(r *reader, on bool) { r.Config.Addresses.SwitchLMC = on }),
+
+	"m_key":                  key(func(r *reader, k mad.Key) { r.Config.Keys.M = k }),
+	"sm_key":                 key(func(r *reader, k mad.Key) { r.Config.Keys.SM = &k }),
+	"sa_key":                 key(func(r *reader, k mad.Key) { r.Config.Keys.SA = &k }),
+	"m_key_protection_level": number(3, func(r *reader, level uint8) { r.Config.Keys.Protection = level }),
+	"m_key_lease_period":     number(math.MaxUint16, func(r *reader, n time.Duration) { r.Config.Keys.Lease = n * time.Second }),
+
+	"partition_config_file":    file(func(r *reader) *namedFile { return &r.partitions }),
+	"part_enforce":             (*reader).setEnforcement,
+	"allow_both_pkeys":         boolean(func(r *reader, on bool) { r.Config.Isolation.AllowBoth = on }),
+	"no_partition_enforcement": boolean(func(r *reader, on bool) { r.noEnforcement = on }),
+
+	"qos":             boolean(func(r *reader, on bool) { r.qos = on }),
+	"qos_policy_file": file(func(r *reader) *namedFile { return &r.qosPolicy }),
+
+	"routing_engine": (*reader).setEngines,
+	"root_guid_file": file(func(r *reader) *namedFile { return &r.roots }),
+	"cn_guid_file":   file(func(r *reader) *namedFile { return &r.computeNodes }),
+
+	"max_op_vls":                  (*reader).setMaxVLs,
+	"subnet_timeout":              number(31, func(r *reader, t mad.Lifetime) { r.Config.Links.SubnetTimeout = &t }),
+	"packet_life_time":            number(31, func(r *reader, t mad.Lifetime) { r.Config.Links.SwitchLifetime = &t }),
+	"head_of_queue_lifetime":      number(31, func(r *reader, t mad.Lifetime) { r.Config.Links.HeadOfQueue = &t }),
+	"leaf_head_of_queue_lifetime": number(31, func(r *reader, t mad.Lifetime) { r.Config.Links.HostHeadOfQueue = &t }),
+	"vl_stall_count":              number(7, func(r *reader, n uint8) { r.Config.Links.VLStalls = &n }),
+	"leaf_vl_stall_count":         number(7, func(r *reader, n uint8) { r.Config.Links.HostVLStalls = &n }),
+	"local_phy_errors_threshold":  number(15, func(r *reader, n uint8) { r.Config.Links.PhyErrors = &n }),
+	"overrun_errors_threshold":    number(15, func(r *reader, n uint8) { r.Config.Links.OverrunErrors = &n }),
+
+	"sm_priority":            number(mad.MaxPriority, func(r *reader, p mad.Priority) { r.Config.Priority = p }),
+	"master_sm_priority":     number(mad.MaxPriority, func(r *reader, p mad.Priority) { r.Config.Election.MasterPriority = p }),
+	"sm_inactive":            boolean(func(r *reader, on bool) { r.Config.Election.Inactive = on }),
+	"sminfo_polling_timeout": number(1<<16*1000, func(r *reader, n time.Duration) { r.Config.Election.PollInterval = n * time.Millisecond }),
+	"polling_retry_number":   number(1<<16, func(r *reader, n int) { r.Config.Election.PollRetries = max(n, 1) }),
+
+	"sweep_interval":      number(math.MaxUint32, (*reader).setSweepInterval),
+	"sweep_on_trap":       boolean(func(r *reader, on bool) { r.Config.Sweep.IgnoreTraps = !on }),
+	"force_heavy_sweep":   boolean(func(r *reader, on bool) { r.heavySweeps = on }),
+	"max_wire_smps":       (*reader).setWindow,
+	"transaction_timeout": number(math.MaxUint32, func(r *reader, n time.Duration) { r.Config.Sweep.Timeout = n * time.Millisecond }),
+	"transaction_retries": number(1<<16, func(r *reader, n int) { r.Config.Sweep.Attempts = n + 1 }),
+
+	"consolidate_ipv6_snm_req": boolean(func(r *reader, on bool) { r.Config.SA.ShareSolicitedNodeMLIDs = on }),
+})
+
+func number[T ~uint8 | ~uint64 | ~int | ~int64](most T, set func(*reader, T)) setter {
+	return func(r *reader, s setting) error {
+		n, err := s.value.Number(s.name.Text, uint64(most))
+		if err == nil {
+			set(r, T(n))
+		}
+		return err
+	}
+}
+
+// boolean reads as OpenSM does, so that a site's "true" does not start to mean something else.
+func boolean(set func(*reader, bool)) setter {
+	return func(r *reader, s setting) error {
+		switch text := s.value.Text; {
+		case text == "TRUE":
+			set(r, true)
+			return nil
+		case slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(text)):
+			r.warn(s.value, "%s %s means FALSE, as in OpenSM: write TRUE in capitals", s.name.Text, text)
+		case text == "" || !isOff(text):
+			return s.value.Errorf("invalid %s %s: want TRUE or FALSE", s.name.Text, s.value.Quoted())
+		}
+		set(r, false)
+		return nil
+	}
+}
+
+func key(set func(*reader, mad.Key)) setter {
+	return func(r *reader, s setting) error {
+		k, err := readKey(s.value, s.name.Text)
+		set(r, k)
+		return err
+	}
+}
+
+// readKey keeps the text out of its error.
+func readKey(value textfile.Span, what string) (mad.Key, error) {
+	n, err := value.Number(what, math.MaxUint64)
+	if err != nil {
+		return 0, value.Errorf("invalid %s: want 0x and up to 16 hexadecimal digits", what)
+	}
+	return mad.Key(n), nil
+}
+
+func file(field func(*reader) *namedFile) setter {
+	return func(r *reader, s setting) error {
+		if s.value.Text == "" {
+			return s.value.Errorf("%s has no value: want a path, or %s for no file", s.name.Text, null)
+		}
+		named := namedFile{option: s.name.Text, path: s.value.Text, at: s.value}
+		if named.path == null {
+			named = namedFile{}
+		}
+		*field(r) = named
+		return nil
+	}
+}
+
+func (r *reader) setEnforcement(s setting) error {
+	names := []string{sm.EnforceBoth: "both", sm.EnforceInbound: "in", sm.EnforceOutbound: "out", sm.EnforceOff: "off"}
+	kind := slices.Index(names, s.value.Text)
+	if kind < 0 {
+		return s.value.Errorf("invalid part_enforce %s: want both, in, out or off", s.value.Quoted())
+	}
+	r.Config.Isolation.Enforcement = sm.Enforcement(kind)
+	return nil
+}
+
+func (r *reader) setMaxVLs(s setting) error {
+	code, err := s.value.Number(s.name.Text, math.MaxUint8)
+	if code > uint64(mad.VLs15) {
+		r.warn(s.value, "max_op_vls %d sets no limit: it is a code, and 1 to 5 stand for 1, 2, 4, 8 and 15 lanes", code)
+		code = 0
+	}
+	r.Config.Links.MaxVLs = mad.VLCount(code)
+	return err
+}
+
+func (r *reader) setSweepInterval(seconds time.Duration) {
+	if r.Config.Sweep.Interval = seconds * time.Second; seconds == 0 {
+		r.Config.Sweep.Interval = -1
+	}
+}
+
+func (r *reader) setWindow(s setting) error {
+	const widest = 1024
+	n, err := s.value.Number(s.name.Text, math.MaxUint32)
+	if err == nil && (n == 0 || n > widest) {
+		r.warn(s.value, "max_wire_smps %d has no effect: switches drop SMPs that come with no limit, so the default holds", n)
+		n = 0
+	}
+	r.Config.Sweep.Window = int(n)
+	return err
+}
