@@ -45,6 +45,12 @@ func (t *term) writeRegistrations(r *round) {
 		r.device(node).mftDone = false
 		due = append(due, node)
 	}
+	// Removals go first everywhere, since parts of an old and a new tree could form a loop.
+	each(r, due, func(node *topology.Node) {
+		if err := r.writeBlocks(node, r.device(node).removals(blocks[node.GUID()])); err != nil {
+			r.fail(&node.Ports[0], err)
+		}
+	})
 	each(r, due, func(node *topology.Node) {
 		if err := r.writeMulticast(node, blocks[node.GUID()], changes.Top); err != nil {
 			r.fail(&node.Ports[0], err)
@@ -53,8 +59,22 @@ func (t *term) writeRegistrations(r *round) {
 	t.writeAliases(r, changes.GUIDs)
 }
 
-// writeMulticast writes the blocks that differ. Of two for one place the later counts.
-func (r *round) writeMulticast(node *topology.Node, blocks []mcast.Block, top mad.LID) error {
+// removals returns the blocks that lose a port, without the ports that they gain.
+func (d *device) removals(blocks []mcast.Block) (narrowed []mcast.Block) {
+	for _, block := range blocks {
+		held := d.mft[block.Modifier()]
+		for i, mask := range held.Masks {
+			block.Table.Masks[i] &= mask
+		}
+		if block.Table != held {
+			narrowed = append(narrowed, block)
+		}
+	}
+	return narrowed
+}
+
+// writeBlocks writes those that differ. Of two for one place the later counts.
+func (r *round) writeBlocks(node *topology.Node, blocks []mcast.Block) error {
 	d, end, room := r.device(node), &node.Ports[0], int(node.Switch.MulticastFDBCap)
 	if d.mft == nil {
 		d.mft = map[uint32]mad.MulticastForwardingTable{}
@@ -75,6 +95,14 @@ func (r *round) writeMulticast(node *topology.Node, blocks []mcast.Block, top ma
 			return err
 		}
 		d.mft[modifier] = table
+	}
+	return nil
+}
+
+func (r *round) writeMulticast(node *topology.Node, blocks []mcast.Block, top mad.LID) error {
+	d, end, room := r.device(node), &node.Ports[0], int(node.Switch.MulticastFDBCap)
+	if err := r.writeBlocks(node, blocks); err != nil {
+		return err
 	}
 	// A top that is higher already is left: it covers only empty entries.
 	top = min(top, mad.MaxUnicastLID+mad.LID(min(room, int(mad.MaxMulticastLID-mad.MaxUnicastLID))))

@@ -73,7 +73,6 @@ func (s *Server) PortGUIDs(port mad.GUID) []GUIDBlock {
 // Inherit takes in multicast tables as they were read from switches. Trees that
 // fit their groups are then left as they are. An MLID of no known group keeps its
 // entries, and is given to no group, for [Config.Grace]: its members use it until they register again.
-// Call it before the first Publish, which chooses the MLIDs of the policy's groups.
 func (s *Server) Inherit(blocks []mcast.Block) {
 	s.forestMu.Lock()
 	defer s.forestMu.Unlock()
@@ -81,14 +80,24 @@ func (s *Server) Inherit(blocks []mcast.Block) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	until := time.Now().Add(s.config.Grace)
+	var displaced []*group
 	for i := range blocks {
 		for mlid := range blocks[i].MLIDs {
+			// A group of the policy that nobody has joined yet may have taken the MLID only by chance.
+			if holders := s.byMLID[mlid]; len(holders) == 1 && len(holders[0].members) == 0 {
+				displaced = append(displaced, holders[0])
+				s.giveUpMLID(holders[0])
+				delete(s.staleMLIDs, mlid)
+			}
 			if s.byMLID[mlid] != nil {
 				s.regrow(mlid)
 			} else if _, reserved := s.reserved[mlid]; !reserved {
 				s.reserved[mlid] = until
 			}
 		}
+	}
+	for _, g := range displaced {
+		s.takeMLID(g, cmp.Or(s.chooseMLID(g.record.MGID), g.record.MLID))
 	}
 	s.changed.raise()
 	s.afterGrace(func() {
