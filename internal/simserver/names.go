@@ -1,6 +1,7 @@
 package simserver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -12,7 +13,7 @@ import (
 )
 
 // node finds a node by its description, by its GUID, by ibnetdiscover's id for it
-// ("H-0002c90300000004"), or by the first word of its description, which is its host's name.
+// ("H-0002c90300000004"), or by its host's name. As in ibsim, the first that fits is taken.
 func (s *Server) node(name string) (*topology.Node, error) {
 	var namesake *topology.Node
 	var known []string
@@ -20,8 +21,7 @@ func (s *Server) node(name string) (*topology.Node, error) {
 		if node.Description == name {
 			return node, nil
 		}
-		host, _, _ := strings.Cut(node.Description, " ")
-		if known = append(known, host); host == name && namesake == nil {
+		if known = append(known, cmp.Or(node.HostName(), node.Description)); node.HostName() == name && namesake == nil {
 			namesake = node
 		}
 	}

@@ -23,17 +23,25 @@ func (f *Fabric) Configure(manager *topology.Port) {
 			n.ports[j].activate(master)
 		}
 	}
-	neighbours := make([][]*port, len(f.nodes))
+	trunks := make([][]trunk, len(f.nodes))
 	for p := range f.endPorts() {
-		if p.number == 0 {
-			neighbours[p.node.source.Index()] = p.neighbours()
+		for _, far := range p.neighbours() {
+			if own := &trunks[p.node.source.Index()]; p.number == 0 && far.endPort == nil {
+				*own = append(*own, trunk{int32(far.node.source.Index()), far.number})
+			}
 		}
 	}
 	for i := range f.nodes {
 		if f.nodes[i].isSwitch() {
-			routeTowards(&f.nodes[i], neighbours)
+			f.routeTowards(i, trunks)
 		}
 	}
+}
+
+// trunk is the far end of a link between switches.
+type trunk struct {
+	node int32
+	port mad.PortNumber
 }
 
 func (f *Fabric) assignLIDs() (top mad.LID) {
@@ -70,7 +78,8 @@ func (p *port) activate(master mad.LID) {
 }
 
 // routeTowards routes the LIDs of a switch and of its hosts, by a breadth-first search from it.
-func routeTowards(target *node, neighbours [][]*port) {
+func (f *Fabric) routeTowards(index int, trunks [][]trunk) {
+	target := &f.nodes[index]
 	var lids []mad.LID
 	claim := func(end *port, exit mad.PortNumber) {
 		for i := 0; end.info.LID != 0 && i < end.info.LMC.Count(); i++ {
@@ -79,21 +88,23 @@ func routeTowards(target *node, neighbours [][]*port) {
 		}
 	}
 	claim(&target.ports[0], 0)
-	for _, far := range neighbours[target.source.Index()] {
+	for _, far := range target.ports[0].neighbours() {
 		if far.endPort != nil {
 			claim(far, far.peer.number)
 		}
 	}
-	seen := make([]bool, len(neighbours))
-	seen[target.source.Index()] = true
-	for queue := []*node{target}; len(queue) > 0; queue = queue[1:] {
-		for _, far := range neighbours[queue[0].source.Index()] {
-			if far.endPort != nil || seen[far.node.source.Index()] {
+	seen := make([]bool, len(f.nodes))
+	seen[index] = true
+	queue := []int32{int32(index)}
+	for i := 0; i < len(queue); i++ {
+		for _, far := range trunks[queue[i]] {
+			if seen[far.node] {
 				continue
 			}
-			seen[far.node.source.Index()], queue = true, append(queue, far.node)
+			seen[far.node], queue = true, append(queue, far.node)
+			lft := f.nodes[far.node].lft
 			for _, lid := range lids {
-				far.node.lft[lid] = byte(far.number)
+				lft[lid] = byte(far.port)
 			}
 		}
 	}

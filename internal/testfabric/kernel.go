@@ -45,6 +45,7 @@ func (k *Kernel) Transmit(packet *umad.Packet) error {
 	if err != nil {
 		return err
 	}
+	p.data = mad.Pad(p.data)
 	p.stepBack(p.lidAt(drDLIDOffset), p.lidAt(drSLIDOffset))
 	f.depart(p, packet.Addr.QP)
 	f.runHook()
