@@ -84,6 +84,7 @@ func churnMulticast(t *testing.T, r *rig) {
 	random, trunks := rand.New(rand.NewPCG(1, 1)), r.trunks()
 	r.bringUp(sm.Config{Links: sm.LinkConfig{Flaps: -1}})
 	groups := []*audience{r.gather(defaultBroadcast, r.hosts...), r.gather(mad.GID{0xff, 0x12, 15: 1}, r.hosts[0]), r.gather(mad.GID{0xff, 0x12, 15: 2}, r.hosts[0])}
+	r.settle()
 	r.OnSet(func(p testfabric.Packet) {
 		for _, g := range groups {
 			if p.AttributeID == mad.AttrMulticastForwardingTable {
