@@ -118,3 +118,9 @@ func TestTsharkReadsTheCaptureOfAnExamination(t *testing.T) {
 	fabricscan(t, sim, "doctor", "--interval=1ms", "--capture", path)
 	checkWithTshark(t, path, "portcounters.portxmitdata", "pathrecord.dlid", "linearforwardingtable.port")
 }
+
+func TestTsharkReadsTheCaptureOfABringUp(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "up.pcap")
+	interop.Run(t, interop.Build(t, "refsm"), "--sim=ft2-64", "--once", "--capture", path).OK()
+	checkWithTshark(t, path, "nodeinfo.nodeguid", "portinfo.lid", "switchinfo.linearfdbtop", "linearforwardingtable.port")
+}

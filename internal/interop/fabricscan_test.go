@@ -38,6 +38,9 @@ func diagnose(t *testing.T, sim *interop.Sim) string {
 	return verdict
 }
 
+// tenants leaves the doctor's host a full member of the default partition.
+const tenants = "Default=0x7fff : ALL=limited, ALL_SWITCHES=full, SELF=full, 0x0002c90300000009=full;\nred=0x10 : 0x0002c9030000000d=full, 0x0002c90300000011=full;\n"
+
 func TestDoctorBesideOpenSM(t *testing.T) {
 	t.Run("a healthy pair", func(t *testing.T) {
 		sim := interop.StartIBSim(t, builtInFile(t, "ft2-64"))
@@ -65,7 +68,6 @@ func TestDoctorBesideOpenSM(t *testing.T) {
 		sim.StartOpenSM(interop.OpenSM{Args: []string{"-R", "lash"}}).Await("SUBNET UP")
 		assert.Equal(t, "0 no-standby loop-across-lanes", diagnose(t, sim))
 	})
-	const tenants = "Default=0x7fff : ALL=limited, ALL_SWITCHES=full, SELF=full, 0x0002c90300000009=full;\nred=0x10 : 0x0002c9030000000d=full, 0x0002c90300000011=full;\n"
 	t.Run("partitions on ibsim", func(t *testing.T) {
 		sim := interop.StartIBSim(t, builtInFile(t, "ft2-16"))
 		sim.StartOpenSM(interop.OpenSM{Partitions: tenants}).Await("SUBNET UP")
@@ -78,6 +80,12 @@ func TestDoctorBesideOpenSM(t *testing.T) {
 			assert.Equal(t, want, diagnose(t, sim))
 		})
 	}
+}
+
+func TestDoctorBesideRefsm(t *testing.T) {
+	sim, _ := interop.Serve(t, loadFabric(t, "torus-144"), simserver.Options{})
+	sim.Start("", interop.Build(t, "refsm"), "--ibsim", "-P", interop.TempFile(t, "partitions.conf", tenants)).Await("SUBNET UP")
+	assert.Equal(t, "0 no-standby", diagnose(t, sim))
 }
 
 // perfquery returns what the C tool prints for a port, by our names and in its units.

@@ -125,7 +125,7 @@ func TestEveryContainerGivesThePacketsBack(t *testing.T) {
 
 func TestFileCutShort(t *testing.T) {
 	file := write(t, samplePacket())
-	for size := range len(file) {
+	for size := range file {
 		if _, err := readAll(file[:size]); size != 24 {
 			require.ErrorIs(t, err, io.ErrUnexpectedEOF, "%d bytes", size)
 		}

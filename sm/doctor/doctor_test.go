@@ -3,6 +3,7 @@ package doctor_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -216,4 +217,23 @@ func TestReadTables(t *testing.T) {
 		_, err = doctor.ReadTables(t.Context(), client, p.design)
 		assert.ErrorContains(t, err, "discovered")
 	})
+}
+
+func TestUnusualShapesRaiseNoFalseAlarm(t *testing.T) {
+	for name, file := range map[string]string{
+		"two hosts back to back": "Hca 1 \"a\"\n[1] \"b\"[1]\nHca 1 \"b\"\n[1] \"a\"[1]\n",
+		"from a switch, with a loopback and a dual-port host": "Switch 4 \"s\"\n[1] \"a\"[1]\n[2] \"a\"[2]\n[3] \"s\"[4]\n[4] \"s\"[3]\n" +
+			"Hca 2 \"a\"\n[1] \"s\"[1]\n[2] \"s\"[2]\n",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			design, err := topology.Read(strings.NewReader(file))
+			require.NoError(t, err)
+			sim := testfabric.New(design, testfabric.Options{})
+			defer sim.Close()
+			sim.Configure(design.Local)
+			report, err := doctor.Examine(t.Context(), smp.NewClient(sim.Connect(t, design.Local)))
+			require.NoError(t, err)
+			assert.Equal(t, []doctor.Check{doctor.NoMaster}, checks(report), "%s: %v", name, report.Findings)
+		})
+	}
 }
