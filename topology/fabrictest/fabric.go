@@ -1,6 +1,7 @@
 package fabrictest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,10 +23,9 @@ type Options struct {
 
 // Fabric is a running simulation. Its methods may be called concurrently.
 type Fabric struct {
-	design  *topology.Fabric
 	sim     *testfabric.Fabric
 	conn    *umad.Conn
-	options Options
+	manager *manager // nil if unmanaged
 }
 
 // New starts a fabric that lasts as long as the test. It takes what [topology.Load] takes:
@@ -51,7 +51,7 @@ func (o Options) New(t testing.TB, nameOrPath string) *Fabric {
 }
 
 // Start is [Options.New] for a design made in code, or for use outside a test. The fabric runs until
-// [Fabric.Close]. Its local port is design.Local, or else the first end port.
+// [Fabric.Close]; ctx bounds only its start. Its local port is design.Local, or else the first end port.
 func (o Options) Start(ctx context.Context, design *topology.Fabric) (*Fabric, error) {
 	design = design.Clone()
 	for port := range design.EndPorts() {
@@ -59,23 +59,26 @@ func (o Options) Start(ctx context.Context, design *topology.Fabric) (*Fabric, e
 			design.Local = port
 		}
 	}
-	if design.Local == nil {
-		return nil, errors.New("the topology has no switch and no cable")
+	local := design.Local
+	if local == nil || local.Peer == nil && !local.Node.IsSwitch() {
+		return nil, errors.New("the topology has no cable at its local port")
 	}
-	f := &Fabric{design: design, options: o, sim: testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged})}
-	f.conn = umad.NewConn(f.Attach(design.Local))
-	f.settle()
-	return f, ctx.Err()
-}
-
-func (f *Fabric) settle() {
-	if !f.options.Unmanaged {
-		f.sim.Configure(f.design.Local)
+	f := &Fabric{sim: testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged})}
+	f.conn = umad.NewConn(f.Attach(local))
+	if o.Unmanaged {
+		return f, nil
 	}
+	var err error
+	if f.manager, err = startManager(ctx, f.Attach(local)); err != nil {
+		f.Close()
+		return nil, fmt.Errorf("bringing the fabric up: %w", err)
+	}
+	return f, nil
 }
 
 // Close stops the simulation, and closes every port that is attached to it.
 func (f *Fabric) Close() {
+	f.manager.stop()
 	f.sim.Close()
 	_ = f.conn.Close() // a simulated port closes without fail
 }
@@ -91,23 +94,25 @@ func (f *Fabric) Attach(port *topology.Port) umad.Port { return f.sim.Attach(por
 // reach or not, the links that are up, and each port's LID and state.
 func (f *Fabric) Topology() *topology.Fabric { return f.sim.Topology() }
 
-// Node returns the first node with a description, as [Fabric.Topology] would. It panics if there is none.
-func (f *Fabric) Node(description string) *topology.Node {
+// Node returns the first node with a description or a [topology.Node.HostName],
+// as [Fabric.Topology] would. It panics if there is none.
+func (f *Fabric) Node(name string) *topology.Node {
 	var known []string
 	for _, node := range f.Topology().Nodes() {
-		if node.Description == description {
+		short := cmp.Or(node.HostName(), node.Description)
+		if name == node.Description || name == short {
 			return node
 		}
-		known = append(known, node.Description)
+		known = append(known, short)
 	}
-	panic(fmt.Sprintf("fabrictest: no node is described as %q%s", description, textfile.Suggest(description, known...)))
+	panic(fmt.Sprintf("fabrictest: no node is called %q%s", name, textfile.Suggest(name, known...)))
 }
 
 // Port returns a port of what [Fabric.Node] returns. It panics if there is none.
-func (f *Fabric) Port(description string, number mad.PortNumber) *topology.Port {
-	port := f.Node(description).Port(number)
+func (f *Fabric) Port(name string, number mad.PortNumber) *topology.Port {
+	port := f.Node(name).Port(number)
 	if port == nil {
-		panic(fmt.Sprintf("fabrictest: %q has no port %d", description, number))
+		panic(fmt.Sprintf("fabrictest: %q has no port %d", name, number))
 	}
 	return port
 }
