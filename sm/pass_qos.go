@@ -54,7 +54,11 @@ func (p *pass) setLanes() {
 	p.term.meters.begin("setting QoS")
 	var jobs []laneJob
 	for port := range p.linkedPorts() {
-		tables, state := p.term.lanes.tables(p.config.QoS, port, port.Info.OperationalVLs), p.port(port)
+		lanes := port.Info.OperationalVLs
+		if most := p.config.Links.MaxVLs; port.Number == 0 && most != 0 {
+			lanes = min(lanes, most) // port 0 has no link to come up with fewer
+		}
+		tables, state := p.term.lanes.tables(p.config.QoS, port, lanes), p.port(port)
 		if held := state.lanes.Load(); !state.lanesSure || held != tables && *held != *tables {
 			jobs = append(jobs, laneJob{port, tables})
 		}
