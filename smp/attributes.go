@@ -6,51 +6,56 @@ import (
 	"github.com/ibkit/ibkit/mad"
 )
 
-// attribute is a pointer to the attribute type T.
-type attribute[T any] interface {
-	*T
-	mad.Attribute
+// The methods below ignore Decode's error, since each of their attributes fits in a
+// payload. After a failure the payload is zero, and so is their result.
+
+func (c *Client) get(ctx context.Context, route Route, attribute mad.AttributeID, modifier uint32) (payload, error) {
+	return c.do(ctx, operation{mad.MethodGet, attribute, modifier, route}, nil)
 }
 
-func get[T any, P attribute[T]](ctx context.Context, c *Client, route Route, modifier uint32) (T, error) {
-	var value T
-	err := c.Get(ctx, route, modifier, P(&value))
-	return value, err
-}
-
-func set[T any, P attribute[T]](ctx context.Context, c *Client, route Route, modifier uint32, value T) (T, error) {
-	if err := c.Set(ctx, route, modifier, P(&value)); err != nil {
-		return *new(T), err
-	}
-	return value, nil
+func (c *Client) set(ctx context.Context, route Route, attribute mad.AttributeID, modifier uint32, data []byte) (payload, error) {
+	return c.do(ctx, operation{mad.MethodSet, attribute, modifier, route}, data)
 }
 
 // NodeInfo identifies the node at the end of route.
 func (c *Client) NodeInfo(ctx context.Context, route Route) (mad.NodeInfo, error) {
-	return get[mad.NodeInfo](ctx, c, route, 0)
+	var info mad.NodeInfo
+	data, err := c.get(ctx, route, mad.AttrNodeInfo, 0)
+	_ = info.Decode(data[:])
+	return info, err
 }
 
 // NodeDescription returns a node's name. Its owner chooses it: escape it before showing it.
 func (c *Client) NodeDescription(ctx context.Context, route Route) (string, error) {
-	description, err := get[mad.NodeDescription](ctx, c, route, 0)
+	var description mad.NodeDescription
+	data, err := c.get(ctx, route, mad.AttrNodeDescription, 0)
+	_ = description.Decode(data[:])
 	return description.String(), err
 }
 
 // SwitchInfo reads a switch's capacities and settings.
 func (c *Client) SwitchInfo(ctx context.Context, route Route) (mad.SwitchInfo, error) {
-	return get[mad.SwitchInfo](ctx, c, route, 0)
+	var info mad.SwitchInfo
+	data, err := c.get(ctx, route, mad.AttrSwitchInfo, 0)
+	_ = info.Decode(data[:])
+	return info, err
 }
 
 // SetSwitchInfo writes a switch's settings and returns what it then holds.
 // PortStateChange is cleared if info has it set.
 func (c *Client) SetSwitchInfo(ctx context.Context, route Route, info mad.SwitchInfo) (mad.SwitchInfo, error) {
-	return set(ctx, c, route, 0, info)
+	data, err := c.set(ctx, route, mad.AttrSwitchInfo, 0, info.Append(new(payload)[:0]))
+	_ = info.Decode(data[:])
+	return info, err
 }
 
 // PortInfo reads one port of the node at the end of route. On an adapter, port 0
 // means the port that the route reaches.
 func (c *Client) PortInfo(ctx context.Context, route Route, port mad.PortNumber) (mad.PortInfo, error) {
-	return get[mad.PortInfo](ctx, c, route, uint32(port))
+	var info mad.PortInfo
+	data, err := c.get(ctx, route, mad.AttrPortInfo, uint32(port))
+	_ = info.Decode(data[:])
+	return info, err
 }
 
 // SetPortInfo writes a port and returns what it then holds. Build info from a fresh
@@ -60,18 +65,26 @@ func (c *Client) SetPortInfo(ctx context.Context, route Route, port mad.PortNumb
 	if info.LinkSpeedExtEnabled != 0 {
 		modifier |= mad.ExtendedSpeedsModifier
 	}
-	return set(ctx, c, route, modifier, info)
+	data, err := c.set(ctx, route, mad.AttrPortInfo, modifier, info.Append(new(payload)[:0]))
+	_ = info.Decode(data[:])
+	return info, err
 }
 
 // SMInfo asks the subnet manager on a port about itself.
 func (c *Client) SMInfo(ctx context.Context, route Route) (mad.SMInfo, error) {
-	return get[mad.SMInfo](ctx, c, route, 0)
+	var info mad.SMInfo
+	data, err := c.get(ctx, route, mad.AttrSMInfo, 0)
+	_ = info.Decode(data[:])
+	return info, err
 }
 
 // SetSMInfo sends a command to the subnet manager on a port. The sender describes
 // itself in self, and the answer describes the receiver.
 func (c *Client) SetSMInfo(ctx context.Context, route Route, control mad.SMControl, self mad.SMInfo) (mad.SMInfo, error) {
-	return set(ctx, c, route, uint32(control), self)
+	var info mad.SMInfo
+	data, err := c.set(ctx, route, mad.AttrSMInfo, uint32(control), self.Append(new(payload)[:0]))
+	_ = info.Decode(data[:])
+	return info, err
 }
 
 // PKeys reads the first count entries of a port's P_Key table, empty ones included. The
@@ -79,7 +92,9 @@ func (c *Client) SetSMInfo(ctx context.Context, route Route, control mad.SMContr
 // switch's outer ports. Only switches look at port.
 func (c *Client) PKeys(ctx context.Context, route Route, port mad.PortNumber, count int) ([]mad.PKey, error) {
 	return gather(count, func(block int) ([]mad.PKey, error) {
-		table, err := get[mad.PKeyTable](ctx, c, route, mad.PKeyTableModifier(port, block))
+		var table mad.PKeyTable
+		data, err := c.get(ctx, route, mad.AttrPKeyTable, mad.PKeyTableModifier(port, block))
+		_ = table.Decode(data[:])
 		return table.Keys[:], err
 	})
 }
@@ -87,7 +102,9 @@ func (c *Client) PKeys(ctx context.Context, route Route, port mad.PortNumber, co
 // GUIDs reads the first count entries of an end port's GUID table, whose size is PortInfo's GUIDCap.
 func (c *Client) GUIDs(ctx context.Context, route Route, count int) ([]mad.GUID, error) {
 	return gather(count, func(block int) ([]mad.GUID, error) {
-		table, err := get[mad.GUIDInfo](ctx, c, route, uint32(block))
+		var table mad.GUIDInfo
+		data, err := c.get(ctx, route, mad.AttrGUIDInfo, uint32(block))
+		_ = table.Decode(data[:])
 		return table.GUIDs[:], err
 	})
 }
@@ -96,7 +113,9 @@ func (c *Client) GUIDs(ctx context.Context, route Route, count int) ([]mad.GUID,
 // [mad.VLArbitrationLow] or [mad.VLArbitrationHigh]. PortInfo has the tables' sizes, of which 64 entries count.
 func (c *Client) VLArbitration(ctx context.Context, route Route, port mad.PortNumber, first mad.VLArbitrationBlock, count int) ([]mad.VLWeight, error) {
 	return gather(min(count, 2*mad.VLArbitrationPerBlock), func(block int) ([]mad.VLWeight, error) {
-		table, err := get[mad.VLArbitrationTable](ctx, c, route, mad.VLArbitrationModifier(port, first+mad.VLArbitrationBlock(block)))
+		var table mad.VLArbitrationTable
+		data, err := c.get(ctx, route, mad.AttrVLArbitrationTable, mad.VLArbitrationModifier(port, first+mad.VLArbitrationBlock(block)))
+		_ = table.Decode(data[:])
 		return table.Entries[:], err
 	})
 }

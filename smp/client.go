@@ -20,7 +20,8 @@ const DefaultWindow = 4
 // Options tunes a [Client]. The zero value suits real switches with no M_Key.
 type Options struct {
 	// Window is the most SMPs on the wire at once. 0 means [DefaultWindow], or what
-	// the port reports if its transport never drops any.
+	// the port reports if its transport never drops any. An SMP that is unanswered
+	// after an eighth of Timeout counts no longer, so that dead nodes hold nobody up.
 	Window int
 	// Timeout is the wait for each attempt; 0 means [umad.DefaultTimeout].
 	Timeout time.Duration
@@ -43,11 +44,14 @@ type Client struct {
 	buffers sync.Pool    // of *buffer
 }
 
+// payload is the room for an attribute in an SMP.
+type payload = [64]byte
+
 // buffer holds all that one request needs, so that it costs no allocation.
 type buffer struct {
 	request umad.Request
 	out, in [mad.Size]byte
-	data    [64]byte
+	data    payload
 }
 
 // NewClient returns a client with the default [Options].
@@ -65,71 +69,66 @@ func (o Options) NewClient(conn *umad.Conn) *Client {
 	if o.MKeys = slices.Clone(o.MKeys); len(o.MKeys) == 0 {
 		o.MKeys = []mad.Key{0}
 	}
-	return &Client{conn: conn, options: o, window: newWindow(o.Window, o.BeforeSend)}
+	return &Client{
+		conn: conn, options: o, window: newWindow(o.Window, o.BeforeSend),
+		buffers: sync.Pool{New: func() any { return new(buffer) }},
+	}
 }
 
 // Conn returns the connection that the client uses.
 func (c *Client) Conn() *umad.Conn { return c.conn }
 
-// Error is the failure of one SMP. It wraps [umad.ErrTimeout], a [mad.Status] or another cause.
-type Error struct {
-	Method    mad.Method
-	Attribute mad.AttributeID
-	Modifier  uint32
-	Route     Route
-	Err       error
-}
-
-// Error names the operation, the route and the cause.
-func (e *Error) Error() string {
-	modifier := ""
-	if e.Modifier != 0 {
-		modifier = fmt.Sprintf(" (modifier %#x)", e.Modifier)
-	}
-	return fmt.Sprintf("%v %s%s at %v: %v", e.Method, e.Attribute.Name(mad.ClassSMP), modifier, e.Route, e.Err)
-}
-
-// Unwrap returns the cause.
-func (e *Error) Unwrap() error { return e.Err }
-
 // Get reads any attribute into attr. Failures are an [*Error].
 func (c *Client) Get(ctx context.Context, route Route, modifier uint32, attr mad.Attribute) error {
-	return c.do(ctx, mad.MethodGet, route, modifier, attr)
+	return c.doAny(ctx, mad.MethodGet, route, modifier, attr)
 }
 
 // Set writes any attribute, and replaces attr with what the device then holds,
 // which can differ from what was asked. Failures are an [*Error].
 func (c *Client) Set(ctx context.Context, route Route, modifier uint32, attr mad.Attribute) error {
-	return c.do(ctx, mad.MethodSet, route, modifier, attr)
+	return c.doAny(ctx, mad.MethodSet, route, modifier, attr)
 }
 
-func (c *Client) do(ctx context.Context, method mad.Method, route Route, modifier uint32, attr mad.Attribute) error {
-	buf, _ := c.buffers.Get().(*buffer)
-	if buf == nil {
-		buf = new(buffer)
-	}
+func (c *Client) doAny(ctx context.Context, method mad.Method, route Route, modifier uint32, attr mad.Attribute) error {
+	buf := c.buffers.Get().(*buffer)
 	defer c.buffers.Put(buf)
-	packet, err := c.build(buf, method, route, modifier, attr)
-	if err == nil {
-		err = c.exchange(ctx, buf, route, &packet)
+	op := operation{method, attr.AttributeID(), modifier, route}
+	var data []byte
+	if method == mad.MethodSet {
+		data = attr.Append(buf.data[:0])
 	}
+	err := c.perform(ctx, buf, op, data)
 	if err == nil {
 		err = attr.Decode(buf.data[:])
 	}
-	if err != nil {
-		return &Error{method, attr.AttributeID(), modifier, route, err}
+	return op.wrap(err)
+}
+
+// do is for the typed methods. Their attributes stay on the stack, since they go through no interface.
+func (c *Client) do(ctx context.Context, op operation, data []byte) (payload, error) {
+	buf := c.buffers.Get().(*buffer)
+	defer c.buffers.Put(buf)
+	if err := c.perform(ctx, buf, op, data); err != nil {
+		return payload{}, op.wrap(err)
 	}
-	return nil
+	return buf.data, nil
+}
+
+// perform leaves the answer in buf.data.
+func (c *Client) perform(ctx context.Context, buf *buffer, op operation, data []byte) error {
+	packet, err := c.build(op, data)
+	if err != nil {
+		return err
+	}
+	return c.exchange(ctx, buf, op.route, &packet)
 }
 
 // build returns the request. A LID-routed SMP is a directed one with its directed fields at zero.
-func (c *Client) build(buf *buffer, method mad.Method, route Route, modifier uint32, attr mad.Attribute) (mad.DirectedSMP, error) {
-	packet := mad.DirectedSMP{Header: mad.NewHeader(route.class(), method, attr.AttributeID(), modifier)}
-	if method == mad.MethodSet {
-		data := attr.Append(buf.data[:0])
-		if copy(packet.Data[:], data) < len(data) {
-			return packet, fmt.Errorf("an SMP holds %d bytes, not %d", len(packet.Data), len(data))
-		}
+func (c *Client) build(op operation, data []byte) (mad.DirectedSMP, error) {
+	route := op.route
+	packet := mad.DirectedSMP{Header: mad.NewHeader(route.class(), op.method, op.attribute, op.modifier)}
+	if copy(packet.Data[:], data) < len(data) {
+		return packet, fmt.Errorf("an SMP holds %d bytes, not %d", len(packet.Data), len(data))
 	}
 	if route.viaLID && route.lid == 0 {
 		return packet, errors.New("LID 0 is no address: the port has not been given one")
@@ -154,7 +153,7 @@ func (c *Client) build(buf *buffer, method mad.Method, route Route, modifier uin
 	return packet, nil
 }
 
-// exchange sends packet with each candidate key, and leaves the answer in buf.data.
+// exchange sends packet with each candidate key.
 func (c *Client) exchange(ctx context.Context, buf *buffer, route Route, packet *mad.DirectedSMP) error {
 	keys := c.options.MKeys
 	if len(keys) == 1 && (route.key == 0 || route.key == keys[0]) {
@@ -174,7 +173,9 @@ func (c *Client) exchange(ctx context.Context, buf *buffer, route Route, packet 
 				continue
 			}
 			if err := c.send(ctx, buf, route, packet, 1); !errors.Is(err, umad.ErrTimeout) {
-				c.lastKey.Store(int32(index))
+				if err == nil {
+					c.lastKey.Store(int32(index))
+				}
 				return err
 			}
 		}

@@ -21,9 +21,13 @@ func newWindow(size int, beforeSend func(context.Context) error) *window {
 
 func (w *window) Enter(ctx context.Context) error {
 	select {
-	case w.slots <- struct{}{}:
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	case w.slots <- struct{}{}: // spares the lock of a context that all workers share
+	default:
+		select {
+		case w.slots <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
 	}
 	if w.beforeSend == nil {
 		return nil

@@ -10,9 +10,9 @@ import (
 	"github.com/ibkit/ibkit/mad"
 )
 
-// backlog is how many requests can wait for one handler: enough for every host of
-// the largest subnet to ask at once. Further ones are dropped, as an adapter would.
-const backlog = 1 << 16
+// backlog is how many bytes of requests can wait for one handler: enough for every host
+// of the largest subnet to ask at once. Further ones are dropped, as an adapter would.
+const backlog = 1 << 16 * mad.Size
 
 // Handler answers one incoming request, with [Conn.Send] to request.Addr. It must
 // not keep request or its Data.
@@ -40,11 +40,14 @@ type listener struct {
 	wake, stop   chan struct{}
 	stopped      chan struct{}
 	closing      sync.Once
-	queue        []Packet // guarded by Conn.mu
+
+	// These are guarded by Conn.mu.
+	queue  []Packet
+	queued int // bytes
 }
 
 // Handle calls h for each request of a service, one at a time, on a goroutine of
-// its own. Closing the result ends that, and waits for a call in progress.
+// its own. Closing the result ends that, and waits for a call in progress, so h must not do it.
 func (c *Conn) Handle(s Service, h Handler) (io.Closer, error) {
 	s.Version = cmp.Or(s.Version, s.Class.Version())
 	l := &listener{conn: c, keys: s.keys(), wake: make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan struct{})}
@@ -64,9 +67,10 @@ func (c *Conn) dispatch(header *mad.Header, p *Packet) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l := c.handlers[handlerKey{header.Class, header.ClassVersion, header.Method}]
-	if l == nil || len(l.queue) >= backlog {
+	if l == nil || l.queued >= backlog {
 		return
 	}
+	l.queued += max(len(p.Data), mad.Size)
 	// Reuse the buffer that an earlier request left in this slot.
 	l.queue = slices.Grow(l.queue, 1)[:len(l.queue)+1]
 	slot := &l.queue[len(l.queue)-1]
@@ -111,11 +115,25 @@ func (l *listener) serve(h Handler) {
 			return
 		}
 		l.conn.mu.Lock()
-		batch, l.queue = l.queue, batch[:0]
+		batch, l.queue, l.queued = l.queue, batch[:0], 0
 		l.conn.mu.Unlock()
 		for i := range batch {
-			h(&batch[i])
+			if l.isClosing() {
+				return
+			}
+			if h(&batch[i]); cap(batch[i].Data) > mad.Size {
+				batch[i].Data = nil // keep only the small buffers for reuse
+			}
 		}
+	}
+}
+
+func (l *listener) isClosing() bool {
+	select {
+	case <-l.stop:
+		return true
+	default:
+		return false
 	}
 }
 

@@ -77,11 +77,12 @@ func (c *Conn) Do(ctx context.Context, req *Request, buf []byte) ([]byte, error)
 	for left := attempts; left > 0; left-- {
 		// The kernel drops an answer that comes after this, so it covers the next attempts too.
 		t.packet.Timeout = max(timeout, timeout*time.Duration(min(left, lateAttempts)))
-		if err := c.attempt(ctx, t, req.Gate, timeout); err != nil {
-			return nil, err
-		}
+		err := c.attempt(ctx, t, req.Gate, timeout)
 		if c.prepareRetry(t) {
 			return t.response, nil
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 	return nil, fmt.Errorf("%w to %d attempts of %v", ErrTimeout, attempts, timeout)
@@ -140,6 +141,10 @@ func (c *Conn) attempt(ctx context.Context, t *transaction, gate Gate, timeout t
 	}
 	if err := gate.Enter(ctx); err != nil {
 		return err
+	}
+	if len(t.signal) > 0 { // an earlier attempt was answered meanwhile
+		gate.Leave()
+		return nil
 	}
 	expired, err := c.sendAndWait(ctx, t, timeout/overdueShare)
 	gate.Leave()

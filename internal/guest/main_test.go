@@ -49,7 +49,9 @@ func runGuest() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), bootLimit)
 	defer cancel()
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", accelerator(), "-smp", "2", "-m", "1024",
+	// KVM is not the default: in a nested virtual machine it can open, and then never boot the kernel.
+	accelerator := cmp.Or(os.Getenv("IBKIT_GUEST_ACCEL"), "tcg")
+	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", accelerator, "-smp", "2", "-m", "1024",
 		"-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", initramfs,
 		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 panic_on_warn=1 oops=panic mitigations=off cryptomgr.notests")
 	qemu.Stderr, qemu.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -61,14 +63,6 @@ func runGuest() error {
 		return err
 	}
 	return errors.Join(relay(console), qemu.Wait(), ctx.Err())
-}
-
-func accelerator() string {
-	usable := "tcg"
-	if unix.Access("/dev/kvm", unix.R_OK|unix.W_OK) == nil {
-		usable = "kvm"
-	}
-	return cmp.Or(os.Getenv("IBKIT_GUEST_ACCEL"), usable)
 }
 
 // guestFlags leaves out the flags that name files of the host.
@@ -112,6 +106,7 @@ func setUpGuest() error {
 			return fmt.Errorf("mounting %s: %w", dir, err)
 		}
 	}
+	_ = os.Remove("/dev/console") // or OpenSM, finding no syslog, writes there
 	flags, err := os.ReadFile(flagsFile)
 	os.Args = append(os.Args[:1], strings.FieldsFunc(string(flags), func(r rune) bool { return r == '\n' })...)
 	return errors.Join(err, os.Setenv("PATH", "/bin"), loadModule("ib_core", ""), loadModule("ib_umad", ""))

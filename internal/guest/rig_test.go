@@ -33,7 +33,8 @@ type rig struct {
 
 // newFabric returns a rig that has no adapter yet.
 func newFabric(t *testing.T) *rig {
-	topo, err := topology.Generate(topology.TwoLevel{Leaves: 4, Spines: 2, Hosts: 3}, topology.GenerateOptions{})
+	const leaves, hostsPerLeaf = 4, 3
+	topo, err := topology.Generate(topology.TwoLevel{Leaves: leaves, Spines: 2, Hosts: hostsPerLeaf}, topology.GenerateOptions{})
 	require.NoError(t, err)
 	r := &rig{t: t, Fabric: testfabric.New(topo, testfabric.Options{Device: func(n *topology.Node, d *testfabric.Device) {
 		if !n.IsSwitch() {
@@ -42,7 +43,9 @@ func newFabric(t *testing.T) *rig {
 	}})}
 	t.Cleanup(r.Close)
 	r.hosts = slices.DeleteFunc(slices.Collect(topo.EndPorts()), func(p *topology.Port) bool { return p.Node.IsSwitch() })
-	r.hosts[1], r.hosts[3], r.hosts[2], r.hosts[6] = r.hosts[3], r.hosts[1], r.hosts[6], r.hosts[2] // one on each leaf
+	for i := range leaves { // the first hosts are on different leaves
+		r.hosts[i], r.hosts[i*hostsPerLeaf] = r.hosts[i*hostsPerLeaf], r.hosts[i]
+	}
 	return r
 }
 
@@ -54,6 +57,13 @@ func newRig(t *testing.T, count int) *rig {
 		adapters = append(adapters, adapter{port: host})
 	}
 	r.wiring = plug(t, r.Fabric, adapters...)
+	return r
+}
+
+// newActiveRig is newRig with LIDs and routes, and no manager.
+func newActiveRig(t *testing.T, count int) *rig {
+	r := newRig(t, count)
+	r.Configure(r.hosts[0])
 	return r
 }
 
@@ -88,15 +98,12 @@ func (r *rig) eventually(what string, done func() bool) {
 	require.Eventually(r.t, done, patience, 20*time.Millisecond, what)
 }
 
-// manager is a subnet manager program, with what its log says of its role.
-type manager struct {
-	name, program string
-	standby       string
-}
+// manager is a subnet manager program.
+type manager struct{ name, program string }
 
 var (
-	refsm  = manager{name: "refsm", program: ours("refsm"), standby: "standby"}
-	opensm = manager{name: "opensm", program: "opensm", standby: "Entering STANDBY state"}
+	refsm  = manager{"refsm", ours("refsm")}
+	opensm = manager{"opensm", "opensm"}
 )
 
 const subnetUp = "SUBNET UP"
