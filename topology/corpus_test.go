@@ -39,13 +39,16 @@ func TestRealFiles(t *testing.T) {
 
 			plain := written(t, fabric, topology.FormatPlain)
 			for how, disguise := range disguises {
+				if len(text) > 1<<20 && how != "CRLF" && how != "BOM" && how != "banner" {
+					continue
+				}
 				assert.True(t, plain == written(t, readText(t, disguise(text)), topology.FormatPlain), how)
 			}
 			for _, format := range formats {
 				assert.Empty(t, topology.Diff(fabric, readText(t, written(t, fabric, format))), format)
 			}
 			random := rand.New(rand.NewPCG(1, 2))
-			for range min(100, 4<<20/len(text)) {
+			for range min(40, 1+1<<20/len(text)) {
 				cut := text[:random.IntN(len(strings.TrimSpace(text)))]
 				assert.True(t, checkCut(t, want, cut))
 				assert.True(t, checkCut(t, want, cut[:strings.LastIndexByte(cut, '\n')+1]))

@@ -62,54 +62,6 @@ func attachedHosts(node *Node) (hosts []*Node) {
 	return hosts
 }
 
-// tiers returns the switches by their level in the tree, leaves first.
-func (f *Fabric) tiers() (tiers [][]*Node, level map[*Node]int) {
-	level = map[*Node]int{}
-	var tier []*Node
-	for node := range f.Switches() {
-		most := 1
-		for _, peer := range node.Links() {
-			if peer.Node.IsSwitch() {
-				most = max(most, len(attachedHosts(peer.Node))/2)
-			}
-		}
-		if len(attachedHosts(node)) >= most {
-			tier, level[node] = append(tier, node), 0
-		}
-	}
-	for len(tier) > 0 {
-		tiers, tier = append(tiers, tier), nil
-		for _, node := range tiers[len(tiers)-1] {
-			for _, peer := range node.Links() {
-				if _, seen := level[peer.Node]; !seen && peer.Node.IsSwitch() {
-					tier, level[peer.Node] = append(tier, peer.Node), len(tiers)
-				}
-			}
-		}
-	}
-	return tiers, level
-}
-
-// components divides seeds by which are joined through switches that are passable. It returns the seeds only.
-func components(seeds []*Node, passable func(*Node) bool) (parts [][]*Node) {
-	partOf := map[*Node]int{}
-	for _, seed := range seeds {
-		if _, seen := partOf[seed]; !seen {
-			partOf[seed] = len(parts)
-			parts = append(parts, nil)
-			for queue := []*Node{seed}; len(queue) > 0; queue = queue[1:] {
-				for _, peer := range queue[0].Links() {
-					if _, seen := partOf[peer.Node]; !seen && peer.Node.IsSwitch() && passable(peer.Node) {
-						partOf[peer.Node], queue = partOf[seed], append(queue, peer.Node)
-					}
-				}
-			}
-		}
-		parts[partOf[seed]] = append(parts[partOf[seed]], seed)
-	}
-	return parts
-}
-
 // numberedName is a name split before its last digits.
 type numberedName struct {
 	prefix, digits string

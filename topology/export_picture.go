@@ -161,14 +161,14 @@ func (p *picture) lineText(l *line) string {
 	total := 0
 	var others []string
 	for kind, n := range l.cables {
+		if len(l.cables) == 1 && kind != p.usualCable {
+			return fmt.Sprintf("%s at %v", count(n, "cable", "cables"), kind)
+		}
 		if total += n; kind != p.usualCable {
 			others = append(others, fmt.Sprintf("%d at %v", n, kind))
 		}
 	}
 	slices.Sort(others)
-	if len(others) == 1 && len(l.cables) == 1 {
-		return others[0]
-	}
 	return strings.Join(append([]string{count(total, "cable", "cables")}, others...), ", ")
 }
 

@@ -139,6 +139,11 @@ func TestPictureOfALargeTree(t *testing.T) {
 	assert.NotContains(t, picture, "penwidth")
 	assert.Equal(t, 320+128, boxes(drawn(t, fabric, topology.DOTOptions{EverySwitch: true})))
 
+	for number := range mad.PortNumber(8) {
+		described(t, fabric, "pod03-leaf02").Port(number + 1).Disconnect()
+	}
+	assert.Contains(t, drawn(t, fabric, topology.DOTOptions{}), `pod03-leaf[00-07]`, "a leaf whose hosts are off is still a leaf")
+
 	described(t, fabric, "pod03-leaf01").Port(9).Width = mad.Width1x
 	assert.Regexp(t, `label="64 cables, 1 at 1x EDR".*penwidth`, drawn(t, fabric, topology.DOTOptions{}))
 }
