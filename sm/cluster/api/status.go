@@ -1,0 +1,126 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+)
+
+type statusView struct {
+	Self       mad.GUID      `json:"self"`
+	Role       mad.SMState   `json:"role"`
+	Reason     string        `json:"reason"`
+	Master     mad.GUID      `json:"master,omitzero"`
+	MasterURL  string        `json:"master_url,omitzero"`
+	Managers   []managerView `json:"managers"`
+	Configured bool          `json:"configured"`
+	Up         bool          `json:"up"`
+	Engine     string        `json:"engine,omitzero"`
+	Nodes      int           `json:"nodes"`
+	Problems   int           `json:"problems"`
+	Warnings   int           `json:"warnings"`
+	LastEvent  string        `json:"last_event"`
+}
+
+type managerView struct {
+	GUID     mad.GUID     `json:"guid"`
+	Role     mad.SMState  `json:"role"`
+	Priority mad.Priority `json:"priority"`
+}
+
+func (h *handler) status(w http.ResponseWriter, _ *http.Request) error {
+	s := h.manager.Snapshot()
+	view := statusView{
+		Self: s.Self(), Role: s.Role(), Reason: s.Reason(), Master: s.Master(), MasterURL: h.options.URLs[s.Master()],
+		Managers:   viewAll(s.Managers(), func(m mad.SMInfo) managerView { return managerView{m.GUID, m.State, m.Priority} }),
+		Configured: s.Configured(), Up: s.Up(), Engine: s.Engine(),
+		Problems: len(s.Problems()), Warnings: len(s.Warnings()), LastEvent: h.eventID(s.LastEvent()),
+	}
+	if fabric := s.Fabric(); fabric != nil {
+		view.Nodes = len(fabric.Nodes())
+	}
+	return reply(w, http.StatusOK, view)
+}
+
+// probeView says little, since it is given without a credential.
+type probeView struct {
+	Role mad.SMState `json:"role"`
+}
+
+func (h *handler) health(w http.ResponseWriter, _ *http.Request) error {
+	if err := h.manager.Healthy(); err != nil {
+		return unavailable.errorf("%v", err)
+	}
+	return reply(w, http.StatusOK, probeView{h.manager.Snapshot().Role()})
+}
+
+func (h *handler) readiness(w http.ResponseWriter, r *http.Request) error {
+	s, role := h.manager.Snapshot(), r.URL.Query().Get("role")
+	switch {
+	case role != "" && role != "master":
+		return invalid.errorf(`the parameter "role" can only be "master"`)
+	case !s.Configured() && (role == "master" || s.Role() != mad.SMStandby || !s.Warm()):
+		return unavailable.errorf("not ready: the role is %v", s.Role())
+	}
+	return h.health(w, r)
+}
+
+type problemView struct {
+	Message string   `json:"message"`
+	Port    *portRef `json:"port,omitzero"`
+}
+
+func viewProblem(p sm.Problem) problemView { return problemView{p.Error(), referTo(p.Port)} }
+
+func (h *handler) problems(w http.ResponseWriter, r *http.Request) error {
+	s := h.manager.Snapshot()
+	switch r.URL.Query().Get("kind") {
+	case "", "problem":
+		return replyPage(w, r, s.Problems(), byPosition, viewProblem)
+	case "warning":
+		return replyPage(w, r, s.Warnings(), byPosition, viewProblem)
+	}
+	return invalid.errorf(`the parameter "kind" must be "problem" or "warning"`)
+}
+
+// outcome is the answer to a change that was accepted.
+type outcome struct {
+	Confirmed bool          `json:"confirmed"`
+	Problems  []problemView `json:"problems"`
+	Absent    []mad.GUID    `json:"absent,omitempty"`
+}
+
+// conclude answers a change that ended with err, with the status if all ports hold it.
+func conclude(w http.ResponseWriter, status int, absent []mad.GUID, err error) error {
+	var problems []sm.Problem
+	if degraded, ok := errors.AsType[*sm.DegradedError](err); ok {
+		status, problems = http.StatusAccepted, degraded.Problems
+	} else if err != nil {
+		w.Header().Del("ETag")
+		return err
+	}
+	return reply(w, status, outcome{
+		Confirmed: err == nil,
+		Problems:  viewAll(problems[:min(len(problems), defaultPage)], viewProblem),
+		Absent:    absent[:min(len(absent), defaultPage)],
+	})
+}
+
+func (h *handler) command(run func(context.Context) error) action {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		return conclude(w, http.StatusOK, nil, h.wait(r, run))
+	}
+}
+
+func (h *handler) handover(w http.ResponseWriter, r *http.Request) (err error) {
+	var to mad.GUID
+	if r.URL.Query().Has("to") {
+		if to, err = parameter(r, "to", mad.ParseGUID); err != nil {
+			return err
+		}
+	}
+	return h.command(func(ctx context.Context) error { return h.manager.Handover(ctx, to) })(w, r)
+}
