@@ -3,6 +3,7 @@
 package interop_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -61,6 +62,17 @@ var (
 
 func startSAFabric(t testing.TB) *interop.Sim {
 	return interop.StartIBSim(t, interop.TempFile(t, "fabric.net", saFabric))
+}
+
+// serveSA starts refsm with what would be OpenSM's files, and waits until the subnet is up.
+func serveSA(t *testing.T, sim *interop.Sim, like interop.OpenSM) *interop.Process {
+	args := []string{"--ibsim", "-F", interop.TempFile(t, "opensm.conf", strings.Join(append(like.Config, "sm_priority 0\n"), "\n"))}
+	if like.Partitions != "" {
+		args = append(args, "-P", interop.TempFile(t, "partitions.conf", like.Partitions))
+	}
+	refsm := sim.Start(like.Node, interop.Build(t, "refsm"), args...)
+	refsm.Await("SUBNET UP")
+	return refsm
 }
 
 // populate gives an SA two group members, a service and a subscription.

@@ -28,7 +28,7 @@ type Subnet struct {
 	Keys func(end *topology.Port) []mad.PKey
 	// CheckLanes refuses a path whose service level SLToVL maps to lane 15 somewhere.
 	CheckLanes bool
-	// PKeyTable, SLToVL and VLArbitration return the tables as the fabric holds them, or zeros.
+	// PKeyTable, SLToVL and VLArbitration return the tables as the fabric holds them; nil or zeros if unknown.
 	PKeyTable     func(*topology.Port) []mad.PKey
 	SLToVL        func(out *topology.Port, in mad.PortNumber) mad.SLToVLTable
 	VLArbitration func(*topology.Port, mad.VLArbitrationBlock) mad.VLArbitrationTable

@@ -69,6 +69,9 @@ func (q *query) keyTables() mad.Status {
 		if q.view.PKeyTable != nil {
 			keys = q.view.PKeyTable(port)
 		}
+		if keys == nil { // not read, as between switches
+			continue
+		}
 		size := int(port.Node.Info.PartitionCap)
 		if port.Node.IsSwitch() && port.Number != 0 {
 			size = int(port.Node.Switch.PartitionEnforcementCap)
