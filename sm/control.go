@@ -122,6 +122,7 @@ func (t *term) edit(ctx context.Context, change func(*policyState) (*policyState
 }
 
 func (t *term) commitPolicy(ctx context.Context, old, next *policyState) (err error) {
+	t.noteRevocations(old, next)
 	// A word from the operator ends a hold even without the Store.
 	for !old.confirmed && ctx.Err() == nil {
 		if t.replacePolicy(old, next, true) {

@@ -102,7 +102,8 @@ func (k *mirror) adopt(fabric *topology.Fabric) {
 		}
 		d := k.device(old)
 		devices[i] = d
-		if node.IsSwitch() && (d.lftSure && node.Switch.LinearFDBTop != d.lftTop || !inUse(&node.Ports[0])) {
+		// A switch that reboots in the middle of a pass may have been given its top again, but not its LID.
+		if node.IsSwitch() && (d.lftSure && node.Switch.LinearFDBTop != d.lftTop || node.Ports[0].LID() == 0 || !inUse(&node.Ports[0])) {
 			d.doubt()
 		}
 		if node.Switch.MulticastFDBTop != old.Switch.MulticastFDBTop {

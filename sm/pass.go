@@ -127,7 +127,8 @@ func (p *pass) configure() error {
 		}
 		p.writeRoutes()
 	}
-	p.activate(func(port *topology.Port) bool { return !isTrunk(port) })
+	stale := p.recheckKeys()
+	p.activate(func(port *topology.Port) bool { return !isTrunk(port) && !stale[port] })
 	p.review()
 	if p.ctx.Err() != nil {
 		return p.ctx.Err()

@@ -13,6 +13,7 @@ import (
 type departure struct {
 	kind    mad.NodeType
 	granted []mad.PKey
+	held    []mad.PKey // by it or its switch port, which a change that was under way makes more than granted
 	front   portName
 	hidden  bool
 }
@@ -24,7 +25,11 @@ func (t *term) noteDepartures(after *topology.Fabric) {
 			continue
 		}
 		if now := nameOf(end).in(after); now == nil || now.Peer == nil && now != after.Local {
-			t.departed[end.GUID] = &departure{end.Node.Info.NodeType, t.known.port(end).granted, nameOf(end.Peer), inUse(end)}
+			gone := &departure{kind: end.Node.Info.NodeType, granted: t.known.port(end).granted, front: nameOf(end.Peer), hidden: maySend(end)}
+			for _, port := range keyHolders(end) {
+				gone.held = append(gone.held, revoked(t.known.port(port).possibleKeys(), gone.held)...)
+			}
+			t.departed[end.GUID] = gone
 		}
 	}
 }
@@ -59,8 +64,10 @@ func (p *pass) hiddenHosts() map[mad.GUID]*departure {
 	return hidden
 }
 
+// isBlindAndLive reports whether a switch port may carry the traffic of a node that is not in the fabric.
 func isBlindAndLive(port *topology.Port) bool {
-	return isBlind(port) && port.Info.State >= mad.PortArmed
+	unread := port.Number != 0 && port.Peer == nil && port.Info.State == 0
+	return unread || isBlind(port) && port.Info.State >= mad.PortArmed
 }
 
 // containHidden shuts out the hidden hosts that have lost a key, and returns the keys of those that it cannot reach.
@@ -84,7 +91,7 @@ func (p *pass) containHidden(hidden map[mad.GUID]*departure) (atLarge []mad.PKey
 		return nil
 	}
 	for guid, gone := range hidden {
-		lost := revoked(gone.granted, plan.Keys(guid))
+		lost := revoked(gone.held, plan.Keys(guid))
 		if front := gone.front.in(p.fabric); len(lost) == 0 {
 			continue
 		} else if front != nil && p.takeDown(front, errors.New("the host is silent, and cannot be made to give up a revoked P_Key")) {

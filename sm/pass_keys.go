@@ -18,11 +18,9 @@ const patience = 3
 type keyJob struct {
 	end    *topology.Port
 	wanted []mad.PKey
-	// revoked holds the keys that the port may still have, although it should not.
+	// revoked holds the keys that either port may still have, although it should not.
 	revoked []mad.PKey
-	// blind is set if the port is in use and its table has never been read.
-	blind bool
-	err   error
+	err     error
 }
 
 // keyHolders returns end and the switch port in front of it, as far as they have tables.
@@ -55,19 +53,20 @@ func (p *pass) applyKeys() {
 		return
 	}
 	waiting := map[mad.PKey]bool{}
-	for _, key := range p.containHidden(hidden) {
+	for _, key := range slices.Concat(p.containHidden(hidden), p.unseenRevocations()) {
 		waiting[key.Base()] = true
 	}
-	waitAll := false
 	for _, job := range jobs {
 		for _, key := range job.revoked {
 			waiting[key.Base()] = true
 		}
-		waitAll = waitAll || job.blind
+	}
+	if len(waiting) == 0 && !slices.ContainsFunc(jobs, func(job *keyJob) bool { return job.err != nil }) {
+		p.forgetRevocations()
 	}
 	each(p.round, jobs, func(job *keyJob) {
 		if job.err == nil {
-			job.err = p.widen(job, func(key mad.PKey) bool { return waitAll || waiting[key.Base()] })
+			job.err = p.widen(job, func(key mad.PKey) bool { return waiting[key.Base()] })
 		}
 		if job.err != nil {
 			p.fail(job.end, job.err)
@@ -82,9 +81,12 @@ func (p *pass) holds(end *topology.Port, wanted []mad.PKey) bool {
 	return front && state.keysDone && slices.Equal(state.granted, wanted)
 }
 
+// maySend is inUse for a port that could not be read too.
+func maySend(end *topology.Port) bool { return inUse(end) || end.Info.State == 0 }
+
 // narrow takes away what the job's ports should not hold.
 func (p *pass) narrow(job *keyJob) {
-	state, live := p.port(job.end), inUse(job.end)
+	state, live := p.port(job.end), maySend(job.end)
 	state.keysSafe, state.keysDone = false, false
 	// The switch goes first: it contains the host whether or not that cooperates.
 	for _, port := range slices.Backward(keyHolders(job.end)) {
@@ -96,9 +98,11 @@ func (p *pass) narrow(job *keyJob) {
 			continue
 		}
 		job.err = errors.Join(job.err, err)
-		if live && port == job.end {
-			job.blind = state.keys() == nil && state.keyFailures < patience
-			job.revoked = revoked(slices.Concat(state.keys(), state.attempted), job.wanted)
+		if held := p.port(port).possibleKeys(); live {
+			if len(held) == 0 {
+				held = p.term.revocations.fullKeys() // it has never been read
+			}
+			job.revoked = append(job.revoked, revoked(held, job.wanted)...)
 		}
 	}
 	if job.err == nil {
@@ -109,6 +113,9 @@ func (p *pass) narrow(job *keyJob) {
 		job.revoked = nil
 	}
 }
+
+// possibleKeys returns all that the table may hold.
+func (s *portState) possibleKeys() []mad.PKey { return slices.Concat(s.keys(), s.attempted) }
 
 func revoked(held, wanted []mad.PKey) []mad.PKey {
 	return slices.DeleteFunc(slices.Clone(held), func(key mad.PKey) bool {
@@ -138,7 +145,9 @@ func (p *pass) widen(job *keyJob, mustWait func(mad.PKey) bool) error {
 		if inUse(job.end) {
 			granted = state.keys()
 		}
-		wanted = withhold(wanted, granted, mustWait)
+		if wanted = withhold(wanted, granted, mustWait); job.end == p.fabric.Local {
+			wanted = withFullDefault(wanted)
+		}
 		if !slices.Equal(wanted, job.wanted) {
 			incomplete = errAdditionWaits
 		}
@@ -189,7 +198,7 @@ func (r *round) writeKeys(port *topology.Port, table []mad.PKey) error {
 			err = fmt.Errorf("block %d of the P_Key table does not hold what was written", block)
 		}
 		if err != nil {
-			state.keysSure, state.attempted = false, table
+			state.keysSure, state.attempted = false, slices.Concat(state.attempted, table)
 			return err
 		}
 	}

@@ -30,7 +30,8 @@ func (t *term) adopt(state StoredState) error {
 	t.adopted = true
 	t.stored.Store(stored)
 	for old := t.policy.Load(); t.ctx.Err() == nil; old = t.policy.Load() {
-		if t.replacePolicy(old, t.policyAfterLoad(old, stored, first), true) {
+		next := t.policyAfterLoad(old, stored, first)
+		if t.noteRevocations(stored.policy, next, stored.revoking...); t.replacePolicy(old, next, true) {
 			break
 		}
 	}

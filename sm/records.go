@@ -19,6 +19,8 @@ const (
 	keyMKeys  = "mkeys"  // the M_Keys that ports may have, latest first: 8 bytes each, big-endian
 	keyPolicy = "policy" // 1 byte that is 1 if it is confirmed, its origin and its rival in 16 bytes each, and a partitions.conf
 
+	keyRevoking = "revoking" // the P_Keys of [revocations]: 2 bytes each, big-endian
+
 	recordFormat = 1
 )
 
@@ -29,6 +31,8 @@ type records struct {
 	mkeys  []mad.Key
 	policy *policyState
 	shared bool
+
+	revoking []mad.PKey
 }
 
 func encodeMaster(guid mad.GUID) []byte {
@@ -74,6 +78,10 @@ func decodeRecords(state StoredState) (*records, error) {
 		{keyMKeys, 8, func(b []byte) error { r.mkeys = append(r.mkeys, mad.Key(binary.BigEndian.Uint64(b))); return nil }},
 		{keyLIDs, 10, func(b []byte) error {
 			r.lids[mad.GUID(binary.BigEndian.Uint64(b))] = mad.LID(binary.BigEndian.Uint16(b[8:]))
+			return nil
+		}},
+		{keyRevoking, 2, func(b []byte) error {
+			r.revoking = append(r.revoking, mad.PKey(binary.BigEndian.Uint16(b)))
 			return nil
 		}},
 		{keyPolicy, 0, r.decodePolicy},

@@ -41,6 +41,8 @@ type term struct {
 	handedOver atomic.Bool
 	retired    chan struct{}
 
+	revocations revocations
+
 	mu      sync.Mutex // guards the next three
 	pending work
 	wake    signal

@@ -1,0 +1,189 @@
+package sm_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/topology"
+)
+
+var isolationSeeds = flag.Int("isolation.seeds", 35, "how many seeds TestNoSetWidensIsolation runs")
+
+// isolationRun changes the policy of one manager over and over, on a fabric that misbehaves.
+type isolationRun struct {
+	*rig
+	manager *manager
+	store   sm.Store
+	keys    int
+	initial tenancy
+
+	mu     sync.Mutex
+	random *rand.Rand
+	// inForce holds the last policy that the ports were confirmed to hold, and all since.
+	inForce []tenancy
+	// mishaps is the chance that a node reboots or hangs right after a Set.
+	mishaps float64
+	sets    int
+	failure error
+}
+
+// Run one seed with -run 'NoSetWidensIsolation/^17$'.
+func TestNoSetWidensIsolation(t *testing.T) {
+	for seed := range uint64(*isolationSeeds) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			design, err := topology.Generate(topology.TwoLevel{Leaves: 3, Spines: 2, Hosts: 2}, topology.GenerateOptions{})
+			require.NoError(t, err)
+			// Roomy tables, full ones on hosts, full ones on switches, and tables of several blocks.
+			shape := []struct {
+				keys       int
+				host, port uint16
+			}{{4, 16, 16}, {8, 4, 8}, {8, 8, 3}, {4, 16, 16}, {8, 4, 8}, {8, 8, 3}, {60, 40, 64}}[seed%7]
+			options := testfabric.Options{Seed: seed, Device: func(_ *topology.Node, d *testfabric.Device) {
+				d.PartitionCap, d.EnforcementCap = shape.host, shape.port
+			}}
+			// Not simulateOn: a node that reboots under a Set makes a violation of it.
+			synctest.Test(t, func(t *testing.T) {
+				r := &rig{Fabric: testfabric.New(design, options), t: t, design: design}
+				t.Cleanup(r.Close)
+				r.hosts = slices.DeleteFunc(slices.Collect(design.EndPorts()), func(end *topology.Port) bool { return end.Node.IsSwitch() })
+				run := &isolationRun{rig: r, store: sm.NewMemoryStore(), keys: shape.keys, random: rand.New(rand.NewPCG(seed, 5))}
+				run.play(shape.keys == 4)
+			})
+		})
+	}
+}
+
+func (r *isolationRun) play(roomy bool) {
+	r.initial = tenancy{}.changed(r.random, len(r.hosts), r.keys)
+	r.inForce = []tenancy{r.initial}
+	r.OnSet(r.afterSet)
+	r.startManager()
+	for range 8 {
+		r.mu.Lock()
+		loss, crash, pause := []float64{0, 0.05, 0.3}[r.random.IntN(3)], r.random.IntN(6) == 0, r.random.IntN(3)
+		r.mishaps = []float64{0, 0.01, 0.05}[r.random.IntN(3)]
+		r.mu.Unlock()
+		r.SetFaults(testfabric.Faults{Loss: loss, Latency: 10 * time.Microsecond, Jitter: 100 * time.Microsecond})
+		r.update(crash)
+		time.Sleep(time.Duration(pause) * 2 * time.Second)
+	}
+
+	// Once the faults end, the ports come to hold the last policy, and nothing else.
+	r.mu.Lock()
+	r.mishaps = 0
+	r.mu.Unlock()
+	r.SetFaults(testfabric.Faults{})
+	for _, node := range r.design.Nodes() {
+		r.Revive(node)
+	}
+	time.Sleep(time.Minute)
+	r.update(false)
+	r.requireHealthy()
+	r.OnSet(nil)
+	require.NoError(r.t, r.failure)
+	require.Positive(r.t, r.sets)
+	last := r.inForce[len(r.inForce)-1]
+	require.NoError(r.t, r.leak([]tenancy{last}))
+	for key := range last {
+		for a, from := range r.hosts {
+			for b, to := range r.hosts {
+				if roomy && a != b && last.allows(a, b, key) {
+					require.NoError(r.t, r.Deliver(from, to, key), "from %v to %v in %v", from, to, key)
+				}
+			}
+		}
+	}
+}
+
+func (r *isolationRun) startManager() {
+	r.manager = r.start(r.hosts[0], sm.Config{Partitions: r.initial.policy(r.hosts), Store: r.store})
+	r.manager.await((*sm.Snapshot).Configured)
+}
+
+// update changes the policy, and may kill the manager part of the way through.
+func (r *isolationRun) update(crash bool) {
+	r.mu.Lock()
+	next := r.inForce[len(r.inForce)-1].changed(r.random, len(r.hosts), r.keys)
+	r.inForce = append(r.inForce, next)
+	limit := patience
+	if crash {
+		limit = time.Duration(r.random.IntN(1500)) * time.Microsecond
+	}
+	r.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	err := r.manager.UpdatePartitions(ctx, func(p *partition.Policy) error {
+		*p = *next.policy(r.hosts)
+		return nil
+	})
+	r.t.Log("update:", err)
+	switch {
+	case crash:
+		r.t.Log("killing the manager")
+		r.manager.crash()
+		r.startManager()
+	case holdsAllThatFits(err):
+		leak := r.leak([]tenancy{next})
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.inForce = []tenancy{next}; leak != nil && r.failure == nil {
+			r.failure = fmt.Errorf("after a change was confirmed: %w", leak)
+		}
+	default:
+		require.ErrorAs(r.t, err, new(*sm.DegradedError))
+	}
+}
+
+func holdsAllThatFits(err error) bool {
+	degraded, ok := errors.AsType[*sm.DegradedError](err)
+	if !ok {
+		return err == nil
+	}
+	for _, problem := range degraded.Problems {
+		if !errors.Is(problem, sm.ErrCapacity) {
+			return false
+		}
+	}
+	return true
+}
+
+func (r *isolationRun) afterSet(set testfabric.Packet) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sets++
+	if err := r.leak(r.inForce); err != nil && r.failure == nil {
+		r.failure = fmt.Errorf("after Set(%s) %#x at %v: %w", set.AttributeID.Name(set.Class), set.Modifier, set.To, err)
+		r.t.Log(r.failure)
+	}
+	if r.random.Float64() >= r.mishaps {
+		return
+	}
+	// The node that has just been written is where a manager's knowledge is most easily out of date.
+	node := set.To.Node
+	if nodes := r.design.Nodes(); r.random.IntN(2) == 0 {
+		node = nodes[r.random.IntN(len(nodes))]
+	}
+	switch own := r.hosts[0]; {
+	case node == own.Node:
+	case r.random.IntN(4) > 0 || node == own.Peer.Node:
+		r.t.Log("rebooting", node)
+		r.Reboot(node)
+	default:
+		r.t.Log("silencing", node)
+		r.Silence(node)
+		time.AfterFunc(time.Duration(r.random.IntN(20))*time.Second, func() { r.Revive(node) })
+	}
+}
