@@ -18,6 +18,7 @@ import (
 	"github.com/ibkit/ibkit/internal/diags"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
+	"github.com/ibkit/ibkit/umad"
 )
 
 // exitFailure is the status of the C tool when a query fails.
@@ -25,6 +26,7 @@ const exitFailure = 5
 
 type tool struct {
 	*cli.Program
+	open   func() (*umad.Conn, error)
 	client *sa.Client
 	style  diags.RecordStyle
 
@@ -41,28 +43,36 @@ type tool struct {
 type action func(t *tool, ctx context.Context, args []string) error
 
 func main() {
+	t := newTool()
+	t.Main(t.run)
+}
+
+func newTool() *tool {
 	t := &tool{Program: cli.New("saquery", "[options] [QUERY] [NAME | LID | GUID]", about())}
+	t.open = t.Open
 	t.flags()
-	t.Main(func(ctx context.Context, args []string) error {
-		if info, ok := debug.ReadBuildInfo(); ok && t.Flags.Changed("version") {
-			_, err := fmt.Fprintln(t.Stdout, "saquery of ibkit", info.Main.Version)
-			return err
-		}
-		if t.action == nil && len(args) > 0 && find(args[0]) != nil {
-			t.action, args = find(args[0]), args[1:]
-		}
-		if t.action == nil {
-			t.action = find("NR")
-		}
-		err := t.connect()
-		if err == nil {
-			err = t.action(t, ctx, args)
-		}
-		if err == nil || cli.HasExitCode(err) {
-			return err
-		}
-		return cli.Exit(exitFailure, err)
-	})
+	return t
+}
+
+func (t *tool) run(ctx context.Context, args []string) error {
+	if info, ok := debug.ReadBuildInfo(); ok && t.Flags.Changed("version") {
+		_, err := fmt.Fprintln(t.Stdout, "saquery of ibkit", info.Main.Version)
+		return err
+	}
+	if t.action == nil && len(args) > 0 && find(args[0]) != nil {
+		t.action, args = find(args[0]), args[1:]
+	}
+	if t.action == nil {
+		t.action = find("NR")
+	}
+	err := t.connect()
+	if err == nil {
+		err = t.action(t, ctx, args)
+	}
+	if err == nil || cli.HasExitCode(err) {
+		return err
+	}
+	return cli.Exit(exitFailure, err)
 }
 
 func (t *tool) connect() error {
@@ -74,7 +84,7 @@ func (t *tool) connect() error {
 		return err
 	}
 	t.Port.Adapter, t.Port.Port = cmp.Or(t.Port.Adapter, config.Adapter), cmp.Or(t.Port.Port, config.Port)
-	conn, err := t.Open()
+	conn, err := t.open()
 	if err != nil {
 		return err
 	}

@@ -96,6 +96,8 @@ func BenchmarkJoinStorm(b *testing.B) {
 			clients = append(clients, sa.NewClient(fabric.Connect(b, port)))
 		}
 	}
+	idle := func() bool { return manager.Stats().Stage == "" }
+	require.Eventually(b, func() bool { return fabric.PendingTraps() == 0 && idle() }, time.Minute, time.Second)
 	fabric.ResetCounts()
 	for round := byte(1); b.Loop(); round++ {
 		var joins sync.WaitGroup
@@ -109,7 +111,7 @@ func BenchmarkJoinStorm(b *testing.B) {
 		}
 		joins.Wait()
 		require.Eventually(b, func() bool {
-			return len(fabric.Multicast(design.Local, mad.LID(mlid.Load()), mad.DefaultPKey)) == len(clients)-1
+			return idle() && len(fabric.Multicast(design.Local, mad.LID(mlid.Load()), mad.DefaultPKey)) == len(clients)-1
 		}, time.Minute, time.Millisecond)
 	}
 	b.ReportMetric(0, "ns/op")
