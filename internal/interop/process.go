@@ -212,6 +212,12 @@ func (p *Process) CPUTime() time.Duration {
 	return spent
 }
 
+// Limit replaces [Command.Limit], and returns p.
+func (p *Process) Limit(limit time.Duration) *Process {
+	p.limit = limit
+	return p
+}
+
 // Signal sends a signal, such as SIGHUP, SIGSTOP or SIGCONT.
 func (p *Process) Signal(signal os.Signal) {
 	p.t.Helper()

@@ -1,0 +1,36 @@
+// Package ibkit is the map of a pure-Go SDK for InfiniBand management. It holds
+// no code: each package below is useful alone.
+//
+// # Talk to a fabric
+//
+//   - [github.com/ibkit/ibkit/mad]: wire formats, and types such as LID, GUID and PKey.
+//   - [github.com/ibkit/ibkit/umad]: a local port, and transactions over it.
+//   - [github.com/ibkit/ibkit/umad/ibsim]: a port on the ibsim simulator.
+//   - [github.com/ibkit/ibkit/smp]: typed Gets and Sets of subnet management.
+//   - [github.com/ibkit/ibkit/sa]: paths, multicast, services and events from subnet administration.
+//   - [github.com/ibkit/ibkit/mad/capture]: pcap files that Wireshark opens.
+//
+// # Write tools
+//
+//   - [github.com/ibkit/ibkit/topology]: discover, read, write, compare and draw a fabric.
+//   - [github.com/ibkit/ibkit/topology/counters]: the port counters of a whole fabric.
+//   - [github.com/ibkit/ibkit/topology/fabrictest]: a running fabric for your tests.
+//   - [github.com/ibkit/ibkit/sm/doctor]: what is wrong with a fabric, under any manager.
+//
+// # Plan
+//
+//   - [github.com/ibkit/ibkit/routing]: forwarding tables, and their verification and repair.
+//     The engines are in its folders ftree, updn and minhop.
+//   - [github.com/ibkit/ibkit/partition]: which ports may talk to each other.
+//   - [github.com/ibkit/ibkit/sm/qos]: service levels and lanes.
+//
+// # Manage a subnet
+//
+//   - [github.com/ibkit/ibkit/sm]: the subnet manager, to embed in a program.
+//   - [github.com/ibkit/ibkit/sm/opensmconf]: OpenSM's files, as a manager's configuration.
+//   - [github.com/ibkit/ibkit/sm/storetest]: the checks for a Store of your own.
+//   - [github.com/ibkit/ibkit/election]: the election of a master, with no I/O.
+//   - [github.com/ibkit/ibkit/sm/cluster]: etcd, Prometheus and an HTTP API, in a module of its own.
+//
+// The programs in examples/ show each of these at work.
+package ibkit

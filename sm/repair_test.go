@@ -1,0 +1,134 @@
+package sm_test
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// carriesRoutes reports whether a switch sends any host's LID out by port.
+func (r *rig) carriesRoutes(port *topology.Port) bool {
+	table := r.LFT(port.Node)
+	for _, host := range r.hosts {
+		if table[r.LID(host)] == byte(port.Number) {
+			return true
+		}
+	}
+	return false
+}
+
+func TestFaultsHeal(t *testing.T) {
+	faults := map[string]func(*rig){
+		"pulled cable":             func(r *rig) { r.Cut(r.trunks()[20]) },
+		"cable on the way to most": func(r *rig) { r.Cut(r.trunks()[0]) },
+		"reseated cable":           func(r *rig) { r.Cut(r.trunks()[9]); r.Restore(r.trunks()[9]) },
+		"rebooted leaf":            func(r *rig) { r.Reboot(r.hosts[100].Peer.Node) },
+		"rebooted own leaf":        func(r *rig) { r.Reboot(r.hosts[0].Peer.Node) },
+		"rebooted spine":           func(r *rig) { r.Reboot(r.trunks()[len(r.trunks())-1].Peer.Node) },
+		"dead switch":              func(r *rig) { r.PowerOff(r.trunks()[0].Peer.Node) },
+		"rebooted host":            func(r *rig) { r.Reboot(r.hosts[7].Node) },
+		"own cable reseated":       func(r *rig) { r.Cut(r.hosts[0]); r.Restore(r.hosts[0]) },
+		"swapped hosts": func(r *rig) {
+			r.Cable(r.hosts[5], r.hosts[77].Peer)
+			r.Cable(r.hosts[77], r.hosts[5].Peer)
+		},
+	}
+	for name, fault := range faults {
+		for by, lost := range map[string]bool{"trap": false, "light sweep": true} {
+			t.Run(name+" by "+by, func(t *testing.T) {
+				simulate(t, "ft3-128", testfabric.Options{}, func(t *testing.T, r *rig) {
+					m := r.bringUp(sm.Config{})
+					lids := r.state().LIDs
+					r.SetFaults(testfabric.Faults{LoseTraps: lost})
+					fault(r)
+					// A switch that has lost its master's LID can send it no trap.
+					if r.settle(); lost || name == "rebooted own leaf" {
+						time.Sleep(10 * time.Second)
+					}
+					r.settle()
+					r.requireHealthy()
+					assert.True(t, m.Snapshot().Up(), m.Snapshot().Problems())
+					assert.NotEmpty(t, m.events(sm.EventLinkDown))
+					if name != "dead switch" {
+						assert.Equal(t, lids, r.state().LIDs)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestNoPacketLoopsDuringARepair(t *testing.T) {
+	simulate(t, "ft3-128", testfabric.Options{}, func(t *testing.T, r *rig) {
+		m := r.bringUp(sm.Config{})
+		var loops []error
+		checked := 0
+		r.OnSet(func(set testfabric.Packet) {
+			if set.AttributeID != mad.AttrLinearForwardingTable {
+				return
+			}
+			checked++
+			for _, host := range r.hosts {
+				if _, err := r.Trace(set.To, r.LID(host)); errors.Is(err, testfabric.ErrLoop) {
+					loops = append(loops, err)
+				}
+			}
+		})
+		for i := 0; i < len(r.trunks()); i += 23 {
+			r.Cut(r.trunks()[i])
+			r.settle()
+		}
+		require.NoError(t, m.Rebalance(t.Context()))
+		assert.NotZero(t, checked)
+		assert.Empty(t, loops)
+		r.requireHealthy()
+	})
+}
+
+func TestFullSweepUndoesTampering(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		r.bringUp(sm.Config{})
+		before := r.state()
+		r.SetRoute(r.hosts[0].Peer.Node, r.LID(r.hosts[9]), 1)
+		r.SetPKeys(r.hosts[4], 0xffff, 0x8123)
+		r.EditPortInfo(r.hosts[6], func(info *mad.PortInfo) { info.MasterSMLID = 99 })
+		time.Sleep(16 * time.Minute)
+		assert.Equal(t, before, r.state())
+		assert.Equal(t, r.LID(r.hosts[0]), r.PortInfo(r.hosts[6]).MasterSMLID)
+	})
+}
+
+func TestBabblingTrapIsOneEvent(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		m, port := r.bringUp(sm.Config{}), r.hosts[3].Peer
+		for range 100 {
+			notice := mad.Notice{Generic: true, Trap: mad.TrapLinkIntegrity}
+			notice.Details[4] = byte(port.Number)
+			r.Trap(port, notice)
+			synctest.Wait()
+		}
+		events := m.events(sm.EventTrap)
+		require.Len(t, events, 1)
+		assert.Equal(t, port.Node.GUID(), events[0].Node)
+		assert.Equal(t, port.Number, events[0].Port)
+		assert.Zero(t, r.PendingTraps())
+	})
+}
+
+func TestNewDescriptionIsSeen(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		m, node := r.bringUp(sm.Config{}), r.hosts[3].Node
+		r.Rename(node, "renamed")
+		r.settle()
+		assert.Equal(t, "renamed", m.Snapshot().Fabric().Node(node.GUID()).Description)
+	})
+}
