@@ -56,8 +56,8 @@ func (k cableKind) String() string {
 
 func newPicture(f *Fabric, everySwitch bool) *picture {
 	p := &picture{fabric: f, names: f.switchNames(func(string) bool { return true }), boxOf: map[*Node]*box{}}
-	tiers, level := f.tiers()
-	p.tree = len(tiers) > 1 || len(level) < 4
+	tiers, level, tree := f.tiers()
+	p.tree = tree
 	for height, tier := range tiers {
 		slices.SortStableFunc(tier, func(a, b *Node) int { return cmp.Compare(p.names[a], p.names[b]) })
 		if everySwitch || !p.tree || len(level) <= maxBoxes {
@@ -73,9 +73,7 @@ func newPicture(f *Fabric, everySwitch bool) *picture {
 	}
 	var hosts []*Node
 	for _, node := range f.nodes {
-		if node.IsSwitch() && p.boxOf[node] == nil {
-			p.addBox(0, node)
-		} else if !node.IsSwitch() && !node.IsAggregationNode() {
+		if !node.IsSwitch() && !node.IsAggregationNode() {
 			hosts = append(hosts, node)
 		}
 	}

@@ -27,7 +27,7 @@ func (f *Fabric) WriteSlurm(w io.Writer, options SlurmOptions) error {
 	names := f.switchNames(func(name string) bool {
 		return hostPattern.MatchString(name) && !strings.HasSuffix(name, hostsSuffix) && !strings.HasPrefix(name, rootPrefix)
 	})
-	tiers, level := f.tiers()
+	tiers, level, _ := f.tiers()
 	for height, tier := range tiers {
 		for _, node := range tier {
 			hosts, err := t.hostNames(node, options.HostName)

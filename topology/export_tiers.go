@@ -1,60 +1,20 @@
 package topology
 
-import "slices"
-
-// tiers returns the switches by their distance from the leaves, and that distance.
-// It leaves out switches that no cables join to a host.
-func (f *Fabric) tiers() (tiers [][]*Node, level map[*Node]int) {
-	hosts := map[*Node]int{}
-	for node := range f.Switches() {
-		hosts[node] = len(attachedHosts(node))
-	}
-	var leaves []*Node
-	for node := range f.Switches() {
-		// A spine may carry a few hosts, for storage or management.
-		if hosts[node] > 0 && !slices.ContainsFunc(adjacentSwitches(node), func(n *Node) bool { return hosts[n] > 2*hosts[node] }) {
-			leaves = append(leaves, node)
-		}
-	}
-	if tiers, level = tiersAbove(leaves); len(tiers) < 3 {
-		return tiers, level
-	}
-	for _, node := range tiers[2] {
-		if isIdleLeaf(node, level) {
-			leaves = append(leaves, node)
-		}
-	}
-	return tiersAbove(leaves)
-}
-
-func tiersAbove(tier []*Node) (tiers [][]*Node, level map[*Node]int) {
+// tiers returns the switches by level, leaves first. In what is not a tree, those with hosts are level 0 and the rest 1.
+func (f *Fabric) tiers() (tiers [][]*Node, level map[*Node]int, tree bool) {
+	ranks, tree := f.Ranks()
 	level = map[*Node]int{}
-	for _, node := range tier {
-		level[node] = 0
-	}
-	for len(tier) > 0 {
-		tiers, tier = append(tiers, tier), nil
-		for _, node := range tiers[len(tiers)-1] {
-			for _, next := range adjacentSwitches(node) {
-				if _, seen := level[next]; !seen {
-					tier, level[next] = append(tier, next), len(tiers)
-				}
-			}
+	for node := range f.Switches() {
+		height := ranks[node.index]
+		if !tree {
+			height = 1 - min(len(attachedHosts(node)), 1)
 		}
-	}
-	return tiers, level
-}
-
-// isIdleLeaf tells a leaf whose hosts are off from a core: another leaf has all of its spines.
-func isIdleLeaf(node *Node, level map[*Node]int) bool {
-	spines := adjacentSwitches(node)
-	return slices.ContainsFunc(adjacentSwitches(spines[0]), func(leaf *Node) bool {
-		if level[leaf] != 0 {
-			return false
+		for len(tiers) <= height {
+			tiers = append(tiers, nil)
 		}
-		own := adjacentSwitches(leaf)
-		return !slices.ContainsFunc(spines, func(spine *Node) bool { return !slices.Contains(own, spine) })
-	})
+		tiers[height], level[node] = append(tiers[height], node), height
+	}
+	return tiers, level, tree
 }
 
 func adjacentSwitches(node *Node) (switches []*Node) {

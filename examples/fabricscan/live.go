@@ -68,7 +68,7 @@ func (s *scanner) trace(ctx context.Context, args []string) error {
 	if exact, err := mad.ParseLID(args[len(args)-1]); err == nil && fabric.Index().ByLID(exact) == ends[1] {
 		lid = exact // with an LMC, each of a port's LIDs has its own route
 	}
-	tables, unread := doctor.ReadTables(ctx, s.client, fabric, lid)
+	tables, unread := doctor.FetchTables(ctx, s.client, fabric, lid)
 	if tables == nil {
 		return unread
 	}

@@ -189,13 +189,13 @@ func TestExamineEndsWithItsContext(t *testing.T) {
 	})
 }
 
-func TestReadTables(t *testing.T) {
+func TestFetchTables(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPatient(t, "ft3-128", testfabric.Options{})
 		client := p.client()
 		fabric, err := topology.Discover(t.Context(), client)
 		require.NoError(t, err)
-		tables, err := doctor.ReadTables(t.Context(), client, fabric)
+		tables, err := doctor.FetchTables(t.Context(), client, fabric)
 		require.NoError(t, err)
 		for node := range fabric.Switches() {
 			held := p.LFT(node)
@@ -205,7 +205,7 @@ func TestReadTables(t *testing.T) {
 		far := p.hostPort(127)
 		p.Silence(far.Peer.Node)
 		p.ResetCounts()
-		tables, err = doctor.ReadTables(t.Context(), client, fabric, p.LID(far))
+		tables, err = doctor.FetchTables(t.Context(), client, fabric, p.LID(far))
 		var problem topology.Problem
 		require.ErrorAs(t, err, &problem)
 		assert.Equal(t, far.Peer.Node.GUID(), problem.Port.Node.GUID())
@@ -214,7 +214,7 @@ func TestReadTables(t *testing.T) {
 		assert.ErrorIs(t, err, routing.ErrUnreachable)
 		assert.Len(t, path, 5)
 
-		_, err = doctor.ReadTables(t.Context(), client, p.design)
+		_, err = doctor.FetchTables(t.Context(), client, p.design)
 		assert.ErrorContains(t, err, "discovered")
 	})
 }

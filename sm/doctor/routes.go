@@ -18,7 +18,7 @@ const (
 )
 
 func (e *examination) checkRoutes(ctx context.Context) error {
-	tables, problems, err := readTables(ctx, e.client, e.fabric, nil)
+	tables, problems, err := fetchTables(ctx, e.client, e.fabric, nil)
 	if err != nil {
 		return err
 	}

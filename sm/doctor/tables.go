@@ -12,13 +12,13 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
-// ReadTables reads the forwarding tables of a fabric that was discovered. Given LIDs, it
+// FetchTables reads the forwarding tables of a fabric that was discovered. Given LIDs, it
 // reads only the blocks that hold them, which is enough to trace those.
 //
 // If some switches do not answer, it returns what it read together with a
 // [topology.Problem] for each, joined. After any other error the tables are nil.
-func ReadTables(ctx context.Context, client *smp.Client, fabric *topology.Fabric, lids ...mad.LID) (*routing.Tables, error) {
-	tables, problems, err := readTables(ctx, client, fabric, lids)
+func FetchTables(ctx context.Context, client *smp.Client, fabric *topology.Fabric, lids ...mad.LID) (*routing.Tables, error) {
+	tables, problems, err := fetchTables(ctx, client, fabric, lids)
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func ReadTables(ctx context.Context, client *smp.Client, fabric *topology.Fabric
 	return tables, err
 }
 
-func readTables(ctx context.Context, client *smp.Client, fabric *topology.Fabric, lids []mad.LID) (*routing.Tables, []topology.Problem, error) {
+func fetchTables(ctx context.Context, client *smp.Client, fabric *topology.Fabric, lids []mad.LID) (*routing.Tables, []topology.Problem, error) {
 	if fabric.Local == nil || fabric.Local.Info.State == 0 {
 		return nil, nil, errors.New("tables can be read only from a fabric that was discovered")
 	}
