@@ -1,22 +1,14 @@
 package main
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
 	"math/big"
-	"os"
 	"strings"
 
+	"github.com/ibkit/ibkit/internal/diags"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
 )
-
-// setting is a value for the components with these names, in the records that have them.
-type setting struct {
-	value      *big.Int
-	components []string
-}
 
 func (t *tool) flags() {
 	for _, f := range []struct {
@@ -51,11 +43,11 @@ func (t *tool) flags() {
 	t.Flags.Func("sgid-to-dgid", "get the paths between `SGID-DGID`", func(s string) error {
 		source, target, _ := strings.Cut(s, "-")
 		t.askForPaths()
-		return errors.Join(t.setGID(source, "SGID"), t.setGID(target, "DGID"))
+		return errors.Join(t.selection.MatchGID(source, "SGID"), t.selection.MatchGID(target, "DGID"))
 	})
-	t.componentFlags()
+	t.selection.AddFlags(t.Flags)
 	t.Flags.Func("smkey", "send the SA_Key `KEY`; x reads it, or a P_Key or Q_Key, from standard input", func(s string) error {
-		key, err := mad.ParseKey(readIfAsked(s))
+		key, err := mad.ParseKey(diags.ReadIfAsked(s))
 		t.key = &key
 		return err
 	})
@@ -70,62 +62,7 @@ func (t *tool) flags() {
 	t.PortFlags()
 }
 
-func (t *tool) componentFlags() {
-	for _, f := range [][2]string{{"sgid", "SGID"}, {"dgid", "DGID"}, {"gid", "PortGID"}, {"mgid", "MGID"}} {
-		t.Flags.Func(f[0], "match the "+f[1]+" with `GID`", func(s string) error { return t.setGID(s, f[1]) })
-	}
-	for _, f := range []struct {
-		short, name, components string
-		zeroCounts              bool // in the C tool; otherwise 0 matches anything
-	}{
-		{"", "slid", "SLID", false}, {"", "dlid", "DLID", false}, {"", "mlid", "MLID", false},
-		{"r", "reversible", "Reversible", true}, {"n", "numb_path", "NumPaths", true},
-		{"", "pkey", "PKey", false}, {"Q", "qos_class", "QoSClass", true}, {"", "sl", "SL", true},
-		{"M", "mtu", "MTUSelector and MTU", false}, {"R", "rate", "RateSelector and Rate", false},
-		{"", "pkt_lifetime", "LifetimeSelector and Lifetime", false},
-		{"q", "qkey", "QKey", false}, {"T", "tclass", "TClass", false},
-		{"F", "flow_label", "FlowLabel", false}, {"H", "hop_limit", "HopLimit", true},
-		{"", "scope", "Scope", false}, {"J", "join_state", "JoinState", false},
-		{"X", "proxy_join", "ProxyJoin", true}, {"", "service_id", "ServiceID", false},
-	} {
-		t.Flags.FuncP(f.name, f.short, "match the "+f.components+" of a path or a group with `N`", func(s string) error {
-			if strings.HasSuffix(f.name, "key") {
-				s = readIfAsked(s)
-			}
-			value, err := parseNumber(s)
-			if err == nil && (f.zeroCounts || value.Sign() != 0) {
-				t.settings = append(t.settings, setting{value, strings.Split(f.components, " and ")})
-			}
-			return err
-		})
-	}
-}
-
 func (t *tool) askForPaths() {
 	t.action = find("PR")
-	t.settings = append(t.settings, setting{big.NewInt(sa.MaxPaths), []string{"NumPaths"}})
-}
-
-func (t *tool) setGID(s, component string) error {
-	gid, err := mad.ParseGID(s)
-	if gid != (mad.GID{}) {
-		t.settings = append(t.settings, setting{new(big.Int).SetBytes(gid[:]), []string{component}})
-	}
-	return err
-}
-
-func parseNumber(s string) (*big.Int, error) {
-	if value, ok := new(big.Int).SetString(s, 0); ok {
-		return value, nil
-	}
-	return nil, fmt.Errorf("%q is not a number", s)
-}
-
-// readIfAsked keeps a key out of the process list.
-func readIfAsked(s string) string {
-	if s == "x" {
-		fmt.Fprint(os.Stderr, "Key: ")
-		s, _ = bufio.NewReader(os.Stdin).ReadString('\n') // what is missing fails to parse
-	}
-	return strings.TrimSpace(s)
+	t.selection.Match(big.NewInt(sa.MaxPaths), "NumPaths")
 }

@@ -31,7 +31,7 @@ type tool struct {
 	style  diags.RecordStyle
 
 	action          action
-	settings        []setting
+	selection       diags.Selection
 	ends            []string // of --src-to-dst
 	config, nameMap string
 	key             *mad.Key

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
 	"strings"
 
 	"github.com/ibkit/ibkit/internal/cli"
@@ -71,8 +70,11 @@ func table[T comparable, P interface {
 	if view == "PathRecord" && t.ends != nil {
 		operands, args = "SLID DLID", t.ends
 	}
-	if err := t.fill(ctx, &filter, strings.Fields(operands), args); err != nil {
+	err := t.selection.Fill(&filter, strings.Fields(operands), args, func(name string) (mad.LID, error) { return t.lidOf(ctx, name) })
+	if _, failed := errors.AsType[*sa.Error](err); failed {
 		return err
+	} else if err != nil {
+		return cli.Usagef("%w", err)
 	}
 	if view == "SwitchInfoRecord" {
 		if info, err := t.client.ClassPortInfo(ctx); err != nil {
@@ -85,52 +87,10 @@ func table[T comparable, P interface {
 	return show[T, P](t, view, records, err)
 }
 
-func (t *tool) fill(ctx context.Context, filter *diags.Filter, operands, args []string) error {
-	if len(args) > len(operands) {
-		return cli.Usagef("unexpected argument %q", args[len(operands)])
-	}
-	for _, s := range t.settings {
-		if err := filter.Set(s.value, s.components...); err != nil {
-			return cli.Usagef("%w", err)
-		}
-	}
-	for i, arg := range args {
-		components := strings.Split(operands[i], "/")
-		for j, part := range strings.SplitN(arg, "/", len(components)) {
-			if part == "" {
-				continue
-			}
-			value, err := t.operand(ctx, components[j], part)
-			if err == nil {
-				err = filter.Set(value, components[j])
-			}
-			if _, failed := errors.AsType[*sa.Error](err); failed {
-				return err
-			} else if err != nil {
-				return cli.Usagef("%w", err)
-			}
-		}
-	}
-	return nil
-}
-
-func (t *tool) operand(ctx context.Context, component, text string) (*big.Int, error) {
-	if strings.HasSuffix(component, "GID") {
-		gid, err := mad.ParseGID(text)
-		return new(big.Int).SetBytes(gid[:]), err
-	}
-	value, err := parseNumber(text)
-	switch {
-	case !strings.HasSuffix(component, "LID"):
-		return value, err
-	case err == nil && value.Sign() == 0:
-		return nil, errors.New("no port has LID 0")
-	case err == nil:
-		return value, nil
-	}
-	nodes, err := t.named(ctx, text)
+func (t *tool) lidOf(ctx context.Context, name string) (mad.LID, error) {
+	nodes, err := t.named(ctx, name)
 	if len(nodes) == 0 {
-		return nil, cmp.Or(err, fmt.Errorf("%q is neither a query, a LID nor the name of a node", text))
+		return 0, cmp.Or(err, fmt.Errorf("%q is neither a query, a LID nor the name of a node", name))
 	}
-	return big.NewInt(int64(nodes[0].LID)), nil
+	return nodes[0].LID, nil
 }
