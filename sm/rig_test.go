@@ -20,7 +20,7 @@ import (
 // patience is how long, in simulated time, a test waits for a manager.
 const patience = 5 * time.Minute
 
-// rig is a simulated fabric. Make it inside a synctest bubble.
+// rig is a simulated fabric.
 type rig struct {
 	*testfabric.Fabric
 	t      *testing.T
@@ -39,15 +39,17 @@ func simulate(t *testing.T, name string, options testfabric.Options, test func(*
 
 func simulateOn(t *testing.T, design *topology.Fabric, options testfabric.Options, test func(*testing.T, *rig)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Fabric: testfabric.New(design, options), t: t, design: design}
-		r.hosts = slices.DeleteFunc(slices.Collect(design.EndPorts()), func(end *topology.Port) bool { return end.Node.IsSwitch() })
-		t.Cleanup(func() {
-			r.Close()
-			require.Empty(t, r.Violations())
-		})
-		test(t, r)
+	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, design, options)) })
+}
+
+func newRig(t *testing.T, design *topology.Fabric, options testfabric.Options) *rig {
+	r := &rig{Fabric: testfabric.New(design, options), t: t, design: design}
+	r.hosts = slices.DeleteFunc(slices.Collect(design.EndPorts()), func(end *topology.Port) bool { return end.Node.IsSwitch() })
+	t.Cleanup(func() {
+		r.Close()
+		require.Empty(t, r.Violations())
 	})
+	return r
 }
 
 // trunks returns one end of each cable between switches.
