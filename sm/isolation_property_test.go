@@ -22,6 +22,16 @@ import (
 
 var isolationSeeds = flag.Int("isolation.seeds", 35, "how many seeds TestNoSetWidensIsolation runs")
 
+// simulateRacing is simulateOn without its look at violations, which a node that reboots under a Set causes.
+func simulateRacing(t *testing.T, design *topology.Fabric, options testfabric.Options, test func(*testing.T, *rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{Fabric: testfabric.New(design, options), t: t, design: design}
+		r.hosts = slices.DeleteFunc(slices.Collect(design.EndPorts()), func(end *topology.Port) bool { return end.Node.IsSwitch() })
+		t.Cleanup(r.Close)
+		test(t, r)
+	})
+}
+
 // isolationRun changes the policy of one manager over and over, on a fabric that misbehaves.
 type isolationRun struct {
 	*rig
@@ -54,11 +64,7 @@ func TestNoSetWidensIsolation(t *testing.T) {
 			options := testfabric.Options{Seed: seed, Device: func(_ *topology.Node, d *testfabric.Device) {
 				d.PartitionCap, d.EnforcementCap = shape.host, shape.port
 			}}
-			// Not simulateOn: a node that reboots under a Set makes a violation of it.
-			synctest.Test(t, func(t *testing.T) {
-				r := &rig{Fabric: testfabric.New(design, options), t: t, design: design}
-				t.Cleanup(r.Close)
-				r.hosts = slices.DeleteFunc(slices.Collect(design.EndPorts()), func(end *topology.Port) bool { return end.Node.IsSwitch() })
+			simulateRacing(t, design, options, func(_ *testing.T, r *rig) {
 				run := &isolationRun{rig: r, store: sm.NewMemoryStore(), keys: shape.keys, random: rand.New(rand.NewPCG(seed, 5))}
 				run.play(shape.keys == 4)
 			})

@@ -107,7 +107,11 @@ func (r *round) writeMulticast(node *topology.Node, blocks []mcast.Block, top ma
 	// A top that is higher already is left: it covers only empty entries.
 	top = min(top, mad.MaxUnicastLID+mad.LID(min(room, int(mad.MaxMulticastLID-mad.MaxUnicastLID))))
 	if info := r.switchInfo(node); hasMulticastTop(node) && !d.ignoresMulticastTop && info.MulticastFDBTop < top {
-		info.MulticastFDBTop = top
+		// A Set from memory would give a switch that has rebooted its LinearFDBTop back, and hide that its routes are gone.
+		if err := r.get(end, 0, &info); err != nil {
+			return err
+		}
+		info.MulticastFDBTop, info.PortStateChange = top, false
 		if err := r.set(end, 0, &info); err != nil {
 			return err
 		}

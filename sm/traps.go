@@ -42,7 +42,8 @@ func (t *term) readNotices(w *work) {
 	if len(w.notices) > 0 && t.traps.fabric != t.known.fabric {
 		t.traps.fabric, t.traps.index = t.known.fabric, t.known.fabric.Index()
 	}
-	sweep := !t.config.Load().Sweep.IgnoreTraps
+	config := t.config.Load()
+	sweep, leased := !config.Sweep.IgnoreTraps, config.Keys.Lease > 0 && config.Keys.M != 0
 	for _, notice := range w.notices {
 		issuer := t.traps.index.ByLID(notice.IssuerLID)
 		linkChange := notice.Generic && notice.Trap == mad.TrapLinkStateChanged
@@ -54,8 +55,8 @@ func (t *term) readNotices(w *work) {
 		if news && !change {
 			t.announceTrap(&notice, issuer)
 		}
-		// A Get with the right key is also what keeps a port's M_Key lease from running out.
-		switch reread := change && sweep || news && notice.Generic && notice.Trap == mad.TrapBadMKey; {
+		// A Get with the right key is also what keeps a port's M_Key lease from running out, and each violation starts one.
+		switch reread := change && sweep || leased && notice.Generic && notice.Trap == mad.TrapBadMKey; {
 		case reread && issuer != nil:
 			w.suspect(issuer.Node.GUID())
 		case reread:
