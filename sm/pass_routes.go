@@ -16,7 +16,7 @@ type routes struct {
 	tables *routing.Tables
 	engine string
 	chain  string // the names of the engines that were asked
-	// inherited says that the tables descend from another manager's.
+	// inherited excuses a credit loop: the tables are another manager's, or have had one ever since.
 	inherited bool
 }
 
@@ -61,10 +61,9 @@ func (p *pass) previousRoutes() *routing.Tables {
 func (p *pass) route(previous *routing.Tables, failed []*topology.Port) error {
 	t, started := p.term, time.Now()
 	t.meters.begin("routing")
-	if failed != nil {
-		p.warnings = slices.DeleteFunc(p.warnings, func(w Problem) bool { return errors.Is(w.Err, errRouting) })
-		p.problems = slices.DeleteFunc(p.problems, func(w Problem) bool { return errors.Is(w.Err, errRouting) })
-	}
+	// A pass may route more than once.
+	p.warnings = slices.DeleteFunc(p.warnings, func(w Problem) bool { return errors.Is(w.Err, errRouting) })
+	p.problems = slices.DeleteFunc(p.problems, func(w Problem) bool { return errors.Is(w.Err, errRouting) })
 	request := &routing.Request{Fabric: p.fabric, Previous: previous, Avoid: append(p.avoided(), failed...), Scratch: &t.scratch}
 	result, err := p.config.engine.Route(p.ctx, request)
 	if err != nil {
@@ -77,12 +76,16 @@ func (p *pass) route(previous *routing.Tables, failed []*topology.Port) error {
 	for _, fallback := range result.Fallbacks() {
 		p.warn(nil, fmt.Errorf("%w: passed over %s: %w", errRouting, fallback.Engine, fallback.Reason))
 	}
-	if report.CreditLoop != nil && t.routes.inherited {
+	if t.routes.inherited = t.routes.inherited && report.CreditLoop != nil; t.routes.inherited {
 		loop := routing.Report{CreditLoop: report.CreditLoop}
 		p.warn(nil, fmt.Errorf("%w: kept until a rebalance, from an earlier manager: %w", errRouting, loop.Err()))
 		report.CreditLoop = nil
 	}
-	if err := report.Err(); err != nil {
+	if err := report.Err(); err != nil && previous != nil {
+		t.log.Warn("routing from scratch, because the routes cannot be repaired", "error", err)
+		t.routes.inherited = false
+		return p.route(nil, failed)
+	} else if err != nil {
 		p.report(nil, fmt.Errorf("%w: %w", errRouting, err))
 	}
 	t.routes.tables, t.routes.engine, t.routes.chain = result.Tables(), result.Engine(), p.config.engine.Name()
