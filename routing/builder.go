@@ -4,22 +4,32 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 
-	"github.com/ibkit/ibkit/routing/internal/flow"
+	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/memory"
+	"github.com/ibkit/ibkit/routing/internal/plan"
 	"github.com/ibkit/ibkit/topology"
 )
 
-// Scratch is memory that one request after another can use. The zero value is ready.
-type Scratch struct{}
+// Scratch is working memory that one request after another can use, but
+// not two at once. No result refers to it. The zero value is ready.
+type Scratch struct{ arena memory.Arena }
 
-// Builder holds tables while an engine fills them.
+type seal = plan.Seal
+
+// Builder holds tables while an engine fills them. Finishing it does
+// the repair that a [Request] asks for, so the engine can always start afresh.
 type Builder struct {
-	tables   *Tables
-	previous *Tables
+	seal
+	request Request
+	graph   *graph.Graph
+	draft   *Tables
 }
 
-// NewBuilder returns a Builder with no routes.
+// NewBuilder returns a Builder in which each switch knows only its own LIDs and those of the ports cabled to it.
 func NewBuilder(request *Request) (*Builder, error) {
 	if request == nil || request.Fabric == nil {
 		return nil, errors.New("routing: the request has no fabric")
@@ -28,36 +38,71 @@ func NewBuilder(request *Request) (*Builder, error) {
 	if g.Clash[0] != nil {
 		return nil, fmt.Errorf("%w: %v and %v", ErrDuplicateLID, g.Clash[0], g.Clash[1])
 	}
-	t := &Tables{graph: g, entries: make([]byte, g.Len()*g.Stride()), routed: true}
-	for i := range t.entries {
-		t.entries[i] = graph.NoPort
-	}
-	return &Builder{tables: t, previous: request.Previous}, nil
+	return &Builder{request: *request, graph: g}, nil
 }
 
-// Row returns a switch's table.
-func (b *Builder) Row(node *topology.Node) []byte { return b.tables.Row(node) }
+// Switches returns the switches in the order of their GUIDs, which does not
+// depend on how the fabric was discovered. Do not modify the slice.
+func (b *Builder) Switches() []*topology.Node { return b.graph.Switches }
 
-// Finish keeps the previous entries that arrive, and returns the result.
-func (b *Builder) Finish(ctx context.Context, engine string) (*Result, error) {
-	g := b.tables.graph
-	if b.previous != nil {
-		tree := flow.NewTree(g)
-		for lid, owner := range g.Owner {
-			if owner == graph.None {
-				continue
-			}
-			for s, node := range g.Switches {
-				tree.Ports[s] = graph.NoPort
-				if row := b.previous.Row(node); lid < len(row) {
-					tree.Ports[s] = row[lid]
+// Links yields the ports by which a switch may forward to another: not those to avoid, nor loopbacks.
+func (b *Builder) Links(node *topology.Node) iter.Seq[*topology.Port] {
+	return func(yield func(*topology.Port) bool) {
+		if s := b.graph.Number(node.GUID()); s != graph.None {
+			for _, link := range b.graph.Links(s) {
+				if !yield(&b.graph.Switches[s].Ports[link.Port]) {
+					return
 				}
-			}
-			tree.Resolve(&g.Ends[owner])
-			for _, s := range tree.Order {
-				g.Row(b.tables.entries, s)[lid] = tree.Ports[s]
 			}
 		}
 	}
-	return &Result{engine: engine, tables: b.tables}, ctx.Err()
+}
+
+// LIDs returns every LID of a switch and of the end ports that are cabled to it.
+func (b *Builder) LIDs(node *topology.Node) (lids []mad.LID) {
+	if s := b.graph.Number(node.GUID()); s != graph.None {
+		for _, end := range b.graph.EndsOf(s) {
+			lids = slices.Grow(lids, int(end.LIDs))
+			for offset := range mad.LID(end.LIDs) {
+				lids = append(lids, mad.LID(end.LID)+offset)
+			}
+		}
+	}
+	return lids
+}
+
+// Row returns a switch's table, for the engine to fill with a port number for each LID. It is nil for
+// other nodes. After the first call, several goroutines may get and fill rows at once.
+func (b *Builder) Row(node *topology.Node) []byte { return b.drafted().Row(node) }
+
+func (b *Builder) drafted() *Tables {
+	if b.draft == nil {
+		b.draft = blankTables(b.graph)
+		for _, end := range b.graph.Ends {
+			memory.Fill(b.graph.Row(b.draft.entries, end.Switch)[end.LID:][:end.LIDs], end.Exit)
+		}
+	}
+	return b.draft
+}
+
+// Finish returns the result under the engine's name. If the request has previous tables, it
+// keeps those as [Request.Previous] describes, and takes from the rows only what it must.
+// Do not use the Builder or its rows afterwards.
+func (b *Builder) Finish(ctx context.Context, engine string) (*Result, error) {
+	var (
+		tables *Tables
+		err    error
+	)
+	if rule := plan.Chosen(b); rule != nil {
+		tables, err = b.compute(ctx, rule)
+	} else {
+		tables, err = b.adopt(ctx)
+	}
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Result{engine: engine, tables: tables}, nil
 }

@@ -64,7 +64,7 @@ func accept(ctx context.Context, result *Result) error {
 	if err != nil {
 		return err
 	}
-	if result.keptLoop {
+	if result.tables.keptLoop {
 		report.CreditLoop = nil
 	}
 	return report.Err()

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 
+	"github.com/ibkit/ibkit/routing/internal/plan"
 	"github.com/ibkit/ibkit/topology"
 )
 
 var (
 	// ErrUnsuitable is returned by an engine that is not made for the fabric's shape.
-	ErrUnsuitable = errors.New("fabric does not suit the engine")
+	ErrUnsuitable = plan.ErrUnsuitable
 	// ErrDuplicateLID is returned when two ports claim the same LID.
 	ErrDuplicateLID = errors.New("duplicate LID")
 )
@@ -31,9 +32,8 @@ type Request struct {
 	// an older Fabric: switches are matched by GUID. Entries that still arrive are kept,
 	// unless no repair without a new credit loop is found.
 	//
-	// If Previous came from an Engine, cables that it did not have get their share of the
-	// routes. If it came from [NewTables] or [ReadTables], it is inherited: nothing that
-	// arrives is moved, not even out of a credit loop.
+	// Cables that the Fabric of Previous lacked get their share of the routes. Without such
+	// cables nothing that arrives is moved, not even out of a credit loop that Previous has.
 	Previous *Tables
 
 	// Avoid names cables between switches, each by either of its ports in Fabric, that are to
@@ -49,8 +49,6 @@ type Result struct {
 	engine    string
 	tables    *Tables
 	fallbacks []Fallback
-	hostOrder []*topology.Port
-	keptLoop  bool // the previous tables had a credit loop already
 }
 
 // Engine returns the name of the engine that made the tables.
@@ -64,5 +62,12 @@ func (r *Result) Fallbacks() []Fallback { return r.fallbacks }
 
 // HostOrder returns the hosts' ports in the order that fresh routes favour: with MPI ranks
 // placed in this order, shift patterns meet the least congestion. It is nil if the engine
-// favours none. Do not modify the slice.
-func (r *Result) HostOrder() []*topology.Port { return r.hostOrder }
+// favours none.
+func (r *Result) HostOrder() (ports []*topology.Port) {
+	if memo := r.tables.memo; memo != nil {
+		for _, end := range memo.HostOrder {
+			ports = append(ports, r.tables.graph.Ends[end].Port)
+		}
+	}
+	return ports
+}

@@ -1,12 +1,14 @@
 package routing
 
 import (
-	"bytes"
+	"context"
 	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing/internal/flow"
 	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/memory"
+	"github.com/ibkit/ibkit/routing/internal/plan"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -20,14 +22,33 @@ type Tables struct {
 	entries []byte
 	routed  bool                        // made by a Builder, and so immutable
 	survey  atomic.Pointer[flow.Survey] // kept for routed tables only
+
+	keptLoop bool       // their credit loop was there before the repair that made them
+	rule     *plan.Rule // with memo, set by the built-in engines
+	memo     *plan.Memo
 }
 
 // NewTables returns tables for fabric that have no routes. Fill them by copying into
 // each [Tables.Row], for instance what was read back from the switches.
 // They show the cables and LIDs as they are now, so do not change fabric afterwards.
-func NewTables(fabric *topology.Fabric) *Tables {
-	g := graph.New(fabric, nil)
-	return &Tables{graph: g, entries: bytes.Repeat([]byte{graph.NoPort}, g.Len()*g.Stride())}
+func NewTables(fabric *topology.Fabric) *Tables { return blankTables(graph.New(fabric, nil)) }
+
+func blankTables(g *graph.Graph) *Tables {
+	t := &Tables{graph: g, entries: memory.New(g.Size())}
+	memory.Fill(t.entries, graph.NoPort)
+	return t
+}
+
+// surveyed follows every route, or remembers having done so.
+func (t *Tables) surveyed(ctx context.Context) (*flow.Survey, error) {
+	if survey := t.survey.Load(); survey != nil {
+		return survey, nil
+	}
+	survey, err := flow.Take(ctx, t.graph, t.entries, false)
+	if err == nil && t.routed {
+		t.survey.Store(survey)
+	}
+	return survey, err
 }
 
 // Fabric returns the fabric that the tables belong to.

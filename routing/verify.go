@@ -64,15 +64,13 @@ func (f Fault) String() string { return fmt.Sprintf("from %v to LID %v, %v", f.F
 // Verify follows the route from every switch to every LID. It fails only if ctx ends:
 // what is wrong with the tables is in the report. Verifying an engine's tables again is free.
 func Verify(ctx context.Context, tables *Tables, options VerifyOptions) (*Report, error) {
-	g, survey := tables.graph, tables.survey.Load()
-	if survey == nil || options.AllTraffic {
-		var err error
-		if survey, err = flow.Take(ctx, g, tables.entries, options.AllTraffic); err != nil {
-			return nil, err
-		}
-		if tables.routed && !options.AllTraffic {
-			tables.survey.Store(survey)
-		}
+	g, take := tables.graph, tables.surveyed
+	if options.AllTraffic {
+		take = func(ctx context.Context) (*flow.Survey, error) { return flow.Take(ctx, g, tables.entries, true) }
+	}
+	survey, err := take(ctx)
+	if err != nil {
+		return nil, err
 	}
 	report := &Report{
 		Unreachable: survey.Unreachable, Unmanaged: survey.Unmanaged, Stranded: survey.Stranded,

@@ -1,4 +1,13 @@
-// Package ftree routes fat trees.
+// Package ftree routes fat trees as they are really built, with no hint files.
+//
+// It infers the levels from the cables, and gives each host a path of its own down from a top switch.
+// On a regular tree the routes are those of D-mod-K, so shift patterns in [routing.Result.HostOrder]
+// meet no congestion. Where cables are missing or leaves are uneven, the flows that cannot take
+// their paths are placed by load. Every switch and aggregation node is reachable, and the
+// routes between hosts have no credit loop.
+//
+// A fabric that is nothing like a tree, such as a torus, is refused with [routing.ErrUnsuitable].
+// Put updn after ftree in a [routing.Chain] to route anything.
 package ftree
 
 import (
@@ -6,14 +15,15 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing"
-	"github.com/ibkit/ibkit/routing/updn"
+	"github.com/ibkit/ibkit/routing/internal/plan"
 )
 
 // Engine routes fat trees. The zero value needs no hints.
 type Engine struct {
-	// Roots, if not empty, are the node GUIDs of the switches at the top.
+	// Roots, if not empty, are the node GUIDs of the switches at the top. At least one must be in the fabric.
 	Roots []mad.GUID
-	// ComputeNodes, if not empty, are the node or port GUIDs of the hosts to balance first.
+	// ComputeNodes, if not empty, are node or port GUIDs, of which at least one must be in the fabric.
+	// Only these hosts make a switch a leaf, and they come first in the host order.
 	ComputeNodes []mad.GUID
 }
 
@@ -22,5 +32,10 @@ func (Engine) Name() string { return "ftree" }
 
 // Route computes the tables.
 func (e Engine) Route(ctx context.Context, request *routing.Request) (*routing.Result, error) {
-	return updn.Engine{Roots: e.Roots}.Route(ctx, request)
+	builder, err := routing.NewBuilder(request)
+	if err != nil {
+		return nil, err
+	}
+	plan.Choose(builder, plan.Rule{Kind: plan.Ranked, TreeOnly: true, Roots: e.Roots, ComputeNodes: e.ComputeNodes})
+	return builder.Finish(ctx, e.Name())
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/kernel"
 	"github.com/ibkit/ibkit/routing/internal/parallel"
 )
 
@@ -37,6 +38,7 @@ func Take(ctx context.Context, g *graph.Graph, tables []byte, all bool) (*Survey
 	faulty := make([]bool, g.Stride())
 	err := parallel.Each(ctx, g.Stride()/graph.Block, 2, func() func(int) {
 		part := &surveyor{g: g, tree: NewTree(g), turns: newTurns(g), all: all, flow: make([]int32, g.Len())}
+		part.columns = make([]byte, graph.Block*g.Width())
 		part.Survey = Survey{Faulty: faulty, Load: make([]int64, len(g.Peer))}
 		parts = append(parts, part)
 		return func(block int) { part.block(tables, block) }
@@ -86,27 +88,38 @@ type surveyor struct {
 	g     *graph.Graph
 	tree  *Tree
 	turns *turns
-	flow  []int32
 	all   bool
+
+	columns   []byte
+	flow, met []int32
 }
 
 func (w *surveyor) block(tables []byte, block int) {
-	for lid := block * graph.Block; lid < (block+1)*graph.Block; lid++ {
-		owner := w.g.Owner[lid]
-		if owner == graph.None {
-			continue
+	g, first := w.g, block*graph.Block
+	if !slices.ContainsFunc(g.Owner[first:][:graph.Block], func(owner int32) bool { return owner != graph.None }) {
+		return
+	}
+	kernel.Transpose(w.columns, g.Width(), tables[first:], g.Stride(), g.Width(), graph.Block)
+	for i, owner := range g.Owner[first:][:graph.Block] {
+		if owner != graph.None {
+			w.column(w.columns[i*g.Width():][:g.Len()], &g.Ends[owner], first+i)
 		}
-		end := &w.g.Ends[owner]
-		w.tree.Read(tables, lid)
-		w.tree.Resolve(end)
-		if len(w.tree.Order) < w.g.Len() {
-			w.countFaults(end, lid)
-		}
-		if end.Host {
-			w.carry()
-		}
-		if w.all {
-			w.markAllTurns()
+	}
+}
+
+func (w *surveyor) column(column []byte, end *graph.End, lid int) {
+	if !w.tree.Resolve(column, end) {
+		w.countFaults(end, lid)
+	}
+	if end.Host {
+		w.carry(column)
+	}
+	if !w.all {
+		return
+	}
+	for s, hops := range w.tree.Hops {
+		if channel := w.g.Channel(int32(s), column[s]); hops > 0 {
+			w.turns.add(channel, column[w.g.Peer[channel]])
 		}
 	}
 }
@@ -138,27 +151,32 @@ func (w *surveyor) countFaults(end *graph.End, lid int) {
 	}
 }
 
-// carry sends every host's traffic along the tree.
-func (w *surveyor) carry() {
-	tree := w.tree
-	copy(w.flow, w.g.Hosts)
-	for i := len(tree.Order) - 1; i > 0; i-- {
-		s := tree.Order[i]
-		if flow := w.flow[s]; flow > 0 {
-			channel := tree.Channel(s)
-			next := w.g.Peer[channel]
-			w.Load[channel] += int64(flow)
-			w.flow[next] += flow
-			w.turns.add(channel, tree.Ports[next])
-			w.MaxHops = max(w.MaxHops, int(tree.Hops[s]))
+// carry sends every host's traffic along the tree. After their first link the
+// flows have met at a few switches, and only from those are they followed on.
+func (w *surveyor) carry(column []byte) {
+	g, hops, flow, load, met := w.g, w.tree.Hops, w.flow, w.Load, w.met[:0]
+	longest := int32(w.MaxHops)
+	for _, s := range g.Sources {
+		if hops[s] <= 0 {
+			continue
 		}
-	}
-}
-
-func (w *surveyor) markAllTurns() {
-	for _, s := range w.tree.Order {
-		if next := w.tree.Next(s); next != graph.None {
-			w.turns.add(w.tree.Channel(s), w.tree.Ports[next])
+		channel := int(s)*g.Radix + int(column[s])
+		next, hosts := g.Peer[channel], g.Hosts[s]
+		if flow[next] == 0 {
+			met, longest = append(met, next), max(longest, hops[s])
 		}
+		flow[next] += hosts
+		load[channel] += int64(hosts)
+		w.turns.add(channel, column[next])
 	}
+	for _, start := range met {
+		for s := start; hops[s] > 0; {
+			channel := int(s)*g.Radix + int(column[s])
+			s = g.Peer[channel]
+			load[channel] += int64(flow[start])
+			w.turns.add(channel, column[s])
+		}
+		flow[start] = 0
+	}
+	w.met, w.MaxHops = met, int(longest)
 }

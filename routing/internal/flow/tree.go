@@ -1,7 +1,12 @@
 // Package flow follows traffic through forwarding tables, one LID at a time.
+// A column is the entries of all switches for one LID.
 package flow
 
-import "github.com/ibkit/ibkit/routing/internal/graph"
+import (
+	"slices"
+
+	"github.com/ibkit/ibkit/routing/internal/graph"
+)
 
 // The values of [Tree.Hops] for a switch whose packets do not arrive.
 const (
@@ -14,82 +19,68 @@ const (
 
 // Tree is the routes of all switches to one LID.
 type Tree struct {
-	Ports []byte  // by switch: its entry
-	Hops  []int32 // by switch: the links between switches that its route takes, Lost or Looping
-	Order []int32 // the switches whose routes arrive, each after its next hop
+	// Hops is by switch: the links between switches that its route takes, Lost or Looping.
+	Hops []int32
 
 	g     *graph.Graph
+	hops  []int32 // Hops, after an entry for graph.None
 	blank []int32
 	trail []int32
 }
 
 // NewTree returns an empty Tree for g.
 func NewTree(g *graph.Graph) *Tree {
-	t := &Tree{g: g, Ports: make([]byte, g.Len()), Hops: make([]int32, g.Len()), blank: make([]int32, g.Len())}
-	t.Order = make([]int32, 0, g.Len())
-	for s := range t.blank {
-		t.blank[s] = unknown
-	}
+	t := &Tree{g: g, hops: make([]int32, g.Len()+1), blank: slices.Repeat([]int32{unknown}, g.Len()+1)}
+	t.Hops, t.blank[0] = t.hops[1:], Lost
 	return t
 }
 
-// Read takes the entries for lid from the flat tables.
-func (t *Tree) Read(tables []byte, lid int) {
-	stride := t.g.Stride()
-	for s := range t.Ports {
-		t.Ports[s] = tables[s*stride+lid]
-	}
-}
-
-// Write is the reverse of Read.
-func (t *Tree) Write(tables []byte, lid int) {
-	stride := t.g.Stride()
-	for s, port := range t.Ports {
-		tables[s*stride+lid] = port
-	}
-}
-
-// Channel returns the channel by which switch s forwards.
-func (t *Tree) Channel(s int32) int { return t.g.Channel(s, t.Ports[s]) }
-
-// Next returns the switch to which s forwards, or graph.None.
-func (t *Tree) Next(s int32) int32 { return t.g.Peer[t.Channel(s)] }
-
-// Resolve works out Hops and Order from Ports, for a LID of end.
-func (t *Tree) Resolve(end *graph.End) {
-	copy(t.Hops, t.blank)
-	t.Order = t.Order[:0]
-	if t.Ports[end.Switch] == end.Exit {
+// Resolve works out Hops for a column of end, and reports whether every route arrives.
+func (t *Tree) Resolve(column []byte, end *graph.End) bool {
+	copy(t.hops, t.blank)
+	if column[end.Switch] == end.Exit {
 		t.Hops[end.Switch] = 0
-		t.Order = append(t.Order, end.Switch)
 	}
-	for s, hops := range t.Hops {
-		if hops == unknown {
-			t.follow(int32(s))
+	all, hops, peers, radix := true, t.hops, t.g.Peer, t.g.Radix
+	own := t.Hops
+	for s, port := range column[:len(own)] {
+		if next := hops[peers[s*radix+min(int(port), radix-1)]+1]; next >= 0 {
+			own[s] = next + 1
+		} else if own[s] != 0 {
+			all = t.follow(column, int32(s)) && all
 		}
 	}
+	return all
 }
 
-// follow resolves s, and the unresolved switches on its route.
-func (t *Tree) follow(s int32) {
+// follow resolves s and the unresolved switches on its route, and reports whether that arrives.
+func (t *Tree) follow(column []byte, s int32) bool {
 	trail := t.trail[:0]
-	for s != graph.None && t.Hops[s] == unknown {
+	for t.hops[s+1] == unknown {
 		t.Hops[s] = pending
 		trail = append(trail, s)
-		s = t.Next(s)
+		s = t.g.Next(s, column[s])
 	}
-	hops := int32(Lost)
-	if s != graph.None {
-		if hops = t.Hops[s]; hops == pending {
-			hops = Looping
-		}
+	hops := t.hops[s+1]
+	if hops == pending {
+		hops = Looping
 	}
 	for i := len(trail) - 1; i >= 0; i-- {
 		if hops >= 0 {
 			hops++
-			t.Order = append(t.Order, trail[i])
 		}
 		t.Hops[trail[i]] = hops
 	}
 	t.trail = trail
+	return hops >= 0
+}
+
+// Flows sets, for each switch, the number of hosts whose routes pass it and arrive. It follows Resolve.
+func (t *Tree) Flows(column []byte, through []int32) {
+	clear(through)
+	for _, source := range t.g.Sources {
+		for s := source; t.Hops[s] > 0; s = t.g.Next(s, column[s]) {
+			through[s] += t.g.Hosts[source]
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing/internal/kernel"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -20,10 +21,7 @@ const (
 )
 
 // Link is a cable between two switches, seen from one of them.
-type Link struct {
-	Peer           int32
-	Port, PeerPort uint8
-}
+type Link = kernel.Link
 
 // End is a destination: a switch's own port 0, or a port that is cabled to a switch.
 type End struct {
@@ -42,6 +40,7 @@ type Graph struct {
 	Switches []*topology.Node
 	Index    []int32 // by node index: the switch's number, or None
 	Hosts    []int32 // by switch: how many host ports are cabled to it
+	Sources  []int32 // the switches that have hosts
 	Island   []int32 // by switch: the lowest switch that cables join it to
 	Peer     []int32 // by channel: the switch that it leads to, or None
 	Ends     []End   // by switch, then port
@@ -75,6 +74,13 @@ func New(f *topology.Fabric, avoid []*topology.Port) *Graph {
 // Len returns the number of switches.
 func (g *Graph) Len() int { return len(g.Switches) }
 
+// Width returns the length of a LID's column, which is also the number
+// of rows in the flat tables: the number of switches, padded for the kernels.
+func (g *Graph) Width() int { return (g.Len() + kernel.Lanes - 1) &^ (kernel.Lanes - 1) }
+
+// Size returns the length of the flat tables.
+func (g *Graph) Size() int { return g.Width() * g.Stride() }
+
 // Stride returns the length of a switch's row: a whole number of blocks.
 func (g *Graph) Stride() int { return len(g.Owner) }
 
@@ -83,6 +89,12 @@ func (g *Graph) Links(s int32) []Link { return g.links[g.firstLink[s]:g.firstLin
 
 // EndsOf returns the destinations at switch s.
 func (g *Graph) EndsOf(s int32) []End { return g.Ends[g.firstEnd[s]:g.firstEnd[s+1]] }
+
+// FirstEnd returns the index in Ends of the first destination at switch s.
+func (g *Graph) FirstEnd(s int32) int { return int(g.firstEnd[s]) }
+
+// Next returns the switch to which port of s leads, or None.
+func (g *Graph) Next(s int32, port byte) int32 { return g.Peer[g.Channel(s, port)] }
 
 // Channel returns the number of the channel that leaves switch s by port.
 func (g *Graph) Channel(s int32, port byte) int { return int(s)*g.Radix + min(int(port), g.Radix-1) }
@@ -96,6 +108,20 @@ func (g *Graph) Port(channel int) *topology.Port {
 func (g *Graph) Row(tables []byte, s int32) []byte {
 	end := (int(s) + 1) * g.Stride()
 	return tables[end-g.Stride() : end : end]
+}
+
+// ReadColumn copies every switch's entry for lid from the flat tables.
+func (g *Graph) ReadColumn(column, tables []byte, lid int) {
+	for s, at := 0, lid; s < g.Len(); s, at = s+1, at+g.Stride() {
+		column[s] = tables[at]
+	}
+}
+
+// WriteColumn is the reverse of ReadColumn.
+func (g *Graph) WriteColumn(column, tables []byte, lid int) {
+	for s, at := 0, lid; s < g.Len(); s, at = s+1, at+g.Stride() {
+		tables[at] = column[s]
+	}
 }
 
 // Number returns the number of the switch with the given GUID, or None.
@@ -126,6 +152,9 @@ func (g *Graph) readPorts() {
 			}
 		}
 		g.firstEnd[s+1] = int32(len(g.Ends))
+		if g.Hosts[s] > 0 {
+			g.Sources = append(g.Sources, s)
+		}
 	}
 }
 
@@ -244,3 +273,6 @@ func (g *Graph) Same(other *Graph) bool {
 			return a == b
 		})
 }
+
+// LinkCount returns the number of links: two for each cable between switches.
+func (g *Graph) LinkCount() int { return len(g.links) }

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"text/tabwriter"
+
+	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing"
+)
+
+// grade is what routeplan prints.
+type grade struct {
+	Engine       string   `json:"engine,omitempty"`
+	Fallbacks    []string `json:"fallbacks,omitempty"`
+	RouteSeconds float64  `json:"route_seconds,omitempty"`
+	Changed      *int     `json:"changed,omitempty"`
+
+	Hosts           int      `json:"hosts"`
+	Switches        int      `json:"switches"`
+	Unreachable     int      `json:"unreachable"`
+	Unmanaged       int      `json:"unmanaged"`
+	Stranded        int      `json:"stranded"`
+	ForwardingLoops int      `json:"forwarding_loops"`
+	Faults          []string `json:"faults,omitempty"`
+	CreditLoop      []string `json:"credit_loop,omitempty"`
+	MaxLoad         int64    `json:"max_load"`
+	Busiest         string   `json:"busiest,omitempty"`
+	MaxHops         int      `json:"max_hops"`
+
+	unfit error
+}
+
+func (g *grade) verify(ctx context.Context, tables *routing.Tables, options routing.VerifyOptions) error {
+	report, err := routing.Verify(ctx, tables, options)
+	if err != nil {
+		return err
+	}
+	for port := range tables.Fabric().EndPorts() {
+		if port.Node.IsSwitch() {
+			g.Switches++
+		} else if !port.Node.IsAggregationNode() {
+			g.Hosts++
+		}
+	}
+	g.Unreachable, g.Unmanaged, g.Stranded, g.ForwardingLoops = report.Unreachable, report.Unmanaged, report.Stranded, report.ForwardingLoops
+	g.MaxLoad, g.MaxHops, g.unfit = report.MaxLoad, report.MaxHops, report.Err()
+	if report.Busiest != nil {
+		g.Busiest = report.Busiest.String()
+	}
+	for _, fault := range report.Faults {
+		g.Faults = append(g.Faults, fault.String())
+	}
+	for _, port := range report.CreditLoop {
+		g.CreditLoop = append(g.CreditLoop, port.String())
+	}
+	return nil
+}
+
+// countChanges counts the entries of after that differ from before.
+func countChanges(before, after *routing.Tables) (changed int) {
+	for node := range after.Fabric().Switches() {
+		old := before.Row(node)
+		for lid, port := range after.Row(node) {
+			if lid < len(old) && port != old[lid] || lid >= len(old) && port != byte(mad.NoPort) {
+				changed++
+			}
+		}
+	}
+	return changed
+}
+
+func (p *planner) print(g *grade) error {
+	if p.JSON {
+		return p.PrintJSON(g)
+	}
+	w := tabwriter.NewWriter(p.Stdout, 0, 0, 2, ' ', 0)
+	list := func(heading string, lines []string) {
+		for _, line := range lines {
+			fmt.Fprintf(w, "%s\t%s\n", heading, cli.Safe(line))
+			heading = ""
+		}
+	}
+	fmt.Fprintf(w, "Fabric\t%d hosts, %d switches\n", g.Hosts, g.Switches)
+	list("Passed over", g.Fallbacks)
+	if g.Engine != "" {
+		fmt.Fprintf(w, "Engine\t%s, in %.1f ms\n", g.Engine, 1000*g.RouteSeconds)
+	}
+	if g.Changed != nil {
+		fmt.Fprintf(w, "Changed\t%d entries\n", *g.Changed)
+	}
+	fmt.Fprintf(w, "No route\t%d to hosts, %d to switches and aggregation nodes, %d from switches without hosts\n", g.Unreachable, g.Unmanaged, g.Stranded)
+	list("Such as", g.Faults)
+	fmt.Fprintf(w, "Forwarding loops\t%d\n", g.ForwardingLoops)
+	if list("Credit loop", g.CreditLoop); g.CreditLoop == nil {
+		fmt.Fprintln(w, "Credit loop\tnone")
+	}
+	if g.Busiest != "" {
+		fmt.Fprintf(w, "Highest load\t%d routes, from %s\n", g.MaxLoad, cli.Safe(g.Busiest))
+	}
+	fmt.Fprintf(w, "Most hops\t%d between switches\n", g.MaxHops)
+	return w.Flush()
+}

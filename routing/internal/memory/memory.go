@@ -1,0 +1,49 @@
+// Package memory provides the large byte slices on which routing works.
+package memory
+
+// hugePage is the size from which the system is asked for huge pages.
+const hugePage = 2 << 20
+
+// New returns n zero bytes.
+func New(n int) []byte {
+	b := make([]byte, n)
+	if n >= hugePage {
+		adviseHuge(b)
+	}
+	return b
+}
+
+// Fill sets every byte of b to value.
+func Fill(b []byte, value byte) {
+	if len(b) > 0 {
+		b[0] = value
+	}
+	const cached = 16 << 10
+	for done := 1; done < len(b); {
+		done += copy(b[done:], b[:min(done, cached)])
+	}
+}
+
+// Arena lends memory until its next Reset. The zero value is ready. It is for one goroutine at a time.
+type Arena struct {
+	block []byte
+	lent  int
+}
+
+// Take returns n bytes that hold anything.
+func (a *Arena) Take(n int) []byte {
+	const line = 64
+	start := a.lent
+	if a.lent += (n + line - 1) &^ (line - 1); a.lent > len(a.block) {
+		return New(n)
+	}
+	return a.block[start : start+n : start+n]
+}
+
+// Reset takes back all that was lent, and makes room to lend as much again.
+func (a *Arena) Reset() {
+	if a.lent > len(a.block) {
+		a.block = New(a.lent + a.lent/8)
+	}
+	a.lent = 0
+}

@@ -1,0 +1,180 @@
+package plan
+
+import (
+	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/kernel"
+)
+
+// maxLane is the most links in a lane, which is enough for a tree of five levels.
+const maxLane = 4
+
+// lane is the path that one LID has down from a top switch. It is stored from below.
+type lane struct {
+	length    uint8
+	moved     bool // it differs from the Memo's
+	relieved  bool // it shared a link with a lane that has moved off
+	slots     [maxLane]uint8
+	templates [maxLane]int32
+}
+
+// laying is the state of assignLanes.
+type laying struct {
+	*layer
+	// By switch: the ends whose lanes have climbed to it, and the number of
+	// lanes that have entered the plane of which it is the first top switch.
+	arrived [][]int32
+	inPlane []int32
+	counts  []int32 // by slot of the switch in hand
+	waiting []int32
+	kept    [][2]int32 // an end and its slot
+}
+
+// assignLanes climbs from the hosts, and at each switch shares the lanes evenly among the links that go up.
+func (l *layer) assignLanes() {
+	g := l.Graph
+	l.lanes = make([]lane, len(g.Ends))
+	if !l.tree {
+		return
+	}
+	w := &laying{layer: l, arrived: make([][]int32, g.Len()), inPlane: make([]int32, g.Len())}
+	// A switch seldom gets more lanes than it has ports.
+	room := make([]int32, g.Len()*g.Radix)
+	for s := range w.arrived {
+		w.arrived[s] = room[s*g.Radix:][:0:g.Radix]
+	}
+	for _, i := range l.Memo.HostOrder {
+		if end := &g.Ends[i]; int(end.LIDs) > l.offset {
+			w.arrived[end.Switch] = append(w.arrived[end.Switch], i)
+		}
+	}
+	for _, s := range l.order.fromLeaves {
+		if up := l.order.up(s); len(up) > 0 {
+			w.counts = append(w.counts[:0], make([]int32, len(up))...)
+			w.share(s, w.keep(s))
+		}
+	}
+}
+
+// keep extends the lanes at s as the Memo has them, and returns the ends for which it cannot.
+// When cables have been added, a link gives up the lanes that exceed its share.
+func (w *laying) keep(s int32) []int32 {
+	ends, up, memo := w.arrived[s], w.order.up(s), w.Input.Memo
+	if memo == nil {
+		return ends
+	}
+	var (
+		slotOf   [256]uint8 // by port, from 1
+		relieved [256]bool  // by slot
+	)
+	for slot, link := range up {
+		slotOf[link.Port] = uint8(slot + 1)
+	}
+	share, spare := int32(len(ends)/len(up)), len(ends)%len(up)
+	w.waiting, w.kept = w.waiting[:0], w.kept[:0]
+	for _, i := range ends {
+		slot, lane := -1, &w.lanes[i]
+		if lid := w.lid(i); lid < len(memo.lanes) && !lane.moved {
+			slot = int(slotOf[memo.lanes[lid][lane.length]]) - 1
+			lane.moved = slot < 0
+		}
+		if slot >= 0 && w.Grown && w.counts[slot] >= share {
+			if w.counts[slot] > share || spare == 0 {
+				relieved[slot] = true
+				slot, lane.moved = -1, true
+			} else {
+				spare--
+			}
+		}
+		if slot < 0 {
+			w.waiting = append(w.waiting, i)
+		} else {
+			w.extend(s, i, slot)
+			w.kept = append(w.kept, [2]int32{i, int32(slot)})
+		}
+	}
+	for _, kept := range w.kept {
+		w.lanes[kept[0]].relieved = w.lanes[kept[0]].relieved || relieved[kept[1]]
+	}
+	return w.waiting
+}
+
+// share gives each lane the link that has the fewest. Of those it prefers the one to the
+// least busy switch, and then to the least busy plane.
+func (w *laying) share(s int32, ends []int32) {
+	up := w.order.up(s)
+	// The further LIDs of a port take the links that follow those of its first.
+	turn := max(w.shift*len(up)/256, w.offset)
+	if len(ends) > 0 && w.Graph.Ends[ends[0]].Switch != s {
+		turn = w.offset
+	}
+	for len(ends) > 0 {
+		fewest, tied := w.counts[0], 0
+		for _, count := range w.counts {
+			if count < fewest {
+				fewest, tied = count, 0
+			}
+			if count == fewest {
+				tied++
+			}
+		}
+		if tied > len(ends) {
+			w.extend(s, ends[0], w.leastBusy(up, fewest, turn))
+			ends = ends[1:]
+			continue
+		}
+		for k := range up {
+			if slot := (k + turn) % len(up); w.counts[slot] == fewest {
+				w.extend(s, ends[0], slot)
+				ends = ends[1:]
+			}
+		}
+	}
+}
+
+func (w *laying) leastBusy(up []graph.Link, count int32, turn int) (best int) {
+	least := int64(-1)
+	for k := range up {
+		slot := (k + turn) % len(up)
+		if w.counts[slot] != count {
+			continue
+		}
+		peer := up[slot].Peer
+		onward := len(w.order.up(peer))
+		if onward == 0 {
+			onward = len(w.order.down(peer))
+		}
+		busy := int64(len(w.arrived[peer])<<8/onward)<<32 | int64(w.inPlane[w.order.plane[peer]])
+		if least < 0 || busy < least {
+			best, least = slot, busy
+		}
+	}
+	return best
+}
+
+// extend adds a link to the lane of end i, unless that would make it a detour.
+func (w *laying) extend(s, i int32, slot int) {
+	link, lane := w.order.up(s)[slot], &w.lanes[i]
+	w.counts[slot]++
+	if w.row(w.reach, w.Graph.Ends[i].Switch)[link.Peer]&^kernel.Mark != kernel.Hop*(lane.length+1) {
+		return
+	}
+	lane.slots[lane.length], w.Memo.lanes[w.lid(i)][lane.length] = uint8(slot), link.Port
+	w.inPlane[w.order.plane[link.Peer]]++
+	if lane.length++; lane.length < maxLane {
+		w.arrived[link.Peer] = append(w.arrived[link.Peer], i)
+	}
+}
+
+func (l *layer) lid(end int32) int { return int(l.Graph.Ends[end].LID) + l.offset }
+
+// Moved reports whether the lane of a LID differs from the one in the Memo, or has more room now.
+func (p *Plan) Moved(lid int) bool {
+	l, i := p.find(lid)
+	return l.lanes[i].moved || l.lanes[i].relieved
+}
+
+// find returns the layer and the end of a LID that is in use.
+func (p *Plan) find(lid int) (*layer, int32) {
+	i := p.Graph.Owner[lid]
+	return p.layers[lid-int(p.Graph.Ends[i].LID)], i
+}

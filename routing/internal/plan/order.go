@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ibkit/ibkit/routing/internal/graph"
+)
+
+// order gives every cable an upper and a lower end.
+type order struct {
+	fromTop []int32 // the switches
+	place   []int32 // by switch: its index in fromTop
+
+	links        []graph.Link // by switch: those that go up, then those that go down
+	first, split []int32
+
+	// The rest is set by arrangeTree.
+	fromLeaves []int32 // the switches, each after those below it, and subtree by subtree
+	plane      []int32 // by switch: the first top switch above it
+	height     []int32 // by switch: the longest way down
+}
+
+func newOrder(g *graph.Graph, fromTop []int32) *order {
+	n := len(fromTop)
+	o := &order{fromTop: fromTop, place: make([]int32, n), first: make([]int32, n+1), split: make([]int32, n)}
+	for i, s := range fromTop {
+		o.place[s] = int32(i)
+	}
+	o.links = make([]graph.Link, 0, g.LinkCount())
+	var down []graph.Link
+	for s := range int32(n) {
+		down = down[:0]
+		for _, link := range g.Links(s) {
+			if o.place[link.Peer] < o.place[s] {
+				o.links = append(o.links, link)
+			} else {
+				down = append(down, link)
+			}
+		}
+		o.split[s] = int32(len(o.links))
+		o.links = append(o.links, down...)
+		o.first[s+1] = int32(len(o.links))
+	}
+	return o
+}
+
+func (o *order) up(s int32) []graph.Link   { return o.links[o.first[s]:o.split[s]] }
+func (o *order) down(s int32) []graph.Link { return o.links[o.split[s]:o.first[s+1]] }
+
+// byRank returns the switches from the highest rank to the lowest.
+func byRank(ranks []int32) []int32 {
+	if len(ranks) == 0 {
+		return nil
+	}
+	levels := make([][]int32, slices.Max(ranks)+1)
+	for s, rank := range ranks {
+		levels[rank] = append(levels[rank], int32(s))
+	}
+	slices.Reverse(levels)
+	return slices.Concat(levels...)
+}
+
+// arrangeTree sorts the links that go up so that, however the tree is cabled, the same slot leads
+// to the same top switches from every switch of a level. Parallel cables come in separate rounds.
+// Each link that goes down gets the slot that it has at its lower end.
+func (o *order) arrangeTree() {
+	n := len(o.fromTop)
+	o.plane, o.height = make([]int32, n), make([]int32, n)
+	for _, s := range o.fromTop {
+		up := o.up(s)
+		for i := 1; i < len(up); i++ {
+			if up[i].Peer == up[i-1].Peer {
+				up[i].Slot = up[i-1].Slot + 1
+			}
+		}
+		slices.SortFunc(up, func(a, b graph.Link) int {
+			if a.Slot != b.Slot {
+				return int(a.Slot) - int(b.Slot)
+			}
+			return int(cmp.Or(o.plane[a.Peer]-o.plane[b.Peer], a.Peer-b.Peer))
+		})
+		if o.plane[s] = s; len(up) > 0 {
+			o.plane[s] = o.plane[up[0].Peer]
+		}
+	}
+	// Filing each link under its upper end again leaves those lists in the order of their peers.
+	next := slices.Clone(o.split)
+	for s := range int32(n) {
+		for slot, link := range o.up(s) {
+			o.links[next[link.Peer]] = graph.Link{Peer: s, Port: link.PeerPort, PeerPort: link.Port, Slot: uint8(slot)}
+			next[link.Peer]++
+		}
+	}
+	seen := make([]bool, n)
+	o.fromLeaves = make([]int32, 0, n)
+	for _, s := range o.fromTop {
+		if !seen[s] {
+			o.descend(s, seen)
+		}
+	}
+}
+
+func (o *order) descend(s int32, seen []bool) {
+	seen[s] = true
+	for _, link := range o.down(s) {
+		if !seen[link.Peer] {
+			o.descend(link.Peer, seen)
+		}
+		o.height[s] = max(o.height[s], o.height[link.Peer]+1)
+	}
+	o.fromLeaves = append(o.fromLeaves, s)
+}
+
+// regular reports whether the switches form a whole tree with the same number of hosts on
+// each leaf, on which lanes alone spread the load as well as can be without harm to shifts.
+func (o *order) regular(g *graph.Graph) bool {
+	type shape struct{ hosts, up, down, parents, children int }
+	shapes := map[int32]shape{}
+	for s := range int32(g.Len()) {
+		up, down := o.up(s), o.down(s)
+		own := shape{hosts: int(g.Hosts[s]), up: len(up), down: len(down)}
+		for i, link := range down {
+			if i == 0 || link.Peer != down[i-1].Peer {
+				own.children++
+			}
+		}
+		for _, link := range up {
+			if link.Slot == 0 {
+				own.parents++
+			}
+			if o.height[link.Peer] != o.height[s]+1 || o.down(link.Peer)[0].Peer != o.down(up[0].Peer)[0].Peer {
+				return false
+			}
+		}
+		first, known := shapes[o.height[s]]
+		if known && own != first || own.hosts > 0 && own.down > 0 || g.Island[s] != 0 {
+			return false
+		}
+		if own.up%max(own.parents, 1) != 0 {
+			return false
+		}
+		shapes[o.height[s]] = own
+	}
+	return true
+}

@@ -1,0 +1,231 @@
+// Package plan computes the routes of the built-in engines, which differ only in their [Rule].
+//
+// First come the distances between all switches under the rule (reach.go). Then each host gets a
+// lane: a path of its own down from a top switch (lanes.go). A LID's column of entries starts
+// as the shortest routes to its switch, and is steered toward the lane wherever that costs no
+// extra hop (steer.go). On a regular tree that is all, and amounts to D-mod-K. On any other
+// fabric, flows are then moved off the cables that carry more than their share (balance.go).
+package plan
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ibkit/ibkit/internal/treerank"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/memory"
+)
+
+// ErrUnsuitable is the error for a fabric that a rule cannot route.
+var ErrUnsuitable = errors.New("fabric does not suit the engine")
+
+// Kind says which routes are allowed.
+type Kind uint8
+
+const (
+	// Shortest allows every shortest route.
+	Shortest Kind = iota
+	// Ranked routes go up and then down the ranks of a tree. Where no such
+	// route exists they start as Rooted ones, which may close a credit loop.
+	Ranked
+	// Rooted routes go up and then down an order that has one switch at
+	// its top. They exist between all switches, and never close a credit loop.
+	Rooted
+)
+
+// Rule is what an engine asks for.
+type Rule struct {
+	Kind                Kind
+	TreeOnly            bool // refuse other fabrics, unless Roots are given
+	Roots, ComputeNodes []mad.GUID
+}
+
+// Equal reports whether two rules ask for the same.
+func (r *Rule) Equal(other *Rule) bool {
+	return r.Kind == other.Kind && r.TreeOnly == other.TreeOnly &&
+		slices.Equal(r.Roots, other.Roots) && slices.Equal(r.ComputeNodes, other.ComputeNodes)
+}
+
+// Memo is what a Plan leaves to the next one, so that the new routes fit in with the old.
+type Memo struct {
+	// Kind is that of the routes, which is Rooted where Ranked ones had a credit loop.
+	Kind Kind
+	// HostOrder is indexes in the graph's Ends.
+	HostOrder []int32
+
+	rooted []mad.GUID       // the rooted order, from the top
+	lanes  [][maxLane]uint8 // by LID: the ports by which its lane climbs, then zeros
+}
+
+// Input is what a Plan is made from.
+type Input struct {
+	Graph *graph.Graph
+	Rule  Rule
+	Arena *memory.Arena
+	// Memo is nil to start from scratch.
+	Memo *Memo
+	// Grown says that there are cables that the Memo's fabric lacked.
+	Grown bool
+}
+
+// Plan holds all that is needed to make any LID's column. It lives in its Arena.
+type Plan struct {
+	// Memo is for the next Plan.
+	Memo *Memo
+
+	Input
+	order, rooted *order
+	tree          bool
+	compute       []bool // by end; nil if there is no list
+	layers        []*layer
+}
+
+// layer routes the LIDs that lie at one offset from their ports' base LIDs.
+type layer struct {
+	*Plan
+	offset, shift int // shift is the offset as a share of 256
+	// By destination switch, then switch: the distance by the rule's own routes, marked
+	// if they only go down, and the port for a LID that nothing steers.
+	reach, way []byte
+	lanes      []lane // by end
+	templates  []template
+	valleys    bool // some route between hosts goes down and then up
+}
+
+// New makes a Plan.
+func New(ctx context.Context, in Input) (*Plan, error) {
+	g := in.Graph
+	p := &Plan{Input: in, Memo: &Memo{Kind: in.Rule.Kind, lanes: make([][maxLane]uint8, g.Stride())}}
+	if err := p.arrange(); err != nil {
+		return nil, err
+	}
+	count := 1
+	for i := range g.Ends {
+		count = max(count, int(g.Ends[i].LIDs))
+	}
+	for offset := range count {
+		l := &layer{Plan: p, offset: offset, shift: 256 * offset / count}
+		if err := l.measure(ctx); err != nil {
+			return nil, err
+		}
+		l.assignLanes()
+		if err := l.prepareSteering(ctx); err != nil {
+			return nil, err
+		}
+		p.layers = append(p.layers, l)
+	}
+	return p, nil
+}
+
+// Risky reports whether the routes between hosts need to be checked for a credit loop.
+func (p *Plan) Risky() bool { return p.layers[0].valleys }
+
+// arrange puts the switches and the hosts in order.
+func (p *Plan) arrange() error {
+	g := p.Graph
+	if err := p.findComputeNodes(); err != nil {
+		return err
+	}
+	switches := p.describe()
+	ranks, err := p.rank(switches)
+	if err != nil {
+		return err
+	}
+	p.order = newOrder(g, byRank(ranks))
+	if p.Rule.Kind != Shortest {
+		p.rooted = newOrder(g, p.rootedOrder(switches, ranks))
+		for _, s := range p.rooted.fromTop {
+			p.Memo.rooted = append(p.Memo.rooted, g.Switches[s].GUID())
+		}
+	}
+	if p.Rule.Kind == Rooted {
+		p.order = p.rooted
+	}
+	p.order.arrangeTree()
+	p.listHosts()
+	return nil
+}
+
+func (p *Plan) rank(switches []treerank.Switch) (ranks []int32, err error) {
+	if len(p.Rule.Roots) == 0 {
+		if ranks, p.tree = treerank.Infer(switches); !p.tree && p.Rule.TreeOnly {
+			return nil, fmt.Errorf("%w: it is no tree, for most cables join switches that are equally far from the hosts", ErrUnsuitable)
+		}
+		return ranks, nil
+	}
+	var roots []int32
+	for _, guid := range p.Rule.Roots {
+		if s := p.Graph.Number(guid); s != graph.None {
+			roots = append(roots, s)
+		}
+	}
+	if len(roots) == 0 {
+		return nil, fmt.Errorf("%w: none of the roots, such as %v, is a switch in it", ErrUnsuitable, p.Rule.Roots[0])
+	}
+	p.tree = true
+	return treerank.Below(switches, roots), nil
+}
+
+func (p *Plan) findComputeNodes() error {
+	if len(p.Rule.ComputeNodes) == 0 {
+		return nil
+	}
+	listed := make(map[mad.GUID]bool, len(p.Rule.ComputeNodes))
+	for _, guid := range p.Rule.ComputeNodes {
+		listed[guid] = true
+	}
+	p.compute = make([]bool, len(p.Graph.Ends))
+	for i, end := range p.Graph.Ends {
+		p.compute[i] = end.Host && (listed[end.Port.GUID] || listed[end.Port.Node.GUID()])
+	}
+	if !slices.Contains(p.compute, true) {
+		return fmt.Errorf("%w: none of the compute nodes, such as %v, is a host in it", ErrUnsuitable, p.Rule.ComputeNodes[0])
+	}
+	return nil
+}
+
+// describe lists each switch's neighbours and hosts. Given compute nodes, it counts only those.
+func (p *Plan) describe() []treerank.Switch {
+	g := p.Graph
+	switches, peers := make([]treerank.Switch, g.Len()), make([]int32, 0, g.LinkCount())
+	for s := range int32(g.Len()) {
+		first, last := len(peers), int32(graph.None)
+		for _, link := range g.Links(s) {
+			if link.Peer != last {
+				peers, last = append(peers, link.Peer), link.Peer
+			}
+		}
+		switches[s] = treerank.Switch{Peers: peers[first:], Cables: len(g.Links(s))}
+		if p.compute == nil {
+			switches[s].Hosts = int(g.Hosts[s])
+		}
+	}
+	for i, compute := range p.compute {
+		if compute {
+			switches[g.Ends[i].Switch].Hosts++
+		}
+	}
+	return switches
+}
+
+// listHosts orders the hosts as a walk along the leaves meets them, compute nodes first.
+func (p *Plan) listHosts() {
+	g := p.Graph
+	hosts := make([]int32, 0, len(g.Ends))
+	var others []int32
+	for _, s := range p.order.fromLeaves {
+		for i := g.FirstEnd(s); i < g.FirstEnd(s+1); i++ {
+			switch {
+			case !g.Ends[i].Host:
+			case p.compute == nil || p.compute[i]:
+				hosts = append(hosts, int32(i))
+			default:
+				others = append(others, int32(i))
+			}
+		}
+	}
+	p.Memo.HostOrder = append(hosts, others...)
+}

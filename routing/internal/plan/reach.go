@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/kernel"
+	"github.com/ibkit/ibkit/routing/internal/parallel"
+)
+
+const cellSize = int(unsafe.Sizeof(kernel.Cell{}))
+
+// row returns the part of reach or way that belongs to destination switch d.
+func (p *Plan) row(matrix []byte, d int32) []byte {
+	width := p.Graph.Width()
+	return matrix[int(d)*width:][:width]
+}
+
+// measure fills reach and way, for a stripe of destination switches at a time.
+func (l *layer) measure(ctx context.Context) error {
+	width := l.Graph.Width()
+	l.reach, l.way = l.Arena.Take(width*width), l.Arena.Take(width*width)
+	var valleys, tooFar atomic.Bool
+	err := parallel.Each(ctx, width/kernel.Lanes, 1, func() func(int) {
+		raw := l.Arena.Take(width * cellSize)
+		w := &stripe{layer: l, raw: raw, cells: unsafe.Slice((*kernel.Cell)(unsafe.Pointer(unsafe.SliceData(raw))), width)}
+		return func(i int) {
+			if w.measure(i) {
+				valleys.Store(true)
+			}
+			if w.incomplete() {
+				tooFar.Store(true)
+			}
+		}
+	})
+	if l.valleys = valleys.Load(); err == nil && tooFar.Load() {
+		return fmt.Errorf("%w: some route would take more than %d hops", ErrUnsuitable, kernel.Far/kernel.Hop-1)
+	}
+	return err
+}
+
+// stripe is the routes from every switch to kernel.Lanes switches.
+type stripe struct {
+	*layer
+	raw          []byte // the same memory as cells
+	cells        []kernel.Cell
+	first, count int32 // the destinations
+	turn         int   // varies the choice among equal links
+}
+
+// measure works out stripe i, and reports whether a route between hosts needs a valley.
+func (w *stripe) measure(i int) (valleys bool) {
+	w.first, w.turn = int32(i*kernel.Lanes), i+w.offset
+	w.count = min(kernel.Lanes, int32(w.Graph.Len())-w.first)
+	var blank kernel.Cell
+	for lane := range w.count {
+		blank.Distance[lane], blank.Port[lane] = kernel.Far, graph.NoPort
+	}
+	for s := range w.cells {
+		w.cells[s] = blank
+	}
+	mark := byte(kernel.Mark)
+	if w.Rule.Kind == Shortest {
+		mark = 0
+	}
+	for lane := range w.count {
+		w.cells[w.first+lane].Distance[lane] = mark
+	}
+	if w.Rule.Kind == Shortest {
+		w.shortest()
+	} else {
+		w.upThenDown()
+	}
+	width := len(w.cells)
+	kernel.Transpose(w.reach[int(w.first)*width:], width, w.raw, cellSize, width, kernel.Lanes)
+	if w.Rule.Kind == Ranked {
+		valleys = w.fillGaps()
+	}
+	kernel.Transpose(w.way[int(w.first)*width:], width, w.raw[kernel.Lanes:], cellSize, width, kernel.Lanes)
+	return valleys
+}
+
+func (w *stripe) relax(s int32, links []graph.Link, floor, mark byte) bool {
+	return kernel.Relax(&w.cells[s], w.cells, links, w.turn, floor, mark)
+}
+
+// shortest sweeps up and down the switches until no distance shrinks.
+func (w *stripe) shortest() {
+	for changed := true; changed; {
+		changed = false
+		for _, s := range w.order.fromLeaves {
+			changed = w.relax(s, w.Graph.Links(s), 0, 0) || changed
+		}
+		for _, s := range w.order.fromTop {
+			changed = w.relax(s, w.Graph.Links(s), 0, 0) || changed
+		}
+	}
+}
+
+// upThenDown lets a switch go up only if it has no way down: a table cannot tell where a packet came from.
+func (w *stripe) upThenDown() {
+	for _, s := range w.order.fromLeaves {
+		w.relax(s, w.order.down(s), kernel.Far, kernel.Mark)
+	}
+	for _, s := range w.order.fromTop {
+		w.relax(s, w.order.up(s), kernel.Far, 0)
+	}
+}
+
+func (w *stripe) hasGap(s int32) bool {
+	return bytes.IndexByte(w.cells[s].Distance[:], kernel.Far) >= 0
+}
+
+// fillGaps sends the switches that have no route toward the root of the rooted order, and from
+// there down, until they meet one that has. It reports whether that concerns two hosts.
+func (w *stripe) fillGaps() (valleys bool) {
+	g := w.Graph
+	for _, s := range g.Sources {
+		if !valleys && w.hasGap(s) {
+			valleys = w.anyGap(s, func(d int32) bool { return g.Hosts[d] > 0 })
+		}
+	}
+	for lane := range w.count {
+		for s := w.first + lane; len(w.rooted.up(s)) > 0; {
+			link := slices.MinFunc(w.rooted.up(s), func(a, b graph.Link) int { return int(w.rooted.place[a.Peer] - w.rooted.place[b.Peer]) })
+			if above := &w.cells[link.Peer]; above.Distance[lane] == kernel.Far {
+				above.Distance[lane] = byte(min(int(w.cells[s].Distance[lane]&^kernel.Mark)+kernel.Hop, kernel.Far))
+				above.Port[lane] = link.PeerPort
+			}
+			s = link.Peer
+		}
+	}
+	for _, s := range w.rooted.fromTop {
+		if w.hasGap(s) {
+			w.relax(s, w.rooted.up(s), kernel.Far, 0)
+		}
+	}
+	return valleys
+}
+
+// anyGap reports whether s lacks a route to a switch that cables join it to, and that matters.
+func (w *stripe) anyGap(s int32, matters func(d int32) bool) bool {
+	for lane, distance := range w.cells[s].Distance[:w.count] {
+		if d := w.first + int32(lane); distance == kernel.Far && w.Graph.Island[d] == w.Graph.Island[s] && matters(d) {
+			return true
+		}
+	}
+	return false
+}
+
+// incomplete reports whether a distance was too long to count.
+func (w *stripe) incomplete() bool {
+	for s := range int32(w.Graph.Len()) {
+		if w.hasGap(s) && w.anyGap(s, func(int32) bool { return true }) {
+			return true
+		}
+	}
+	return false
+}

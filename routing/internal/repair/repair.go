@@ -1,0 +1,163 @@
+// Package repair mends old tables with entries from fresh ones, and takes as few as it can.
+package repair
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/ibkit/ibkit/routing/internal/flow"
+	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/memory"
+	"github.com/ibkit/ibkit/routing/internal/plan"
+)
+
+// Guide has fresh routes. A [plan.Plan] is one.
+type Guide interface {
+	// Column writes every switch's entry for a LID.
+	Column(column []byte, lid int)
+	// Moved reports whether a LID should take all of its fresh routes when cables are added.
+	Moved(lid int) bool
+	// Balance may improve the mended columns of hosts.
+	Balance(ctx context.Context, columns []plan.Column, load []int64) error
+}
+
+// Copy returns tables for g with the entries of the old ones, apart from those of unused LIDs.
+func Copy(g, old *graph.Graph, oldTables []byte) []byte {
+	tables := memory.New(g.Size())
+	var unused [][2]int
+	for lid, owner := range g.Owner {
+		if last := len(unused) - 1; owner == graph.None && last >= 0 && unused[last][1] == lid {
+			unused[last][1]++
+		} else if owner == graph.None {
+			unused = append(unused, [2]int{lid, lid + 1})
+		}
+	}
+	for s, node := range g.Switches {
+		row, copied := g.Row(tables, int32(s)), 0
+		if was := old.Number(node.GUID()); was != graph.None {
+			copied = copy(row, old.Row(oldTables, was))
+		}
+		memory.Fill(row[copied:], graph.NoPort)
+		for _, run := range unused {
+			memory.Fill(row[run[0]:run[1]], graph.NoPort)
+		}
+	}
+	return tables
+}
+
+// Channel is a switch and one of its ports.
+type Channel struct {
+	Switch int32
+	Port   byte
+}
+
+// Added returns the channels between switches that g has and old lacks.
+func Added(g, old *graph.Graph) (added []Channel) {
+	was := make([]int32, g.Len())
+	for s, node := range g.Switches {
+		was[s] = old.Number(node.GUID())
+	}
+	for s := range int32(g.Len()) {
+		for _, link := range g.Links(s) {
+			if was[s] == graph.None || was[link.Peer] == graph.None || old.Next(was[s], link.Port) != was[link.Peer] {
+				added = append(added, Channel{s, link.Port})
+			}
+		}
+	}
+	return added
+}
+
+// Mend changes the entries of tables that do not arrive, as survey lists them, and has the added channels
+// take their share of the routes. It reports whether anything changed.
+func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Survey, added []Channel, guide Guide) (bool, error) {
+	m := &mender{g: g, guide: guide, added: added, fresh: make([]byte, g.Width()), old: flow.NewTree(g), new: flow.NewTree(g)}
+	var hosts []plan.Column
+	changed := false
+	for lid, owner := range g.Owner {
+		if owner == graph.None || !survey.Faulty[lid] && len(added) == 0 {
+			continue
+		}
+		if lid%graph.Block == 0 && ctx.Err() != nil {
+			return false, ctx.Err()
+		}
+		guide.Column(m.fresh, lid)
+		if !survey.Faulty[lid] && !m.usesAdded() && !guide.Moved(lid) {
+			continue
+		}
+		column := plan.Column{LID: lid, Ports: make([]byte, g.Len())}
+		g.ReadColumn(column.Ports, tables, lid)
+		if !m.mend(&column, &g.Ends[owner]) {
+			continue
+		}
+		if changed = true; g.Ends[owner].Host {
+			hosts = append(hosts, column)
+		} else {
+			g.WriteColumn(column.Ports, tables, lid)
+		}
+	}
+	if err := guide.Balance(ctx, hosts, survey.Load); err != nil {
+		return false, err
+	}
+	for _, column := range hosts {
+		g.WriteColumn(column.Ports, tables, column.LID)
+	}
+	return changed, nil
+}
+
+type mender struct {
+	g        *graph.Graph
+	guide    Guide
+	added    []Channel
+	fresh    []byte // the guide's column
+	old, new *flow.Tree
+}
+
+func (m *mender) usesAdded() bool {
+	return slices.ContainsFunc(m.added, func(c Channel) bool { return m.fresh[c.Switch] == c.Port })
+}
+
+// mend replaces entries of a column with fresh ones, and reports whether any differ.
+// No loop can form: a fresh entry leads to another, or to a route that arrives without one.
+func (m *mender) mend(c *plan.Column, end *graph.End) bool {
+	before := slices.Clone(c.Ports)
+	c.Free, c.Before = make([]bool, len(before)), before
+	m.old.Resolve(before, end)
+	if len(m.added) > 0 {
+		m.new.Resolve(m.fresh, end)
+		m.freeForAdded(c)
+	}
+	for s, hops := range m.old.Hops {
+		if c.Free[s] = c.Free[s] || hops < 0; c.Free[s] {
+			c.Ports[s] = m.fresh[s]
+		}
+	}
+	changed := !bytes.Equal(before, c.Ports)
+	for s, hops := range m.old.Hops {
+		if hops < 0 {
+			before[s] = graph.NoPort
+		}
+	}
+	return changed
+}
+
+// freeForAdded frees the whole of each fresh route that takes an added channel or is shorter than the old one.
+func (m *mender) freeForAdded(c *plan.Column) {
+	moved := m.guide.Moved(c.LID)
+	takes := make([]bool, len(c.Free))
+	for _, channel := range m.added {
+		takes[channel.Switch] = takes[channel.Switch] || m.fresh[channel.Switch] == channel.Port
+	}
+	for start, hops := range m.new.Hops {
+		if hops < 0 {
+			continue
+		}
+		better := moved || hops < m.old.Hops[start]
+		for s := int32(start); s != graph.None && !better; s = m.g.Next(s, m.fresh[s]) {
+			better = takes[s]
+		}
+		for s := int32(start); better && s != graph.None && !c.Free[s]; s = m.g.Next(s, m.fresh[s]) {
+			c.Free[s] = true
+		}
+	}
+}
