@@ -27,6 +27,7 @@ type draftGuide struct{ *Tables }
 
 func (d draftGuide) Column(column []byte, lid int)                       { d.graph.ReadColumn(column, d.entries, lid) }
 func (draftGuide) Moved(int) bool                                        { return false }
+func (draftGuide) Loose(int, int32, byte) bool                           { return false }
 func (draftGuide) Balance(context.Context, []plan.Column, []int64) error { return nil }
 
 // compute makes the tables of a built-in engine.

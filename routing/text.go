@@ -53,7 +53,9 @@ func ReadTablesFile(path string, fabric *topology.Fabric) (*Tables, error) {
 // ReadTables reads the output of dump_fts or ibroute, or OpenSM's opensm-lfts.dump, as tables of fabric.
 // It passes over other text, and over the switches and the LIDs that fabric does not have.
 // A mistake, such as a table that was cut short, is a [*topology.ParseError].
-func ReadTables(r io.Reader, fabric *topology.Fabric) (*Tables, error) { return readTables("", r, fabric) }
+func ReadTables(r io.Reader, fabric *topology.Fabric) (*Tables, error) {
+	return readTables("", r, fabric)
+}
 
 func readTables(name string, r io.Reader, fabric *topology.Fabric) (*Tables, error) {
 	p := &tableReader{tables: NewTables(fabric)}

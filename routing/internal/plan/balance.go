@@ -20,7 +20,6 @@ type balancer struct {
 
 	strays  bool // only flows that miss their lanes may move
 	detours bool // a flow may take a longer route
-	moves   int
 
 	flow []int32 // by switch, for the column in hand
 	hot  []bool  // by switch in met: its route meets a channel that is over its limit
@@ -68,7 +67,7 @@ func (b *balancer) run(ctx context.Context, columns []Column) error {
 	oneLane := int32(len(b.Memo.HostOrder))
 	floor := int32(0)
 	for pass := range 2 + lastPasses {
-		b.strays, b.detours, b.moves = pass == 0, pass >= 2, 0
+		b.strays, b.detours = pass == 0, pass >= 2
 		if !b.setLimits(shares, floor) {
 			break
 		}

@@ -81,6 +81,8 @@ type Column struct {
 	Ports []byte
 	// Free says by switch which entries may change. If it is nil, all may.
 	Free []bool
+	// Loose frees every entry that is not steered toward the LID's lane.
+	Loose bool
 	// Before is the column that Ports replaces, with graph.NoPort for the routes that did not arrive.
 	Before []byte
 }
@@ -97,4 +99,16 @@ func (p *Plan) Balance(ctx context.Context, columns []Column, load []int64) erro
 		b.carry(c.Ports, 1)
 	}
 	return b.run(ctx, columns)
+}
+
+// Loose reports whether a LID could go by a port of s, and has no lane that decides whether it does.
+func (p *Plan) Loose(lid int, s int32, port byte) bool {
+	l, i := p.find(lid)
+	end := &p.Graph.Ends[i]
+	reach := p.row(l.reach, end.Switch)
+	if !end.Host || reach[p.Graph.Next(s, port)]|kernel.Mark >= reach[s] || l.steered(i, s) {
+		return false
+	}
+	// Under the ranks of a tree, a switch that has no hosts and is off the lane carries next to nothing.
+	return p.Graph.Hosts[s] > 0 || l.lanes[i].length == 0 || p.Rule.Kind == Rooted
 }

@@ -167,10 +167,10 @@ func (w *laying) extend(s, i int32, slot int) {
 
 func (l *layer) lid(end int32) int { return int(l.Graph.Ends[end].LID) + l.offset }
 
-// Moved reports whether the lane of a LID differs from the one in the Memo, or has more room now.
+// Moved reports whether the lane of a LID differs from the one in the Memo, or may have more room now.
 func (p *Plan) Moved(lid int) bool {
 	l, i := p.find(lid)
-	return l.lanes[i].moved || l.lanes[i].relieved
+	return l.lanes[i].moved || l.lanes[i].relieved || p.Input.Memo != nil && p.Input.Memo.displaced[lid]
 }
 
 // find returns the layer and the end of a LID that is in use.

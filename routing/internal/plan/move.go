@@ -20,8 +20,16 @@ func (b *balancer) improve(c *Column) {
 	transit := b.sumFlows(c.Ports)
 	for _, switches := range [...][]int32{transit, sources} {
 		for _, s := range switches {
-			if (c.Free == nil || c.Free[s]) && (!b.strays || !l.steered(end, s)) && b.overLimit(c.Ports, s) {
-				b.move(c.Ports, s, reach)
+			free := c.Free == nil || c.Free[s]
+			if !free && !c.Loose {
+				continue
+			}
+			steered := l.steered(end, s)
+			if steered && (b.strays || !free) || !b.overLimit(c.Ports, s) {
+				continue
+			}
+			if b.move(c.Ports, s, reach) && steered && c.Free != nil {
+				b.Memo.displaced[c.LID] = true
 			}
 		}
 	}
@@ -90,10 +98,11 @@ func (b *balancer) send(ports []byte, s, flow int32) {
 }
 
 // move sends all that s forwards along the first route that has room for it, or else along the cheapest.
-func (b *balancer) move(ports []byte, s int32, reach []byte) {
+// It reports whether that is another route than before.
+func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
 	flow, links := b.flow[s]+b.Graph.Hosts[s], b.choices(s, ports[s], reach[s])
 	if flow == 0 || len(links) < 2 {
-		return
+		return false
 	}
 	b.send(ports, s, -flow)
 	least, _ := b.cost(ports, s, ports[s], flow, math.MaxFloat64)
@@ -116,8 +125,9 @@ func (b *balancer) move(ports []byte, s int32, reach []byte) {
 			}
 		}
 	}
-	ports[s] = best
+	moved, ports[s] = best != ports[s], best
 	b.send(ports, s, flow)
+	return moved
 }
 
 // choices returns the links among which a switch may choose, given its port and its distance.

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/ibkit/ibkit/internal/treerank"
@@ -58,6 +59,8 @@ type Memo struct {
 
 	rooted []mad.GUID       // the rooted order, from the top
 	lanes  [][maxLane]uint8 // by LID: the ports by which its lane climbs, then zeros
+	// displaced is the LIDs of which a repair has moved flows out of a whole lane. They try it again when cables are added.
+	displaced map[int]bool
 }
 
 // Input is what a Plan is made from.
@@ -99,6 +102,9 @@ type layer struct {
 func New(ctx context.Context, in Input) (*Plan, error) {
 	g := in.Graph
 	p := &Plan{Input: in, Memo: &Memo{Kind: in.Rule.Kind, lanes: make([][maxLane]uint8, g.Stride())}}
+	if p.Memo.displaced = map[int]bool{}; in.Memo != nil && !in.Grown {
+		maps.Copy(p.Memo.displaced, in.Memo.displaced)
+	}
 	if err := p.arrange(); err != nil {
 		return nil, err
 	}

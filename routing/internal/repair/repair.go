@@ -18,6 +18,8 @@ type Guide interface {
 	Column(column []byte, lid int)
 	// Moved reports whether a LID should take all of its fresh routes when cables are added.
 	Moved(lid int) bool
+	// Loose reports whether only balancing can tell if a LID should use a port of switch s.
+	Loose(lid int, s int32, port byte) bool
 	// Balance may improve the mended columns of hosts.
 	Balance(ctx context.Context, columns []plan.Column, load []int64) error
 }
@@ -69,7 +71,7 @@ func Added(g, old *graph.Graph) (added []Channel) {
 }
 
 // Mend changes the entries of tables that do not arrive, as survey lists them, and has the added channels
-// take their share of the routes. It reports whether anything changed.
+// take their share of the routes. It reports whether anything may have changed.
 func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Survey, added []Channel, guide Guide) (bool, error) {
 	m := &mender{g: g, guide: guide, added: added, fresh: make([]byte, g.Width()), old: flow.NewTree(g), new: flow.NewTree(g)}
 	var hosts []plan.Column
@@ -82,12 +84,13 @@ func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Surve
 			return false, ctx.Err()
 		}
 		guide.Column(m.fresh, lid)
-		if !survey.Faulty[lid] && !m.usesAdded() && !guide.Moved(lid) {
+		loose := slices.ContainsFunc(added, func(c Channel) bool { return guide.Loose(lid, c.Switch, c.Port) })
+		if !loose && !survey.Faulty[lid] && !m.usesAdded() && !guide.Moved(lid) {
 			continue
 		}
-		column := plan.Column{LID: lid, Ports: make([]byte, g.Len())}
+		column := plan.Column{LID: lid, Ports: make([]byte, g.Len()), Loose: loose}
 		g.ReadColumn(column.Ports, tables, lid)
-		if !m.mend(&column, &g.Ends[owner]) {
+		if !m.mend(&column, &g.Ends[owner]) && !loose {
 			continue
 		}
 		if changed = true; g.Ends[owner].Host {
