@@ -37,9 +37,10 @@ func (t *term) writeRegistrations(r *round) {
 	}
 	var due []*topology.Node
 	for node := range r.fabric.Switches() {
-		if d := r.device(node); grown || !d.mftDone {
+		// Blocks that a higher top uncovers are not cleared: no member's packet reaches a switch that is on no tree of theirs.
+		if !r.device(node).mftDone {
 			blocks[node.GUID()] = append(blocks[node.GUID()], t.sa.SwitchMFT(node.GUID())...)
-		} else if len(blocks[node.GUID()]) == 0 {
+		} else if !grown && len(blocks[node.GUID()]) == 0 {
 			continue
 		}
 		r.device(node).mftDone = false

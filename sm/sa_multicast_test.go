@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -179,5 +180,18 @@ func TestJoinStormSharesItsWrites(t *testing.T) {
 		r.settle()
 		g.requireDelivery()
 		assert.Less(t, r.Counts().Sets(mad.AttrMulticastForwardingTable), len(r.hosts)/2)
+	})
+}
+
+func TestNewGroupCostsOnlyItsOwnSwitches(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		r.bringUp(sm.Config{})
+		for n := range 3 * mad.MLIDsPerBlock {
+			r.ResetCounts()
+			g := r.gather(mad.GID{0xff, 0x12, 15: byte(n)}, r.hosts[1:3]...)
+			synctest.Wait()
+			g.requireDelivery()
+			require.LessOrEqual(t, r.Counts().Sets(mad.AttrMulticastForwardingTable), 2)
+		}
 	})
 }

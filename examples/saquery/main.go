@@ -26,10 +26,9 @@ const exitFailure = 5
 
 type tool struct {
 	*cli.Program
-	open   func() (*umad.Conn, error)
-	client *sa.Client
-	style  diags.RecordStyle
-
+	open            func() (*umad.Conn, error)
+	client          *sa.Client
+	style           diags.RecordStyle
 	action          action
 	selection       diags.Selection
 	ends            []string // of --src-to-dst
@@ -61,8 +60,7 @@ func (t *tool) run(ctx context.Context, args []string) error {
 	}
 	if t.action == nil && len(args) > 0 && find(args[0]) != nil {
 		t.action, args = find(args[0]), args[1:]
-	}
-	if t.action == nil {
+	} else if t.action == nil {
 		t.action = find("NR")
 	}
 	err := t.connect()

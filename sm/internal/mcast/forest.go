@@ -3,6 +3,7 @@ package mcast
 import (
 	"cmp"
 	"maps"
+	"math/bits"
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
@@ -51,6 +52,7 @@ type Forest struct {
 	trees  map[mad.LID]*tree
 	stale  map[mad.LID]bool
 	dirty  map[row]bool
+	used   map[row]uint32 // a bit for each MLID whose tree has an entry there; most rows have none
 	top    mad.LID
 }
 
@@ -94,13 +96,14 @@ func (f *Forest) Inherit(blocks []Block) {
 			ports := t.entries[b.Switch]
 			ports[b.Position] = mask
 			t.entries[b.Switch] = ports
+			f.mark(b.Switch, mlid, true)
 		}
 	}
 }
 
 func (f *Forest) tree(mlid mad.LID) *tree {
 	if f.trees == nil {
-		f.trees, f.stale, f.dirty = map[mad.LID]*tree{}, map[mad.LID]bool{}, map[row]bool{}
+		f.trees, f.stale, f.dirty, f.used = map[mad.LID]*tree{}, map[mad.LID]bool{}, map[row]bool{}, map[row]uint32{}
 	}
 	if f.trees[mlid] == nil {
 		f.trees[mlid] = &tree{}
@@ -166,6 +169,16 @@ func (f *Forest) Switch(node mad.GUID) []Block {
 
 func blockOf(mlid mad.LID) int { return int(mlid-mad.MinMulticastLID) / mad.MLIDsPerBlock }
 
+// mark notes whether an MLID has an entry at a switch.
+func (f *Forest) mark(node mad.GUID, mlid mad.LID, used bool) {
+	r, bit := row{node, blockOf(mlid)}, uint32(1)<<(mlid%mad.MLIDsPerBlock)
+	if f.used[r] &^= bit; used {
+		f.used[r] |= bit
+	} else if f.used[r] == 0 {
+		delete(f.used, r)
+	}
+}
+
 func (f *Forest) appendRow(blocks []Block, r row) []Block {
 	node := f.fabric.Node(r.node)
 	if node == nil || r.block*mad.MLIDsPerBlock >= int(node.Switch.MulticastFDBCap) {
@@ -175,12 +188,9 @@ func (f *Forest) appendRow(blocks []Block, r row) []Block {
 	for position := range int(node.Info.NumPorts)/16 + 1 {
 		blocks = append(blocks, Block{Switch: r.node, Block: r.block, Position: position})
 	}
-	for i := range mad.MLIDsPerBlock {
-		t := f.trees[mad.MinMulticastLID+mad.LID(r.block*mad.MLIDsPerBlock+i)]
-		if t == nil {
-			continue
-		}
-		ports := t.entries[r.node]
+	for used := f.used[r]; used != 0; used &= used - 1 {
+		i := bits.TrailingZeros32(used)
+		ports := f.trees[mad.MinMulticastLID+mad.LID(r.block*mad.MLIDsPerBlock+i)].entries[r.node]
 		for position := range blocks[first:] {
 			blocks[first+position].Table.Masks[i] = ports[position]
 		}
@@ -205,8 +215,9 @@ func (f *Forest) update() {
 		}
 		for _, t := range [...]*tree{old, grown} {
 			for node := range t.entries {
-				if old.entries[node] != grown.entries[node] {
+				if ports := grown.entries[node]; ports != old.entries[node] {
 					f.dirty[row{node, blockOf(mlid)}] = true
+					f.mark(node, mlid, ports != portSet{})
 				}
 			}
 		}

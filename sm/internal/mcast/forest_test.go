@@ -230,3 +230,33 @@ func TestTopAndLimit(t *testing.T) {
 	forest.SetMembers(0xc020, hostsOf(fabric))
 	assert.Equal(t, mad.LID(0xc027), forest.Top())
 }
+
+// BenchmarkForest has the groups of IPoIB with IPv6 in 1,000 tenants: a broadcast group
+// for each of those and one for all, and a solicited-node group for each host.
+func BenchmarkForest(b *testing.B) {
+	fabric, forest := generate(b, topology.Named("ft3-8k"), 1), new(mcast.Forest)
+	for node := range fabric.Switches() {
+		node.Switch.MulticastFDBCap = 0x3fff
+	}
+	hosts, random := hostsOf(fabric), rand.New(rand.NewPCG(1, 1))
+	random.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
+	forest.SetFabric(fabric)
+	for i, members := range slices.Concat([][]mcast.Member{hosts}, slices.Collect(slices.Chunk(hosts, 8))[:1000], slices.Collect(slices.Chunk(hosts, 1))) {
+		forest.SetMembers(mad.MinMulticastLID+mad.LID(i), members)
+	}
+	forest.Changes()
+	b.Run("repair", func(b *testing.B) {
+		fabrics := []*topology.Fabric{cut(fabric, random, 4), fabric}
+		for i := 0; b.Loop(); i++ {
+			forest.SetFabric(fabrics[i%2])
+			forest.Changes()
+		}
+	})
+	b.Run("all tables", func(b *testing.B) {
+		for b.Loop() {
+			for node := range fabric.Switches() {
+				forest.Switch(node.GUID())
+			}
+		}
+	})
+}
