@@ -62,11 +62,17 @@ func (p *pass) activate(chosen func(*topology.Port) bool) {
 }
 
 func (p *pass) setPorts(jobs []portJob) {
-	each(p.round, jobs, func(job portJob) {
-		if err := p.setPort(job); err != nil {
-			p.fail(job.port, err)
-		}
-	})
+	// A Set to a switch's outer port reads the key and the capabilities that one to its port 0 stores.
+	for _, first := range [...]bool{true, false} {
+		each(p.round, jobs, func(job portJob) {
+			if (job.port.Number == 0) != first {
+				return
+			}
+			if err := p.setPort(job); err != nil {
+				p.fail(job.port, err)
+			}
+		})
+	}
 }
 
 // isReady reports whether both ends of a cable have what they need before traffic flows.
