@@ -19,7 +19,7 @@ func describe(fabric *testfabric.Fabric, port *topology.Port, message *simwire.C
 	case simwire.GetVendor:
 		const firmwareVersion = 1
 		node := fabric.NodeInfo(port)
-		for _, word := range [...]uint32{uint32(node.VendorID), uint32(node.DeviceID), node.Revision, 0} {
+		for _, word := range [...]uint32{node.VendorID, uint32(node.DeviceID), node.Revision, 0} {
 			reply = binary.NativeEndian.AppendUint32(reply, word)
 		}
 		binary.NativeEndian.AppendUint64(reply, firmwareVersion)

@@ -94,14 +94,13 @@ func TestAFabricOfMoreThan50000PortsWorks(t *testing.T) {
 	require.NoError(t, err)
 	fabric := testfabric.New(design, testfabric.Options{})
 	defer fabric.Close()
-	fabric.Configure(design.Local)
 	ports := 0
 	for range design.Links() {
 		ports += 2
 	}
 	require.Greater(t, ports, 50_000)
 	last := design.Nodes()[11663].Port(1)
-	info, err := smp.NewClient(fabric.Connect(t, design.Local)).NodeInfo(t.Context(), smp.ToLID(fabric.LID(last)))
+	info, err := smp.NewClient(fabric.Connect(t, design.Local)).NodeInfo(t.Context(), smp.Directed(1, 19, 19, 36, 18, 18))
 	require.NoError(t, err)
 	assert.Equal(t, last.GUID, info.PortGUID)
 }

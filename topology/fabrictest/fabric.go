@@ -24,6 +24,7 @@ type Options struct {
 // Fabric is a running simulation. Its methods may be called concurrently.
 type Fabric struct {
 	sim     *testfabric.Fabric
+	local   *topology.Port
 	conn    *umad.Conn
 	manager *manager // nil if unmanaged
 }
@@ -63,7 +64,7 @@ func (o Options) Start(ctx context.Context, design *topology.Fabric) (*Fabric, e
 	if local == nil || local.Peer == nil && !local.Node.IsSwitch() {
 		return nil, errors.New("the topology has no cable at its local port")
 	}
-	f := &Fabric{sim: testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged})}
+	f := &Fabric{local: local, sim: testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged})}
 	f.conn = umad.NewConn(f.Attach(local))
 	if o.Unmanaged {
 		return f, nil

@@ -44,6 +44,13 @@ func TestEachChangeIsDealtWithWhenItReturns(t *testing.T) {
 			func() { fabric.Reboot(local.Peer.Node) },
 			func() { fabric.Reboot(local.Node) },
 			func() { fabric.Cut(local); fabric.Restore(local) },
+			func() { fabric.Cut(local); time.Sleep(time.Minute); fabric.Reboot(far.Node); fabric.Restore(local) },
+			func() {
+				fabric.Silence(local.Peer.Node)
+				fabric.Reboot(far.Node)
+				fabric.Reboot(far.Node)
+				fabric.Revive(local.Peer.Node)
+			},
 			func() { fabric.Cable(far, fabric.Port("spine001", 8)) },
 			func() { fabric.Silence(far.Node); time.Sleep(time.Minute); fabric.Revive(far.Node) },
 		} {

@@ -11,31 +11,31 @@ import (
 // returns once the fabric's own manager, if it has one, has dealt with the change.
 func (f *Fabric) Cut(port *topology.Port) {
 	f.sim.Cut(port)
-	f.manager.settle()
+	f.settle()
 }
 
 // Restore plugs in again the cable that was cut at a port, or at its far end.
 func (f *Fabric) Restore(port *topology.Port) {
 	f.sim.Restore(port)
-	f.manager.settle()
+	f.settle()
 }
 
 // Cable lays a cable between two ports, in place of any that they had.
 func (f *Fabric) Cable(a, b *topology.Port) {
 	f.sim.Cable(a, b)
-	f.manager.settle()
+	f.settle()
 }
 
 // Degrade retrains the link at a port at no more than a width and a speed, as a bad cable does. Zero is no limit.
 func (f *Fabric) Degrade(port *topology.Port, width mad.Width, speed mad.Speed) {
 	f.sim.Degrade(port, width, speed)
-	f.manager.settle()
+	f.settle()
 }
 
 // Reboot switches a node off and on. It loses its settings and its counters, and is no longer silent.
 func (f *Fabric) Reboot(node *topology.Node) {
 	f.sim.Reboot(node)
-	f.manager.settle()
+	f.settle()
 }
 
 // Silence hangs a node's firmware. Its links stay up and a switch still forwards by
@@ -45,7 +45,7 @@ func (f *Fabric) Silence(node *topology.Node) { f.sim.Silence(node) }
 // Revive ends [Fabric.Silence].
 func (f *Fabric) Revive(node *topology.Node) {
 	f.sim.Revive(node)
-	f.manager.settle()
+	f.settle()
 }
 
 // Count adds n to a counter of a port. Apart from LinkDowned, counters change in no other way.

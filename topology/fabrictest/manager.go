@@ -3,12 +3,17 @@ package fabrictest
 import (
 	"context"
 	"errors"
+	"time"
 
+	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/umad"
 )
 
-// manager is the fabric's own subnet manager. A nil one does nothing.
+// patience is longer than a manager waits between two tries to reach the fabric.
+const patience = 15 * time.Second
+
+// manager is the fabric's own subnet manager.
 type manager struct {
 	*sm.Manager
 	cancel  context.CancelFunc
@@ -42,9 +47,29 @@ func startManager(ctx context.Context, port umad.Port) (*manager, error) {
 }
 
 // settle returns once the manager has looked at the fabric as it is now, and done what it can.
-func (m *manager) settle() {
-	if m != nil {
-		_ = m.Sweep(context.Background()) // a sick fabric is what the test has asked for
+// A sick fabric is no error: it is what the test has asked for.
+func (f *Fabric) settle() {
+	m := f.manager
+	if m == nil || f.sim.PortInfo(f.local).State == mad.PortDown {
+		return
+	}
+	// A manager that is cut off gives up its role, and tries now and then to get it back.
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	defer time.AfterFunc(patience, func() {
+		if m.Snapshot().Role() == mad.SMDiscovering {
+			cancel()
+		}
+	}).Stop()
+	for errors.Is(m.Sweep(ctx), sm.ErrNotMaster) {
+		if role := m.Snapshot().Role(); role == mad.SMStandby || role == mad.SMNotActive {
+			return // a manager of the test's has taken over
+		}
+		select {
+		case <-m.stopped:
+			return
+		case <-time.After(time.Millisecond):
+		}
 	}
 }
 
