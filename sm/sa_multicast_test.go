@@ -123,7 +123,7 @@ func churnMulticast(t *testing.T, r *rig) {
 }
 
 func TestMulticastSurvivesASwitchReboot(t *testing.T) {
-	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(_ *testing.T, r *rig) {
 		r.bringUp(sm.Config{})
 		g := r.gather(defaultBroadcast, r.hosts...)
 		r.settle()

@@ -2,6 +2,7 @@ package saserver_test
 
 import (
 	"bytes"
+	"cmp"
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
@@ -181,6 +182,15 @@ func (m model) apply(method mad.Method, group, host int, state mad.JoinState) bo
 	return true
 }
 
+// nextChange mostly has a member leave some of the states that it holds.
+func nextChange(random *rand.Rand, held mad.JoinState) (mad.Method, mad.JoinState) {
+	state := mad.JoinState(1 + random.IntN(15))
+	if held == 0 || random.IntN(4) == 0 {
+		return mad.MethodSet, state
+	}
+	return mad.MethodDelete, cmp.Or(state&held, state)
+}
+
 func TestAMillionJoinsAndLeavesLeakNothing(t *testing.T) {
 	const groups, together = 200, 3
 	r := offline(t, saserver.Config{}, small, topology.GenerateOptions{})
@@ -195,13 +205,9 @@ func TestAMillionJoinsAndLeavesLeakNothing(t *testing.T) {
 	// Each round has groups of new names, so that whatever is kept by name adds up.
 	round := func(number int) {
 		for accepted := 0; accepted < 100_000; {
-			group, state, method := number*groups+random.IntN(groups), mad.JoinState(1+random.IntN(15)), mad.MethodSet
+			group := number*groups + random.IntN(groups)
 			host := (group + 3*random.IntN(together)) % len(r.hosts)
-			if held := want[group][host]; held != 0 && random.IntN(4) > 0 {
-				if method = mad.MethodDelete; state&held != 0 {
-					state &= held
-				}
-			}
+			method, state := nextChange(random, want[group][host])
 			ok := r.member(method, host, mgid(group), state) == mad.StatusOK
 			if ok != want.apply(method, group, host, state) {
 				t.Fatalf("%v of %v by host %d in group %d: accepted is %v", method, state, host, group, ok)

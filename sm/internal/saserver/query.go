@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	// quickSteps is how many candidates a request may look at while others wait behind it.
-	quickSteps = 512
+	// quickSteps is how many candidates a request may look at while others wait behind it. That
+	// takes about as long as receiving it, so no kind of request can be sent faster than it is disposed of.
+	quickSteps = 32
 	// pathSize is the length of a path record, and the share of Limits.AnswerBytes that one step uses up.
 	pathSize = 64
 	// statusDeferred ends a search that is too long for a quick answer. It is never sent.

@@ -91,6 +91,25 @@ func TestReportsStayInTheirPartition(t *testing.T) {
 	})
 }
 
+func TestSubscriptionToNamedPorts(t *testing.T) {
+	r := newRig(t, saserver.Config{}, tenants)
+	subscribe := func(edit func(*mad.InformInfo)) mad.Status {
+		info := *everything
+		edit(&info)
+		return r.ask(1, encode(mad.MethodSet, &info, 0))
+	}
+	assert.Equal(t, mad.StatusOK, subscribe(func(i *mad.InformInfo) { i.GID = r.gid(2) }))
+	assert.Equal(t, mad.StatusOK, subscribe(func(i *mad.InformInfo) { i.LIDRangeBegin, i.LIDRangeEnd = r.lid(1), r.lid(2) }))
+	for name, edit := range map[string]func(*mad.InformInfo){
+		"another tenant's GID": func(i *mad.InformInfo) { i.GID = r.gid(3) },
+		"another tenant's LID": func(i *mad.InformInfo) { i.LIDRangeBegin, i.LIDRangeEnd = r.lid(1), r.lid(3) },
+		"a security trap":      func(i *mad.InformInfo) { i.Trap = mad.TrapBadMKey },
+		"ending what is not":   func(i *mad.InformInfo) { i.Subscribe = 0 },
+	} {
+		assert.Equal(t, mad.StatusInvalidRequest, subscribe(edit), name)
+	}
+}
+
 func TestAliases(t *testing.T) {
 	r, ctx := newRig(t, saserver.Config{}, openAll), t.Context()
 	c := r.client(1)

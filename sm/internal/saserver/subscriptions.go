@@ -104,9 +104,10 @@ func (q *query) subscribe() mad.Status {
 	return mad.StatusOK
 }
 
-// mayWatch reports whether the requester sees all the ports that a subscription names.
-// Each report is checked again when it is due.
+// mayWatch reports whether the requester sees the ports that a subscription names. Of a
+// long range it looks only at the start, since each report is checked again when it is due.
 func (q *query) mayWatch(info *mad.InformInfo) bool {
+	const checked = 256
 	v := q.view
 	switch {
 	case info.GID.IsMulticast():
@@ -118,7 +119,7 @@ func (q *query) mayWatch(info *mad.InformInfo) bool {
 	case int(info.LIDRangeBegin) >= len(v.byLID):
 		return false
 	}
-	last := min(int(max(info.LIDRangeBegin, info.LIDRangeEnd)), len(v.byLID)-1)
+	last := min(int(max(info.LIDRangeBegin, info.LIDRangeEnd)), int(info.LIDRangeBegin)+checked, len(v.byLID)-1)
 	return !slices.ContainsFunc(v.byLID[info.LIDRangeBegin:last+1], func(e *end) bool { return e != nil && !v.sees(q.requester, e) })
 }
 
