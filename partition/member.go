@@ -1,6 +1,8 @@
 package partition
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -20,11 +22,18 @@ type Member struct {
 }
 
 // String gives the form of partitions.conf, such as "ALL=full".
-func (m Member) String() string {
+func (m Member) String() string { return string(m.appendTo(nil)) }
+
+// appendTo does without package fmt, since every change of a policy writes all its members.
+func (m Member) appendTo(text []byte) []byte {
 	if m.Ports != 0 {
-		return m.Ports.String() + "=" + m.Membership.String()
+		text = append(text, m.Ports.String()...)
+	} else {
+		var guid [8]byte
+		binary.BigEndian.PutUint64(guid[:], uint64(m.GUID))
+		text = hex.AppendEncode(append(text, "0x"...), guid[:])
 	}
-	return m.GUID.String() + "=" + m.Membership.String()
+	return append(append(text, '='), m.Membership.String()...)
 }
 
 func (m Member) validate() error {

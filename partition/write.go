@@ -93,7 +93,7 @@ func writeMembers(out *bytes.Buffer, members []Member) {
 			out.WriteString(",\n")
 		}
 		out.WriteByte('\t')
-		out.WriteString(member.String())
+		out.Write(member.appendTo(out.AvailableBuffer()))
 	}
 	out.WriteString(";\n")
 }

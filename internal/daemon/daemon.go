@@ -35,6 +35,7 @@ type Daemon struct {
 	program  *cli.Program
 	progress *cli.Progress
 	flags    flags
+	logLevel slog.LevelVar
 
 	mu      sync.Mutex // serialises reloads
 	loader  opensmconf.Loader
@@ -123,9 +124,9 @@ func (d *Daemon) serve(ctx context.Context) error {
 
 func (d *Daemon) startLog() {
 	d.progress = d.program.Progress()
-	options := &slog.HandlerOptions{Level: slog.LevelInfo}
+	options := &slog.HandlerOptions{Level: &d.logLevel}
 	if d.flags.verbose {
-		options.Level = slog.LevelDebug
+		d.logLevel.Set(slog.LevelDebug)
 	}
 	if d.program.JSON {
 		d.Log = slog.New(slog.NewJSONHandler(d.progress, options))

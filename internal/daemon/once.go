@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -54,6 +55,9 @@ func (d *Daemon) once(ctx context.Context) error {
 		return err
 	}
 	d.progress.Clear()
+	if !d.flags.verbose {
+		d.logLevel.Set(slog.LevelError) // that the subnet is left without a master is what was asked for
+	}
 	result := summarize(s, time.Since(started))
 	switch {
 	case !s.Configured():

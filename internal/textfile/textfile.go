@@ -35,7 +35,7 @@ func Open(path string, limit int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // Nothing was written.
+	defer f.Close()
 	return Read(path, f, limit)
 }
 

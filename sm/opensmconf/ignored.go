@@ -85,7 +85,7 @@ var ignoredGroups = []struct{ instead, options string }{
 	{"a fault on the fabric never ends the manager", `exit_on_fatal=TRUE|FALSE`},
 	{"the Store keeps memberships, services and subscriptions, and syncs every write", `sa_db_file sa_db_dump fsync_high_avail_files=TRUE`},
 	{"max_wire_smps and transaction_timeout apply to all SMPs",
-		`max_wire_smps2=4 max_smps_timeout=600000 long_transaction_timeout=500 max_msg_fifo_timeout=10000`},
+		`max_wire_smps2=4 max_smps_timeout=600000 long_transaction_timeout=500`},
 	{"max_op_vls limits the lanes; in OpenSM too only torus-2QoS reads this option",
 		`qos_max_vls=0|15 qos_ca_max_vls=0|15 qos_sw0_max_vls=0|15 qos_swe_max_vls=0|15 qos_rtr_max_vls=0|15`},
 	{"a switch is written in the way that it says it supports", `use_optimized_slvl=TRUE|FALSE use_mfttop=TRUE suppress_sl2vl_mad_status_errors`},
@@ -94,7 +94,7 @@ var ignoredGroups = []struct{ instead, options string }{
 	{"a port that sends many traps stays enabled", `babbling_port_policy`},
 	{"subnet administration behaves as with OpenSM's default",
 		`disable_multicast no_clients_rereg drop_event_subscriptions ipoib_mcgroup_creation_validation=TRUE mcgroup_join_validation=TRUE
-		use_original_extended_sa_rates_only max_rate_enum=63 enable_quirks sm_assigned_guid`},
+		use_original_extended_sa_rates_only max_rate_enum=63 enable_quirks sm_assigned_guid max_msg_fifo_timeout=10000`},
 }
 
 type ignoredValues struct {

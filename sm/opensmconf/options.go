@@ -113,12 +113,15 @@ func readKey(value textfile.Span, what string) (mad.Key, error) {
 
 func file(field func(*reader) *namedFile) setter {
 	return func(r *reader, s setting) error {
-		if s.value.Text == "" {
-			return s.value.Errorf("%s has no value: want a path, or %s for no file", s.name.Text, null)
-		}
 		named := namedFile{option: s.name.Text, path: s.value.Text, at: s.value}
-		if named.path == null {
+		switch {
+		case named.path == null:
 			named = namedFile{}
+		case named.path != "":
+		case !inFile(s.name) || field(r) == &r.partitions:
+			return s.value.Errorf("%s has no value: want a path, or %s for no file", s.name.Text, null)
+		default: // as a template leaves it
+			r.warn(s.value, "%s has no value, so no file is read", s.name.Text)
 		}
 		*field(r) = named
 		return nil

@@ -152,6 +152,7 @@ func TestWarnings(t *testing.T) {
 		"m_key_per_port FALSE\nar_mode 3":       "only NVIDIA's subnet manager has these options, which have no effect: m_key_per_port, ar_mode",
 		"routing_engine dfsssp,minhop":          "the engine dfsssp is passed over",
 		"routing_engine ftre":                   `did you mean "ftree"?`,
+		"root_guid_file ":                       "no file is read",
 		"max_op_vls 8":                          "it is a code",
 		"max_wire_smps 0":                       "the default holds",
 		"m_key_protection_level 2":              "protects nothing",
