@@ -87,6 +87,25 @@ func TestPathSelectors(t *testing.T) {
 	}
 }
 
+func TestPathHasARateThatBothEndsKnow(t *testing.T) {
+	r := newRig(t, saserver.Config{}, openAll)
+	r.edit(func(f *topology.Fabric) {
+		index := f.Index()
+		for host := range 3 {
+			info := &index.ByLID(r.lid(2*host + 1)).Info
+			info.CapabilityMask, info.CapabilityMask2 = mad.CapCapabilityMask2, []mad.Capabilities2{mad.Cap2Width2x, 0, mad.Cap2HDR}[host]
+		}
+		for a, b := range f.Links() {
+			if a.Node.IsSwitch() && b.Node.IsSwitch() {
+				a.Width = mad.Width2x
+			}
+		}
+	})
+	assert.Equal(t, mad.Rate50, r.Paths(r.hosts[1].GUID, r.hosts[5].GUID)[0].Rate)
+	assert.Equal(t, mad.Rate40, r.Paths(r.hosts[3].GUID, r.hosts[5].GUID)[0].Rate)
+	assert.Equal(t, mad.Rate40, r.Paths(r.hosts[5].GUID, r.hosts[3].GUID)[0].Rate)
+}
+
 func TestPathsWithLMC(t *testing.T) {
 	r := newRig(t, saserver.Config{}, openAll)
 	r.edit(func(f *topology.Fabric) {
