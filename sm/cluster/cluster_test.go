@@ -25,6 +25,7 @@ import (
 	"github.com/ibkit/ibkit/sm/cluster/internal/etcdtest"
 	"github.com/ibkit/ibkit/sm/cluster/internal/smtest"
 	"github.com/ibkit/ibkit/sm/cluster/metrics"
+	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -44,7 +45,7 @@ func TestTwoSubnetsInOneProcess(t *testing.T) {
 	names, subnets, managers := []string{"a", "a/b"}, []*smtest.Subnet{}, []*smtest.Manager{}
 	var client *smtest.Client
 	for i, name := range names {
-		subnets = append(subnets, smtest.NewSubnet(t, "ft2-16"))
+		subnets = append(subnets, smtest.NewSubnet(t, smtest.Small))
 		managers = append(managers, subnets[i].Start(t, 0, sm.Config{Store: storeAt(t, etcd, name)}).Until((*sm.Snapshot).Up))
 		require.NoError(t, registry.Register(metrics.NewCollector(managers[i].Manager, name)))
 	}
@@ -69,7 +70,7 @@ func TestTwoSubnetsInOneProcess(t *testing.T) {
 }
 
 func TestHundredClientsOnEtcd(t *testing.T) {
-	etcd, subnet := etcdtest.Start(t, 1, nil).Client(), smtest.NewSubnet(t, "ft2-16")
+	etcd, subnet := etcdtest.Start(t, 1, nil).Client(), smtest.NewSubnet(t, smtest.Small)
 	first := subnet.Start(t, 0, sm.Config{Store: storeAt(t, etcd, "")})
 	client := clientOf(t, first, api.Options{})
 	client.Do("PUT /v1/partitions/0x10", "{}").Is(http.StatusCreated)
@@ -102,12 +103,13 @@ func (s *twinStore) Commit(ctx context.Context, epoch sm.Epoch, changes map[stri
 	return s.twin.Commit(context.WithoutCancel(ctx), epoch, changes)
 }
 
-// A manager runs the whole fabric. Each host is named in two partitions, and joins the group of each.
+// A manager runs the whole fabric, whose switches are few and large since they add little state.
+// Each host is named in two partitions, and joins the group of each.
 func TestStateOf32768Hosts(t *testing.T) {
-	etcd, subnet := etcdtest.Start(t, 1, nil).Client(), smtest.NewSubnet(t, "ft3-32k")
-	require.Len(t, subnet.Hosts, 32768)
+	etcd, subnet := etcdtest.Start(t, 1, nil).Client(), smtest.NewSubnet(t, topology.TwoLevel{Leaves: 136, Hosts: 241, Spines: 1})
+	require.GreaterOrEqual(t, len(subnet.Hosts), 32768)
 	policy, keysOf := partition.Default(), func(host int) []mad.PKey { return []mad.PKey{1, mad.PKey(2 + host/512)} }
-	for key := range mad.PKey(65) {
+	for key := range mad.PKey(66) {
 		require.NoError(t, policy.Add(partition.Partition{Key: key + 1, IPoIB: true}))
 	}
 	for i, host := range subnet.Hosts {

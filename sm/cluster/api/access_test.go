@@ -88,7 +88,7 @@ func TestClientCertificates(t *testing.T) {
 	own, trusted, stranger := testcert.New(t), testcert.New(t), testcert.New(t)
 	server, err := api.Listen("127.0.0.1:0", api.Options{TLS: &tls.Config{Certificates: own.TLS.Certificates, ClientCAs: trusted.TLS.RootCAs}})
 	require.NoError(t, err)
-	manager, description := smtest.NewSubnet(t, "ft2-16").Start(t, 0, sm.Config{}).Until((*sm.Snapshot).Up), smtest.Describe(t)
+	manager, description := smtest.NewSubnet(t, smtest.Small).Start(t, 0, sm.Config{}).Until((*sm.Snapshot).Up), smtest.Describe(t)
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(ctx, manager.Manager) }()

@@ -48,7 +48,7 @@ type rig struct {
 
 func simulate(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Subnet: smtest.NewSubnet(t, "ft2-16"), Client: &smtest.Client{T: t, Description: smtest.Describe(t)}, store: &faultyStore{}}
+		r := &rig{Subnet: smtest.NewSubnet(t, smtest.Small), Client: &smtest.Client{T: t, Description: smtest.Describe(t)}, store: &faultyStore{}}
 		r.store.Shared = true
 		r.master = r.Start(t, 0, sm.Config{Store: r.store, Priority: 1}).Until((*sm.Snapshot).Up)
 		r.Client = r.serve(r.master, api.Options{})

@@ -1,9 +1,7 @@
 package etcdstore
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -50,12 +48,11 @@ func (h head) first() uint64 { return h.Last - h.Records + 1 }
 func (h head) emptied() head { return head{Last: h.Last} }
 
 func (h head) with(record []byte) head {
-	const keyCost = 256 // so that tiny records add up too
 	sum := sha256.New()
 	sum.Write([]byte(h.Checksum))
 	sum.Write(record)
 	h.Format, h.Checksum = formatVersion, hex.EncodeToString(sum.Sum(nil))
-	h.Records, h.Last, h.Size = h.Records+1, h.Last+1, h.Size+len(record)+keyCost
+	h.Records, h.Last, h.Size = h.Records+1, h.Last+1, h.Size+len(record)
 	if h.Records == 1 {
 		h.FirstSize = h.Size
 	}
@@ -64,7 +61,7 @@ func (h head) with(record []byte) head {
 
 // overgrown reports whether the log should be folded into one record. Waiting
 // until it has doubled keeps the cost in proportion to what was committed.
-func (h head) overgrown() bool { return h.Size > 2*h.FirstSize+256<<10 }
+func (h head) overgrown() bool { return h.Size > 2*h.FirstSize+256<<10 || h.Records > 1000 }
 
 func decodeHead(text []byte) (h head, err error) {
 	err = json.Unmarshal(text, &h)
@@ -77,39 +74,4 @@ func decodeHead(text []byte) (h head, err error) {
 		return h, fmt.Errorf("%w: it describes no log", sm.ErrStoreCorrupt)
 	}
 	return h, nil
-}
-
-// encodeRecord writes each key and each value after a varint: one more than its length, or 0 for nil.
-func encodeRecord(changes map[string][]byte) (record []byte) {
-	for key, value := range changes {
-		record = append(binary.AppendUvarint(record, uint64(len(key))+1), key...)
-		if value == nil {
-			record = append(record, 0)
-		} else {
-			record = append(binary.AppendUvarint(record, uint64(len(value))+1), value...)
-		}
-	}
-	return record
-}
-
-// applyRecord reports whether the record was well formed.
-func applyRecord(values map[string][]byte, record []byte) bool {
-	for len(record) > 0 {
-		var key, value []byte
-		for _, field := range []*[]byte{&key, &value} {
-			size, n := binary.Uvarint(record)
-			if n <= 0 || size > uint64(len(record)-n)+1 {
-				return false
-			}
-			if record = record[n:]; size > 0 {
-				*field, record = record[:size-1], record[size-1:]
-			}
-		}
-		if value == nil {
-			delete(values, string(key))
-		} else {
-			values[string(key)] = bytes.Clone(value)
-		}
-	}
-	return true
 }

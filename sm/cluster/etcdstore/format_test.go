@@ -1,6 +1,7 @@
 package etcdstore
 
 import (
+	"bytes"
 	"crypto/tls"
 	"testing"
 
@@ -8,13 +9,16 @@ import (
 )
 
 func FuzzRecord(f *testing.F) {
-	f.Add(encodeRecord(map[string][]byte{"a": {1, 2}, "empty": {}, "deleted": nil}))
-	f.Add([]byte("\x02a\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
-	f.Fuzz(func(t *testing.T, record []byte) {
-		first, second := map[string][]byte{}, map[string][]byte{}
-		applyRecord(first, record)
-		require.True(t, applyRecord(second, encodeRecord(first)))
-		require.Equal(t, first, second)
+	f.Add([]byte("aaa"), []byte("aaaa"))
+	f.Add([]byte("abcd"), []byte("ad"))
+	f.Add([]byte("a"), []byte{})
+	f.Add([]byte("a"), []byte("\x01\x01\x01\x01k"))
+	f.Fuzz(func(t *testing.T, old, value []byte) {
+		old, value = append([]byte{}, old...), append([]byte{}, value...)
+		values := map[string][]byte{"k": bytes.Clone(old), "gone": {1}}
+		require.True(t, applyRecord(values, encodeRecord(values, map[string][]byte{"k": value, "new": old, "gone": nil})))
+		require.Equal(t, map[string][]byte{"k": value, "new": old}, values)
+		applyRecord(map[string][]byte{"k": old}, value) // any bytes, without a panic
 	})
 }
 

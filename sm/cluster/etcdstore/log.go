@@ -88,6 +88,7 @@ func (s *Store) write(ctx context.Context, conditions []clientv3.Cmp, operations
 }
 
 // appendRecord makes the log that which base describes, and one record more.
+// The caller sees to it that the replica has the record too.
 func (s *Store) appendRecord(ctx context.Context, base head, record []byte) error {
 	// Comparing the head also keeps a request that timed out from landing after a later one.
 	unchanged := []clientv3.Cmp{s.sameEpoch(), clientv3.Compare(clientv3.ModRevision(s.keys.head()), "=", s.seen.headRevision)}
@@ -116,16 +117,7 @@ func (s *Store) appendRecord(ctx context.Context, base head, record []byte) erro
 		put(part, record),
 		clientv3.OpPut(s.keys.head(), string(text)))
 	if err == nil {
-		s.seen.head, s.seen.headRevision = next, revision
-	}
-	return err
-}
-
-// fold replaces the log, with which the replica has caught up, by one record.
-func (s *Store) fold(ctx context.Context) error {
-	err := s.appendRecord(ctx, s.seen.head.emptied(), encodeRecord(s.replica.values))
-	if err == nil {
-		s.replica.head = s.seen.head
+		s.seen.head, s.seen.headRevision, s.replica.head = next, revision, next
 	}
 	return err
 }
@@ -166,5 +158,5 @@ func (s *Store) replay(parts []*mvccpb.KeyValue) bool {
 		}
 		r.head = r.head.with(record)
 	}
-	return s.replica.head.Checksum == s.seen.head.Checksum
+	return s.replica.head == s.seen.head
 }

@@ -132,10 +132,9 @@ func (s *Store) Acquire(ctx context.Context) (epoch sm.Epoch, err error) {
 
 // Commit implements [sm.Store].
 func (s *Store) Commit(ctx context.Context, epoch sm.Epoch, changes map[string][]byte) error {
-	record := encodeRecord(changes)
 	return s.failure("commit to", s.inTurn(ctx, func() error {
-		if epoch != s.seen.epoch || len(changes) == 0 {
-			if _, err := s.look(ctx); err != nil {
+		if epoch != s.seen.epoch || len(changes) == 0 || s.replica.values == nil || s.replica.head != s.seen.head {
+			if err := s.catchUp(ctx); err != nil {
 				return err
 			}
 		}
@@ -145,12 +144,14 @@ func (s *Store) Commit(ctx context.Context, epoch sm.Epoch, changes map[string][
 		if len(changes) == 0 {
 			return nil
 		}
+		record := encodeRecord(s.replica.values, changes)
 		if err := s.appendRecord(ctx, s.seen.head, record); err != nil {
 			return err
 		}
+		applyRecord(s.replica.values, record)
 		// The commit stands. A log that cannot be folded now is folded after the next one.
-		if s.seen.head.overgrown() && s.catchUp(ctx) == nil && s.seen.epoch == epoch {
-			_ = s.fold(ctx)
+		if s.seen.head.overgrown() {
+			_ = s.appendRecord(ctx, s.seen.head.emptied(), encodeRecord(nil, s.replica.values))
 		}
 		return nil
 	}))

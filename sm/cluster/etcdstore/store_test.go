@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -126,7 +127,7 @@ func TestStore(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *clientv3.Client){
 		"NestedPrefixes": testNestedPrefixes, "Folding": testFolding, "LateRequest": testLateRequest,
 		"AbandonedParts": testAbandonedParts, "Damage": testDamage, "Restored": testRestored,
-		"Version1": testVersion1, "HundredClients": testHundredClients,
+		"Version1": testVersion1, "HundredClients": testHundredClients, "SmallEdit": testSmallEdit,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, cluster.Client()) })
 	}
@@ -171,6 +172,16 @@ func testFolding(t *testing.T, client *clientv3.Client) {
 			require.Equal(t, values{"kept": {1}, "changing": value}, load(t, reader))
 		}
 	}
+}
+
+func testSmallEdit(t *testing.T, client *clientv3.Client) {
+	policy := bytes.Repeat([]byte("0x0002c90300000005=full,\n"), 80_000)
+	store := seed(t, client, t.Name(), values{"policy": policy})
+	before := storedBytes(t, client, t.Name())
+	policy = slices.Insert(policy, 1000, []byte("0x7,\n")...)
+	require.NoError(t, store.Commit(t.Context(), 1, values{"policy": policy}))
+	require.InDelta(t, before+100, storedBytes(t, client, t.Name()), 99)
+	require.True(t, bytes.Equal(policy, load(t, open(t, client, t.Name()))["policy"]))
 }
 
 // failing holds back the transactions for which lose is true, and reports them as timed out.
@@ -260,17 +271,17 @@ func testRestored(t *testing.T, client *clientv3.Client) {
 func testVersion1(t *testing.T, client *clientv3.Client) {
 	for key, value := range map[string]string{
 		"epoch":                               "3",
-		"head":                                `{"format":1,"records":2,"last":8,"first_size":267,"size":526,"checksum":"19e9e09188a13d7a038080fc0cccd99d5b092939b2c7a335d249c90f35fd29a3"}`,
-		"log/00000000000000000007/A/00000000": "\x02a\x02x\x02b",
-		"log/00000000000000000007/A/00000001": "\x02y\x02c\x01",
-		"log/00000000000000000008/B/00000000": "\x02a\x00",
+		"head":                                `{"format":1,"records":2,"last":8,"first_size":19,"size":31,"checksum":"0f13b013808609f406843e4fd1db6d683adc5bfa7968604878d919417181c106"}`,
+		"log/00000000000000000007/A/00000000": "\x01\x02\x00\x00ax\x01\x04\x00\x00bx",
+		"log/00000000000000000007/A/00000001": "yz\x01\x01\x00\x00c",
+		"log/00000000000000000008/B/00000000": "\x01\x00\x00\x00a\x01\x03\x01\x01b--",
 	} {
 		_, err := client.Put(t.Context(), "/v1/@"+key, value)
 		require.NoError(t, err)
 	}
 	state, err := open(t, client, "/v1").Load(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, sm.StoredState{Epoch: 3, Values: values{"b": []byte("y"), "c": {}}, Shared: true}, state)
+	require.Equal(t, sm.StoredState{Epoch: 3, Values: values{"b": []byte("x--z"), "c": {}}, Shared: true}, state)
 }
 
 func testHundredClients(t *testing.T, client *clientv3.Client) {

@@ -46,7 +46,7 @@ func requireLines(t *testing.T, text string, lines ...string) {
 // busyScrape returns the metrics of a master that has had something of every kind to report.
 func busyScrape(t *testing.T) (text string) {
 	synctest.Test(t, func(t *testing.T) {
-		subnet := smtest.NewSubnet(t, "ft2-16")
+		subnet := smtest.NewSubnet(t, smtest.Small)
 		manager, scrape := observe(t, subnet, 0)
 		manager.Until((*sm.Snapshot).Up)
 		host := subnet.Hosts[3]
@@ -82,7 +82,7 @@ func TestRulesUseMetricsThatExist(t *testing.T) {
 
 func TestPairAndFaults(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		subnet := smtest.NewSubnet(t, "ft2-16")
+		subnet := smtest.NewSubnet(t, smtest.Small)
 		master, first := observe(t, subnet, 0)
 		_, second := observe(t, subnet, 9)
 		time.Sleep(time.Minute)

@@ -41,7 +41,7 @@ type pair struct {
 }
 
 func startPair(t *testing.T) *pair {
-	design, hosts := smtest.Design(t, "ft2-64")
+	design, hosts := smtest.Design(t, topology.Named("ft2-64"))
 	p := &pair{t: t, hosts: hosts, identity: testcert.New(t)}
 	p.etcd = etcdtest.Start(t, 1, p.identity)
 	p.sim, p.fabric = interop.Serve(t, design, simserver.Options{})

@@ -24,9 +24,12 @@ type Subnet struct {
 	Hosts []*topology.Port
 }
 
-// Design returns a built-in fabric and its hosts' ports.
-func Design(t testing.TB, name string) (design *topology.Fabric, hosts []*topology.Port) {
-	design, err := topology.Load(name)
+// Small is a fat tree of 16 hosts.
+const Small topology.Named = "ft2-16"
+
+// Design returns a fabric and its hosts' ports.
+func Design(t testing.TB, shape topology.Shape) (design *topology.Fabric, hosts []*topology.Port) {
+	design, err := topology.Generate(shape, topology.GenerateOptions{})
 	require.NoError(t, err)
 	for port := range design.EndPorts() {
 		if !port.Node.IsSwitch() {
@@ -36,9 +39,9 @@ func Design(t testing.TB, name string) (design *topology.Fabric, hosts []*topolo
 	return design, hosts
 }
 
-// NewSubnet powers a built-in fabric up.
-func NewSubnet(t testing.TB, name string) *Subnet {
-	design, hosts := Design(t, name)
+// NewSubnet powers a fabric up.
+func NewSubnet(t testing.TB, shape topology.Shape) *Subnet {
+	design, hosts := Design(t, shape)
 	s := &Subnet{testfabric.New(design, testfabric.Options{}), hosts}
 	t.Cleanup(s.Close)
 	return s
