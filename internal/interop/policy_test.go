@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ibkit/ibkit/internal/daemon"
 	"github.com/ibkit/ibkit/internal/interop"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
@@ -166,4 +167,26 @@ func TestRefsmReadsTheFileThatOpenSMGenerates(t *testing.T) {
 	interop.Run(t, "opensm", "-F", interop.TempFile(t, "none.conf", ""), "--create-config", file).OK()
 	report := interop.Run(t, interop.Build(t, "refsm"), "--check", "-F", file, "-P", "(null)").OK()
 	assert.Equal(t, "0 errors, 0 warnings\n", report)
+}
+
+func TestMovingOverFromALiveOpenSM(t *testing.T) {
+	const node = "node00011 mlx5_0"
+	dir, refsm := t.TempDir(), interop.Build(t, "refsm")
+	sim := interop.StartIBSim(t, interop.Fabricgen(t, "ft2-16"))
+	opensm := sim.StartOpenSM(interop.OpenSM{
+		Dir: dir, Config: []string{"sm_priority 5"}, Partitions: corpusText(t, "partitions", "bentwire.conf"),
+	})
+	opensm.Await("SUBNET UP")
+	flags := []string{"--ibsim", "-F", filepath.Join(dir, "opensm.conf"), "--opensm-cache", dir}
+
+	preview := sim.Run(node, refsm, append(flags, "--dry-run")...).OK()
+	assert.Contains(t, preview, "PortInfo", "the ports are to be told of their new master")
+	assert.NotContains(t, preview, "LinearForwardingTable")
+	assert.NotContains(t, preview, "PKeyTable")
+
+	assert.Contains(t, sim.Run(node, refsm, append(flags, "--once", "-p", "15")...).OK(), "subnet up")
+	opensm.Await("Entering STANDBY state")
+	opensm.Await("Entering MASTER state")
+	// This comes last: on ibsim, OpenSM waits for ever for a manager that exits while it is being asked.
+	assert.Equal(t, daemon.ExitNotMaster, sim.Run(node, refsm, append(flags, "--once", "-p", "1")...).Code)
 }
