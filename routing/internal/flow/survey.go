@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/graph"
-	"github.com/ibkit/ibkit/routing/internal/kernel"
 	"github.com/ibkit/ibkit/routing/internal/parallel"
 )
 
@@ -37,14 +36,15 @@ func Take(ctx context.Context, g *graph.Graph, tables []byte, all bool) (*Survey
 	var parts []*surveyor
 	faulty := make([]bool, g.Stride())
 	err := parallel.Each(ctx, g.Stride()/graph.Block, 2, func() func(int) {
-		part := &surveyor{g: g, tree: NewTree(g), turns: newTurns(g), all: all, flow: make([]int32, g.Len())}
-		part.columns = make([]byte, graph.Block*g.Width())
-		part.Survey = Survey{Faulty: faulty, Load: make([]int64, len(g.Peer))}
+		part := newSurveyor(g, faulty, all)
 		parts = append(parts, part)
 		return func(block int) { part.block(tables, block) }
 	})
 	if err != nil {
 		return nil, err
+	}
+	for _, part := range parts {
+		part.Load = part.tracker.Load()
 	}
 	total := parts[0].Survey
 	for _, part := range parts[1:] {
@@ -80,103 +80,4 @@ func (s *Survey) trimFaults() {
 		return cmp.Or(cmp.Compare(a.LID, b.LID), cmp.Compare(a.Switch, b.Switch))
 	})
 	s.Faults = s.Faults[:min(len(s.Faults), MaxFaults)]
-}
-
-// surveyor is one goroutine's share of a Survey.
-type surveyor struct {
-	Survey
-	g     *graph.Graph
-	tree  *Tree
-	turns *turns
-	all   bool
-
-	columns   []byte
-	flow, met []int32
-}
-
-func (w *surveyor) block(tables []byte, block int) {
-	g, first := w.g, block*graph.Block
-	if !slices.ContainsFunc(g.Owner[first:][:graph.Block], func(owner int32) bool { return owner != graph.None }) {
-		return
-	}
-	kernel.Transpose(w.columns, g.Width(), tables[first:], g.Stride(), g.Width(), graph.Block)
-	for i, owner := range g.Owner[first:][:graph.Block] {
-		if owner != graph.None {
-			w.column(w.columns[i*g.Width():][:g.Len()], &g.Ends[owner], first+i)
-		}
-	}
-}
-
-func (w *surveyor) column(column []byte, end *graph.End, lid int) {
-	if !w.tree.Resolve(column, end) {
-		w.countFaults(end, lid)
-	}
-	if end.Host {
-		w.carry(column)
-	}
-	if !w.all {
-		return
-	}
-	for s, hops := range w.tree.Hops {
-		if channel := w.g.Channel(int32(s), column[s]); hops > 0 {
-			w.turns.add(channel, column[w.g.Peer[channel]])
-		}
-	}
-}
-
-func (w *surveyor) countFaults(end *graph.End, lid int) {
-	w.Faulty[lid] = true
-	listed := [2]bool{}
-	for s, hops := range w.tree.Hops {
-		if hops >= 0 || w.g.Island[s] != w.g.Island[end.Switch] {
-			continue
-		}
-		kind := 0
-		switch {
-		case w.g.Hosts[s] == 0:
-			w.Stranded++
-			kind = 1
-		case end.Host:
-			w.Unreachable++
-		default:
-			w.Unmanaged++
-		}
-		if hops == Looping {
-			w.Looping++
-		}
-		if !listed[kind] {
-			listed[kind] = true
-			w.Faults = append(w.Faults, Fault{Switch: int32(s), LID: int32(lid), Minor: kind == 1})
-		}
-	}
-}
-
-// carry sends every host's traffic along the tree. After their first link the
-// flows have met at a few switches, and only from those are they followed on.
-func (w *surveyor) carry(column []byte) {
-	g, hops, flow, load, met := w.g, w.tree.Hops, w.flow, w.Load, w.met[:0]
-	longest := int32(w.MaxHops)
-	for _, s := range g.Sources {
-		if hops[s] <= 0 {
-			continue
-		}
-		channel := int(s)*g.Radix + int(column[s])
-		next, hosts := g.Peer[channel], g.Hosts[s]
-		if flow[next] == 0 {
-			met, longest = append(met, next), max(longest, hops[s])
-		}
-		flow[next] += hosts
-		load[channel] += int64(hosts)
-		w.turns.add(channel, column[next])
-	}
-	for _, start := range met {
-		for s := start; hops[s] > 0; {
-			channel := int(s)*g.Radix + int(column[s])
-			s = g.Peer[channel]
-			load[channel] += int64(flow[start])
-			w.turns.add(channel, column[s])
-		}
-		flow[start] = 0
-	}
-	w.met, w.MaxHops = met, int(longest)
 }

@@ -84,3 +84,12 @@ func (t *Tree) Flows(column []byte, through []int32) {
 		}
 	}
 }
+
+// Prune takes the routes that do not arrive out of a column. It follows Resolve.
+func (t *Tree) Prune(column []byte) {
+	for s, hops := range t.Hops {
+		if hops < 0 {
+			column[s] = graph.NoPort
+		}
+	}
+}

@@ -7,7 +7,7 @@ import (
 	"github.com/ibkit/ibkit/routing/internal/graph"
 )
 
-// turns is the channel dependency graph: for each channel, the ports by which its traffic goes on.
+// turns is the channel dependency graph: for each channel, the ports of its switch by which its traffic has come in.
 type turns struct {
 	g     *graph.Graph
 	words int // for each channel
@@ -19,7 +19,19 @@ func newTurns(g *graph.Graph) *turns {
 	return &turns{g: g, words: words, bits: make([]uint64, words*len(g.Peer))}
 }
 
-func (t *turns) add(channel int, port byte) { t.bits[channel*t.words+int(port>>6)] |= 1 << (port & 63) }
+// of returns the set of ports whose traffic waits for a channel.
+func (t *turns) of(channel int) Set { return t.bits[channel*t.words:][:t.words] }
+
+func (t *turns) add(inlet byte, channel int) {
+	t.bits[channel*t.words+int(inlet>>6)] |= 1 << (inlet & 63)
+}
+
+func (t *turns) addAll(inlets Set, channel int) {
+	set := t.of(channel)
+	for i, word := range inlets {
+		set[i] |= word
+	}
+}
 
 func (t *turns) merge(other *turns) {
 	for i, word := range other.bits {
@@ -29,33 +41,34 @@ func (t *turns) merge(other *turns) {
 
 // cycle returns channels that each wait for the next, and the last for the first; or nil.
 func (t *turns) cycle() []int {
-	// Both sets are laid out by switch like the turns, so that one AND skips every finished channel.
-	finished := make([]uint64, t.words*t.g.Len())
-	open := make([]bool, len(t.g.Peer))
+	g := t.g
+	// The search runs against the traffic. By switch, finished holds the ports whose
+	// incoming channels are in no cycle, so that one AND skips them all.
+	finished := make([]uint64, t.words*g.Len())
+	open := make([]bool, len(g.Peer))
 	var trail []int
-	var visit func(channel int) []int
-	visit = func(channel int) []int {
+	var visit func(channel, s int) []int
+	visit = func(channel, s int) []int {
 		if open[channel] {
 			return trail[slices.Index(trail, channel):]
 		}
-		if next := int(t.g.Peer[channel]); next != graph.None {
-			open[channel], trail = true, append(trail, channel)
-			for w, word := range t.bits[channel*t.words:][:t.words] {
-				for done := &finished[next*t.words+w]; word&^*done != 0; {
-					if cycle := visit(next*t.g.Radix + w*64 + bits.TrailingZeros64(word&^*done)); cycle != nil {
-						return cycle
-					}
+		open[channel], trail = true, append(trail, channel)
+		for w, word := range t.of(channel) {
+			for done := &finished[s*t.words+w]; word&^*done != 0; {
+				back := s*g.Radix + w*64 + bits.TrailingZeros64(word&^*done)
+				if cycle := visit(g.Channel(g.Peer[back], g.PeerPort[back]), int(g.Peer[back])); cycle != nil {
+					return cycle
 				}
 			}
-			open[channel], trail = false, trail[:len(trail)-1]
 		}
-		s, port := channel/t.g.Radix, channel%t.g.Radix
-		finished[s*t.words+port/64] |= 1 << (port % 64)
+		open[channel], trail = false, trail[:len(trail)-1]
+		Set(finished[int(g.Peer[channel])*t.words:]).Add(int32(g.PeerPort[channel]))
 		return nil
 	}
-	for channel, peer := range t.g.Peer {
-		if peer != graph.None {
-			if cycle := visit(channel); cycle != nil {
+	for s := range int32(g.Len()) {
+		for _, link := range g.Links(s) {
+			if cycle := visit(g.Channel(s, link.Port), int(s)); cycle != nil {
+				slices.Reverse(cycle)
 				return cycle
 			}
 		}

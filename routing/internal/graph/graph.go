@@ -43,6 +43,7 @@ type Graph struct {
 	Sources  []int32 // the switches that have hosts
 	Island   []int32 // by switch: the lowest switch that cables join it to
 	Peer     []int32 // by channel: the switch that it leads to, or None
+	PeerPort []uint8 // by channel: the port by which it comes in there
 	Ends     []End   // by switch, then port
 	Owner    []int32 // by LID: the index in Ends, or None; as long as a row
 	Radix    int     // channels for each switch; the last stands for every port that it lacks
@@ -134,6 +135,7 @@ func (g *Graph) Number(guid mad.GUID) int32 {
 
 func (g *Graph) readPorts() {
 	g.Peer = slices.Repeat([]int32{None}, g.Len()*g.Radix)
+	g.PeerPort = make([]uint8, len(g.Peer))
 	g.Hosts = make([]int32, g.Len())
 	g.Ends = make([]End, 0, len(g.Index))
 	g.firstEnd = make([]int32, g.Len()+1)
@@ -148,7 +150,8 @@ func (g *Graph) readPorts() {
 			if peer := g.Index[far.Node.Index()]; peer == None {
 				g.addEnd(far, s, byte(number), !far.Node.IsAggregationNode())
 			} else if peer != s && far.Number != mad.NoPort {
-				g.Peer[g.Channel(s, byte(number))] = peer
+				channel := g.Channel(s, byte(number))
+				g.Peer[channel], g.PeerPort[channel] = peer, uint8(far.Number)
 			}
 		}
 		g.firstEnd[s+1] = int32(len(g.Ends))
@@ -240,10 +243,10 @@ func (g *Graph) listLinks() {
 	}
 	g.links = make([]Link, g.firstLink[g.Len()])
 	next := slices.Clone(g.firstLink)
-	for s, node := range g.Switches {
+	for s := range g.Switches {
 		for port, peer := range g.Peer[s*g.Radix:][:g.Radix] {
 			if peer != None {
-				g.links[next[peer]] = Link{Peer: int32(s), Port: uint8(node.Ports[port].Peer.Number), PeerPort: uint8(port)}
+				g.links[next[peer]] = Link{Peer: int32(s), Port: g.PeerPort[s*g.Radix+port], PeerPort: uint8(port)}
 				next[peer]++
 			}
 		}

@@ -46,3 +46,14 @@ func (s set) relax(cell *Cell, cells []Cell, links []Link, start int, floor, mar
 	}
 	return relaxPortable(cell, cells, links, start, floor, mark)
 }
+
+func (s set) differ(masks []uint64, a, b []byte) {
+	switch s {
+	case avx512:
+		differAVX512(&masks[0], &a[0], &b[0], len(masks))
+	case avx2:
+		differAVX2(&masks[0], &a[0], &b[0], len(masks))
+	default:
+		differPortable(masks, a, b)
+	}
+}

@@ -15,3 +15,5 @@ func (set) steer(column, ports, first, total []byte, rest byte) {
 func (set) relax(cell *Cell, cells []Cell, links []Link, start int, floor, mark byte) bool {
 	return relaxPortable(cell, cells, links, start, floor, mark)
 }
+
+func (set) differ(masks []uint64, a, b []byte) { differPortable(masks, a, b) }

@@ -62,3 +62,10 @@ func Steer(column, ports, first, total []byte, rest byte) {
 func Relax(cell *Cell, cells []Cell, links []Link, start int, floor, mark byte) bool {
 	return len(links) > 0 && best.relax(cell, cells, links, start%len(links), floor, mark)
 }
+
+// Differ sets bit i%64 of masks[i/64] where a[i] and b[i] differ, and clears it elsewhere.
+func Differ(masks []uint64, a, b []byte) {
+	if n := len(masks) * Lanes; n > 0 {
+		best.differ(masks, a[:n], b[:n])
+	}
+}

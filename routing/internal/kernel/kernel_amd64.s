@@ -299,6 +299,33 @@ next:
 	VZEROUPPER
 	RET
 
+// func differAVX2(masks *uint64, a *byte, b *byte, n int)
+// Requires: AVX, AVX2
+TEXT ·differAVX2(SB), NOSPLIT, $0-32
+	MOVQ masks+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ n+24(FP), BX
+
+next:
+	VMOVDQU   (DX), Y0
+	VPCMPEQB  (CX), Y0, Y0
+	VPMOVMSKB Y0, SI
+	VMOVDQU   32(DX), Y0
+	VPCMPEQB  32(CX), Y0, Y0
+	VPMOVMSKB Y0, DI
+	SHLQ      $0x20, DI
+	ORQ       DI, SI
+	NOTQ      SI
+	MOVQ      SI, (AX)
+	ADDQ      $0x08, AX
+	ADDQ      $0x40, CX
+	ADDQ      $0x40, DX
+	DECQ      BX
+	JNZ       next
+	VZEROUPPER
+	RET
+
 // func transposeAVX512(dst *byte, dstStride int, src *byte, srcStride int, rows int, columns int)
 // Requires: AVX, AVX512BW, AVX512F
 TEXT ·transposeAVX512(SB), NOSPLIT, $512-48
@@ -612,5 +639,27 @@ next:
 	TESTQ        R8, R8
 	SETNE        AL
 	MOVB         AL, ret+48(FP)
+	VZEROUPPER
+	RET
+
+// func differAVX512(masks *uint64, a *byte, b *byte, n int)
+// Requires: AVX, AVX512BW, AVX512F
+TEXT ·differAVX512(SB), NOSPLIT, $0-32
+	MOVQ masks+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ n+24(FP), BX
+
+next:
+	VMOVDQU64 (DX), Z0
+	VPCMPEQB  (CX), Z0, K1
+	KMOVQ     K1, SI
+	NOTQ      SI
+	MOVQ      SI, (AX)
+	ADDQ      $0x08, AX
+	ADDQ      $0x40, CX
+	ADDQ      $0x40, DX
+	DECQ      BX
+	JNZ       next
 	VZEROUPPER
 	RET

@@ -74,6 +74,23 @@ func TestSteer(t *testing.T) {
 	})
 }
 
+func TestDiffer(t *testing.T) {
+	eachSet(t, func(t *testing.T, s set) {
+		random := rand.New(rand.NewPCG(1, 6))
+		for range 100 {
+			n := 1 + random.IntN(4)
+			a, b, got, want := noise(random, n*Lanes), noise(random, n*Lanes), slices.Repeat([]uint64{5}, n), make([]uint64, n)
+			for i := range a {
+				if a[i] != b[i] {
+					want[i/64] |= 1 << (i % 64)
+				}
+			}
+			s.differ(got, a, b)
+			require.Equal(t, want, got)
+		}
+	})
+}
+
 func randomCells(random *rand.Rand, n, degree int) ([]Cell, []Link) {
 	cells, links := make([]Cell, n), make([]Link, degree)
 	for i := range cells {
@@ -127,6 +144,16 @@ func BenchmarkSteer(b *testing.B) {
 		b.SetBytes(benchSwitches)
 		for b.Loop() {
 			s.steer(in[0], in[1], in[2], in[3], Hop)
+		}
+	})
+}
+
+func BenchmarkDiffer(b *testing.B) {
+	eachSet(b, func(b *testing.B, s set) {
+		masks, in := make([]uint64, benchSwitches/Lanes), noise(rand.New(rand.NewPCG(1, 7)), 2*benchSwitches)
+		b.SetBytes(benchSwitches)
+		for b.Loop() {
+			s.differ(masks, in[:benchSwitches], in[benchSwitches:])
 		}
 	})
 }

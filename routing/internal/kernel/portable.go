@@ -15,6 +15,9 @@ func store(b []byte, i int, w uint64) { binary.LittleEndian.PutUint64(b[i:], w) 
 // widen turns each high bit into a full byte.
 func widen(w uint64) uint64 { return (w & highs >> 7) * 0xff }
 
+// nonzero sets the high bit of each byte that is not zero. The other bits mean nothing.
+func nonzero(w uint64) uint64 { return (w&lows + lows) | w }
+
 // atLeast is 0xff in each byte where a >= b. Both have seven bits a byte.
 func atLeast(a, b uint64) uint64 { return widen((a | highs) - b) }
 
@@ -57,7 +60,7 @@ func steerPortable(column, ports, first, total []byte, rest byte) {
 		a := load(first, i)
 		sum := (a&lows + b&lows) ^ (a^b)&highs
 		differs := (sum | widen(a&b|(a|b)&^sum)) ^ load(total, i)
-		store(column, i, blend(load(ports, i), load(column, i), widen((differs&lows+lows)|differs)))
+		store(column, i, blend(load(ports, i), load(column, i), widen(nonzero(differs))))
 	}
 }
 
@@ -81,4 +84,15 @@ func relaxPortable(cell *Cell, cells []Cell, links []Link, start int, floor, mar
 		changed |= take
 	}
 	return changed != 0
+}
+
+func differPortable(masks []uint64, a, b []byte) {
+	const gather = 0x0102040810204080 // moves the low bit of each byte into the top byte
+	for m := range masks {
+		mask := uint64(0)
+		for i := 0; i < Lanes; i += 8 {
+			mask |= (nonzero(load(a, m*Lanes+i)^load(b, m*Lanes+i)) >> 7 & ones) * gather >> 56 << i
+		}
+		masks[m] = mask
+	}
 }

@@ -14,6 +14,9 @@ func steerAVX2(column *byte, ports *byte, first *byte, total *byte, n int, rest 
 func relaxAVX2(cell *byte, cells *byte, links *int32, n int, start int, floor byte, mark byte) bool
 
 //go:noescape
+func differAVX2(masks *uint64, a *byte, b *byte, n int)
+
+//go:noescape
 func transposeAVX512(dst *byte, dstStride int, src *byte, srcStride int, rows int, columns int)
 
 //go:noescape
@@ -21,3 +24,6 @@ func steerAVX512(column *byte, ports *byte, first *byte, total *byte, n int, res
 
 //go:noescape
 func relaxAVX512(cell *byte, cells *byte, links *int32, n int, start int, floor byte, mark byte) bool
+
+//go:noescape
+func differAVX512(masks *uint64, a *byte, b *byte, n int)

@@ -3,7 +3,7 @@ package plan
 import (
 	"context"
 
-	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/flow"
 )
 
 // channel is one direction of a cable. Its load is in routes from a host to a LID.
@@ -21,43 +21,26 @@ type balancer struct {
 	strays  bool // only flows that miss their lanes may move
 	detours bool // a flow may take a longer route
 
-	flow []int32 // by switch, for the column in hand
-	hot  []bool  // by switch in met: its route meets a channel that is over its limit
-	met  []int32 // the switches that flows reach by their first link
-	busy []int32
+	tracker          *flow.Tracker
+	flow             []int32 // by switch, for the column in hand: what others send through it
+	transit, sources []int32
 }
 
-func newBalancer(p *Plan) *balancer {
+// newBalancer starts from the sum of some loads by channel.
+func newBalancer(p *Plan, tracker *flow.Tracker, loads ...[]int64) *balancer {
 	g := p.Graph
-	b := &balancer{Plan: p, channels: make([]channel, len(g.Peer)), flow: make([]int32, g.Len()), hot: make([]bool, g.Len())}
+	b := &balancer{Plan: p, tracker: tracker, channels: make([]channel, len(g.Peer)), flow: make([]int32, g.Len())}
 	for i, peer := range g.Peer {
 		b.channels[i].peer = peer
+		for _, load := range loads {
+			b.channels[i].load += int32(load[i])
+		}
 	}
 	return b
 }
 
+// out returns the channel of a port that may be graph.NoPort.
 func (b *balancer) out(s int32, port byte) *channel { return &b.channels[b.Graph.Channel(s, port)] }
-
-// carry adds the load of a column, times sign.
-func (b *balancer) carry(ports []byte, sign int32) {
-	g, flow, met := b.Graph, b.flow, b.met[:0]
-	for _, s := range g.Sources {
-		if c := b.out(s, ports[s]); c.peer != graph.None {
-			if flow[c.peer] == 0 {
-				met = append(met, c.peer)
-			}
-			flow[c.peer] += sign * g.Hosts[s]
-			c.load += sign * g.Hosts[s]
-		}
-	}
-	for _, s := range met {
-		for c := b.out(s, ports[s]); c.peer != graph.None; c = b.out(c.peer, ports[c.peer]) {
-			c.load += flow[s]
-		}
-		flow[s] = 0
-	}
-	b.met = met
-}
 
 // run first places the flows that miss their lanes, since moving those spoils nothing.
 // Then it lets any flow leave a channel that has more than its share, and at last works on the worst.
@@ -71,6 +54,7 @@ func (b *balancer) run(ctx context.Context, columns []Column) error {
 		if !b.setLimits(shares, floor) {
 			break
 		}
+		b.tracker.MarkAll()
 		for i := range columns {
 			if i%256 == 0 && ctx.Err() != nil {
 				return ctx.Err()

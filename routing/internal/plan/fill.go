@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 
+	"github.com/ibkit/ibkit/routing/internal/flow"
 	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/kernel"
 	"github.com/ibkit/ibkit/routing/internal/memory"
@@ -51,31 +52,32 @@ func (l *layer) balanceAll(ctx context.Context, byLID [][]byte) error {
 		}
 	}
 	room := l.Arena.Take(len(columns) * g.Width())
-	var parts []*balancer
+	var trackers []*flow.Tracker
 	err := parallel.Each(ctx, len(columns), 64, func() func(int) {
-		b := newBalancer(l.Plan)
-		parts = append(parts, b)
+		tracker := flow.NewTracker(g)
+		trackers = append(trackers, tracker)
 		return func(k int) {
 			c := &columns[k]
 			c.Ports = l.row(room, int32(k))
 			byLID[c.LID] = c.Ports
 			l.Column(c.Ports, c.LID)
-			b.carry(c.Ports, 1)
+			tracker.Carry(c.Ports, 1)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	for _, part := range parts[1:] {
-		for i := range part.channels {
-			parts[0].channels[i].load += part.channels[i].load
-		}
+	loads := make([][]int64, len(trackers))
+	for i, tracker := range trackers {
+		loads[i] = tracker.Load()
 	}
-	parts[0].turn = l.offset
-	return parts[0].run(ctx, columns)
+	// The order in which a tracker lists switches depends on what it has seen, so the balancer needs a new one.
+	b := newBalancer(l.Plan, flow.NewTracker(g), loads...)
+	b.turn = l.offset
+	return b.run(ctx, columns)
 }
 
-// Column is the entries of all switches for one LID. They must hold no forwarding loop.
+// Column is the entries of all switches for one LID, padded to the graph's Width. They must hold no forwarding loop.
 type Column struct {
 	LID   int
 	Ports []byte
@@ -90,15 +92,14 @@ type Column struct {
 // Balance evens out the load by changing the free entries of some hosts' columns.
 // load is by channel, for all hosts, and counts each of these columns as it was before.
 func (p *Plan) Balance(ctx context.Context, columns []Column, load []int64) error {
-	b := newBalancer(p)
-	for i := range b.channels {
-		b.channels[i].load = int32(load[i])
+	tracker := flow.NewTracker(p.Graph)
+	for _, c := range columns {
+		tracker.Carry(c.Before, -1)
 	}
 	for _, c := range columns {
-		b.carry(c.Before, -1)
-		b.carry(c.Ports, 1)
+		tracker.Carry(c.Ports, 1)
 	}
-	return b.run(ctx, columns)
+	return newBalancer(p, tracker, load, tracker.Load()).run(ctx, columns)
 }
 
 // Loose reports whether a LID could go by a port of s, and has no lane that decides whether it does.

@@ -2,8 +2,8 @@ package plan
 
 import (
 	"math"
-	"slices"
 
+	"github.com/ibkit/ibkit/routing/internal/flow"
 	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/kernel"
 )
@@ -11,73 +11,66 @@ import (
 // improve offers another way to each flow of a column that meets a channel over its limit.
 // Flows that have merged go first, because moving them together keeps them out of others' lanes.
 func (b *balancer) improve(c *Column) {
-	sources := b.findHot(c.Ports)
-	if len(sources) == 0 {
+	l, end := b.find(c.LID)
+	fan := b.tracker.Fan(c.Ports)
+	b.transit, b.sources = b.transit[:0], b.sources[:0]
+	for s := range fan.Changed.All() {
+		if first := b.out(s, c.Ports[s]); first.load <= first.limit {
+			fan.Changed.Remove(s)
+		} else if b.mayMove(c, l.steered(end, s), s) {
+			b.sources = append(b.sources, s)
+		}
+	}
+	for _, s := range fan.Met {
+		// What joins a lane is steered too.
+		if b.overLimit(c.Ports, s) && (!b.strays || !l.steered(end, s)) {
+			b.transit = append(b.transit, s)
+		}
+	}
+	if len(b.transit)+len(b.sources) == 0 {
 		return
 	}
-	l, end := b.find(c.LID)
+	b.sumFlows(c.Ports, fan)
 	reach := b.row(l.reach, b.Graph.Ends[end].Switch)
-	transit := b.sumFlows(c.Ports)
-	for _, switches := range [...][]int32{transit, sources} {
-		for _, s := range switches {
-			free := c.Free == nil || c.Free[s]
-			if !free && !c.Loose {
-				continue
+	try := func(s int32) {
+		steered := l.steered(end, s)
+		if b.mayMove(c, steered, s) && b.overLimit(c.Ports, s) && b.move(c.Ports, s, reach) && steered && c.Free != nil {
+			b.Memo.displaced[c.LID] = true
+		}
+	}
+	for _, s := range b.transit {
+		for next := s; next != graph.None; next = b.out(next, c.Ports[next]).peer {
+			try(next)
+		}
+	}
+	for _, s := range b.sources {
+		try(s)
+	}
+	for _, s := range b.transit {
+		for inlet := range b.tracker.Inlets(fan, s).All() {
+			if !b.overLimit(c.Ports, s) {
+				break
 			}
-			steered := l.steered(end, s)
-			if steered && (b.strays || !free) || !b.overLimit(c.Ports, s) {
-				continue
-			}
-			if b.move(c.Ports, s, reach) && steered && c.Free != nil {
-				b.Memo.displaced[c.LID] = true
-			}
+			try(b.out(s, byte(inlet)).peer)
 		}
 	}
 	clear(b.flow)
 }
 
-// findHot returns the switches with hosts whose routes meet a channel that is over its limit.
-// If there are any, it leaves in flow what arrives by a first link at each switch of met.
-func (b *balancer) findHot(ports []byte) []int32 {
-	g, flow, met, sources := b.Graph, b.flow, b.met[:0], b.busy[:0]
-	for _, s := range g.Sources {
-		c := b.out(s, ports[s])
-		if c.peer == graph.None {
-			continue
-		}
-		if flow[c.peer] == 0 {
-			met, b.hot[c.peer] = append(met, c.peer), b.overLimit(ports, c.peer)
-		}
-		if flow[c.peer] += g.Hosts[s]; c.load > c.limit || b.hot[c.peer] {
-			sources = append(sources, s)
-		}
+func (b *balancer) mayMove(c *Column, steered bool, s int32) bool {
+	if c.Free == nil || c.Free[s] {
+		return !steered || !b.strays
 	}
-	if b.met, b.busy = met, sources; len(sources) == 0 {
-		for _, s := range met {
-			flow[s] = 0
-		}
-	}
-	return sources
+	return c.Loose && !steered
 }
 
-// sumFlows carries on from findHot, so that flow holds all that other switches send through each.
-// It returns the switches that get any, those nearer to the destination first.
-func (b *balancer) sumFlows(ports []byte) []int32 {
-	firsts := len(b.met)
-	for _, s := range b.met[:firsts] {
-		b.met = append(b.met, b.flow[s])
-	}
-	for k, s := range b.met[:firsts] {
-		for s = b.out(s, ports[s]).peer; s != graph.None; s = b.out(s, ports[s]).peer {
-			if b.flow[s] == 0 {
-				b.met = append(b.met, s)
-			}
-			b.flow[s] += b.met[firsts+k]
+// sumFlows sets flow.
+func (b *balancer) sumFlows(ports []byte, fan *flow.Fan) {
+	for _, first := range fan.Met {
+		for s := first; s != graph.None; s = b.out(s, ports[s]).peer {
+			b.flow[s] += fan.Flow[first]
 		}
 	}
-	b.met = slices.Delete(b.met, firsts, 2*firsts)
-	slices.Reverse(b.met)
-	return b.met
 }
 
 func (b *balancer) overLimit(ports []byte, s int32) bool {

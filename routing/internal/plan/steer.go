@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/kernel"
@@ -21,7 +22,17 @@ type template struct {
 	next   int32 // another template of the same top, counted from 1
 	// By switch: the distance up to the top, and the port that leads there.
 	rise, ports []byte
+	// few replaces those two if the top has few switches below it.
+	few []step
 }
+
+type step struct {
+	s          int32
+	rise, port byte
+}
+
+// fewSteps is the inverse of the share of the switches up to which a list beats the kernel.
+const fewSteps = 24
 
 // prepareSteering makes the templates. Then it has the switches that lie off a LID's own lane steer
 // toward other lanes to the same switch, so that a flow which strays there disturbs one host only.
@@ -31,17 +42,7 @@ func (l *layer) prepareSteering(ctx context.Context) error {
 	for _, i := range l.Memo.HostOrder {
 		l.findTemplates(&l.lanes[i], g.Ends[i].Switch, first)
 	}
-	room := l.Arena.Take(2 * g.Width() * len(l.templates))
-	used := make([]int32, len(l.order.links))
-	var queue []int32
-	for length := range uint8(maxLane + 1) {
-		for i := range l.templates {
-			if t := &l.templates[i]; t.length == length {
-				t.rise, t.ports = l.row(room, int32(2*i)), l.row(room, int32(2*i+1))
-				queue = l.descend(t, used, queue[:0])
-			}
-		}
-	}
+	l.fillTemplates()
 	return parallel.Each(ctx, len(g.Sources), 16, func() func(int) {
 		return func(k int) {
 			d := g.Sources[k]
@@ -52,21 +53,53 @@ func (l *layer) prepareSteering(ctx context.Context) error {
 	})
 }
 
+func (l *layer) fillTemplates() {
+	width := l.Graph.Width()
+	used := make([]int32, len(l.order.links))
+	var (
+		queue       []int32
+		steps       []step
+		rise, ports []byte
+	)
+	for length := range uint8(maxLane + 1) {
+		for i := range l.templates {
+			t := &l.templates[i]
+			if t.length != length {
+				continue
+			}
+			if rise == nil {
+				rise, ports = l.Arena.Take(width), l.Arena.Take(width)
+				memory.Fill(rise, notBelow)
+			}
+			t.rise, t.ports = rise, ports
+			if queue = l.descend(t, used, queue[:0]); len(queue) > width/fewSteps {
+				rise = nil
+				continue
+			}
+			first := len(steps)
+			for _, s := range queue {
+				steps, rise[s] = append(steps, step{s, rise[s], ports[s]}), notBelow
+			}
+			t.few, t.rise, t.ports = steps[first+1:], nil, nil
+		}
+	}
+}
+
 func (l *layer) findTemplates(lane *lane, s int32, first []int32) {
 	var slots [maxLane]uint8
-	for step := range lane.length {
-		slots[step] = lane.slots[step]
-		s = l.order.up(s)[slots[step]].Peer
+	for k := range lane.length {
+		slots[k] = lane.slots[k]
+		s = l.order.up(s)[slots[k]].Peer
 		found := first[s]
-		for found != 0 && (l.templates[found-1].slots != slots || l.templates[found-1].length != step+1) {
+		for found != 0 && (l.templates[found-1].slots != slots || l.templates[found-1].length != k+1) {
 			found = l.templates[found-1].next
 		}
 		if found == 0 {
-			l.templates = append(l.templates, template{top: s, length: step + 1, slots: slots, next: first[s]})
+			l.templates = append(l.templates, template{top: s, length: k + 1, slots: slots, next: first[s]})
 			found = int32(len(l.templates))
 			first[s] = found
 		}
-		lane.templates[step] = found - 1
+		lane.templates[k] = found - 1
 		l.templates[found-1].lanes++
 	}
 }
@@ -76,15 +109,14 @@ func (l *layer) findTemplates(lane *lane, s int32, first []int32) {
 // used counts by index in the order's links.
 func (l *layer) descend(t *template, used, queue []int32) []int32 {
 	o := l.order
-	memory.Fill(t.rise, notBelow)
 	t.rise[t.top] = 0
 	queue = append(queue, t.top)
 	// Until a switch has been visited, ports holds the slot of its best link.
 	for done := 0; done < len(queue); done++ {
 		s := queue[done]
 		rise, mirror := t.rise[s]+kernel.Hop, -1
-		if step := int(t.length) - int(rise/kernel.Hop); step >= 0 {
-			mirror = int(t.slots[step])
+		if k := int(t.length) - int(rise/kernel.Hop); k >= 0 {
+			mirror = int(t.slots[k])
 		}
 		if done > 0 {
 			at := o.first[s] + int32(t.ports[s])
@@ -112,8 +144,15 @@ func (l *layer) descend(t *template, used, queue []int32) []int32 {
 func (l *layer) steer(column []byte, lane *lane, d int32) {
 	reach := l.row(l.reach, d)
 	for length := lane.length; length > 0; length-- {
-		t := &l.templates[lane.templates[length-1]]
-		kernel.Steer(column, t.ports, t.rise, reach, kernel.Hop*length)
+		t, rest := &l.templates[lane.templates[length-1]], kernel.Hop*length
+		if t.rise != nil {
+			kernel.Steer(column, t.ports, t.rise, reach, rest)
+		}
+		for _, step := range t.few {
+			if int(step.rise)+int(rest) == int(reach[step.s]) {
+				column[step.s] = step.port
+			}
+		}
 	}
 	s := d
 	for _, slot := range lane.slots[:lane.length] {
@@ -126,8 +165,13 @@ func (l *layer) steer(column []byte, lane *lane, d int32) {
 func (l *layer) steered(i, s int32) bool {
 	lane := &l.lanes[i]
 	distance := int(l.row(l.reach, l.Graph.Ends[i].Switch)[s])
-	for step, k := range lane.templates[:lane.length] {
-		if t := &l.templates[k]; t.top == s || int(t.rise[s])+kernel.Hop*(step+1) == distance {
+	for length := int(lane.length); length > 0; length-- {
+		t, rise := &l.templates[lane.templates[length-1]], distance-kernel.Hop*length
+		if t.top == s || t.rise != nil && int(t.rise[s]) == rise {
+			return true
+		}
+		if len(t.few) > 0 && rise > 0 && rise <= int(t.few[len(t.few)-1].rise) &&
+			slices.ContainsFunc(t.few, func(step step) bool { return step.s == s && int(step.rise) == rise }) {
 			return true
 		}
 	}

@@ -88,7 +88,7 @@ func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Surve
 		if !loose && !survey.Faulty[lid] && !m.usesAdded() && !guide.Moved(lid) {
 			continue
 		}
-		column := plan.Column{LID: lid, Ports: make([]byte, g.Len()), Loose: loose}
+		column := plan.Column{LID: lid, Ports: make([]byte, g.Width()), Loose: loose}
 		g.ReadColumn(column.Ports, tables, lid)
 		if !m.mend(&column, &g.Ends[owner]) && !loose {
 			continue
@@ -124,7 +124,7 @@ func (m *mender) usesAdded() bool {
 // No loop can form: a fresh entry leads to another, or to a route that arrives without one.
 func (m *mender) mend(c *plan.Column, end *graph.End) bool {
 	before := slices.Clone(c.Ports)
-	c.Free, c.Before = make([]bool, len(before)), before
+	c.Free, c.Before = make([]bool, m.g.Len()), before
 	m.old.Resolve(before, end)
 	if len(m.added) > 0 {
 		m.new.Resolve(m.fresh, end)
@@ -136,11 +136,7 @@ func (m *mender) mend(c *plan.Column, end *graph.End) bool {
 		}
 	}
 	changed := !bytes.Equal(before, c.Ports)
-	for s, hops := range m.old.Hops {
-		if hops < 0 {
-			before[s] = graph.NoPort
-		}
-	}
+	m.old.Prune(before)
 	return changed
 }
 

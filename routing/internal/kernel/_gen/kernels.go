@@ -66,12 +66,33 @@ func (s set) relax() {
 		s.blend(take, ports[part], port)
 		s.move(distance, at)
 		s.move(port, at.Offset(lanes))
-		s.collect(take, changed)
+		ORQ(s.bits(take), changed)
 	}
 	result := GP8()
 	TESTQ(changed, changed)
 	SETNE(result)
 	Store(result, ReturnIndex(0))
+	VZEROUPPER()
+	RET()
+}
+
+func (s set) differ() {
+	s.begin("differ", "func(masks *uint64, a, b *byte, n int)")
+	masks, a, b, n := param("masks"), param("a"), param("b"), param("n")
+	Label("next")
+	same := s.bits(s.equal(Mem{Base: a}, s.load(Mem{Base: b})))
+	if !s.wide() {
+		upper := s.bits(s.equal(Mem{Base: a, Disp: s.bytes}, s.load(Mem{Base: b, Disp: s.bytes})))
+		SHLQ(U8(s.bytes), upper)
+		ORQ(upper, same)
+	}
+	NOTQ(same)
+	MOVQ(same, Mem{Base: masks})
+	ADDQ(U8(8), masks)
+	ADDQ(U8(lanes), a)
+	ADDQ(U8(lanes), b)
+	DECQ(n)
+	JNZ(LabelRef("next"))
 	VZEROUPPER()
 	RET()
 }

@@ -16,6 +16,7 @@ func main() {
 		s.transpose()
 		s.steer()
 		s.relax()
+		s.differ()
 	}
 	Generate()
 }
@@ -109,15 +110,15 @@ func (s set) without(a, b Register) Register {
 	return a
 }
 
-// collect adds the bits of mask to all.
-func (s set) collect(mask, all Register) {
+// bits returns a bit for each byte of mask.
+func (s set) bits(mask Register) Register {
 	bits := GP64()
 	if s.wide() {
 		KMOVQ(mask, bits)
 	} else {
 		VPMOVMSKB(mask, bits.As32())
 	}
-	ORQ(bits, all)
+	return bits
 }
 
 // blend copies from to into wherever mask is set.

@@ -1,0 +1,181 @@
+package flow
+
+import (
+	"iter"
+	"math/bits"
+	"slices"
+
+	"github.com/ibkit/ibkit/routing/internal/graph"
+	"github.com/ibkit/ibkit/routing/internal/kernel"
+	"github.com/ibkit/ibkit/routing/internal/memory"
+)
+
+// Set is a set of switches or of ports.
+type Set []uint64
+
+// NewSet returns an empty Set with room for n members.
+func NewSet(n int) Set { return make(Set, (n+63)/64) }
+
+// Add adds a member.
+func (s Set) Add(i int32) { s[i>>6] |= 1 << (i & 63) }
+
+// Remove removes a member.
+func (s Set) Remove(i int32) { s[i>>6] &^= 1 << (i & 63) }
+
+// All yields the members in order. The one in hand may be removed.
+func (s Set) All() iter.Seq[int32] {
+	return func(yield func(int32) bool) {
+		for i, word := range s {
+			for ; word != 0; word &= word - 1 {
+				if !yield(int32(i*64 + bits.TrailingZeros64(word))) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Fan is the first links of the routes from all hosts to one LID.
+type Fan struct {
+	// Met is the switches that those links lead to, and Flow, by switch, the number of hosts that each gets.
+	Met  []int32
+	Flow []int32
+	// Changed gains each switch whose first link changes. It is for the user to empty.
+	Changed Set
+
+	stuck  int // switches with hosts that forward to no switch
+	ports  []byte
+	inlets []uint64 // by switch: the set of ports by which first links come in
+	listed []bool   // by switch: it is in Met
+
+	columns int32   // carried so far
+	since   []int32 // by switch: the value of columns when its first link last changed
+}
+
+// Tracker adds up the load of many columns. On a tree the switches with hosts treat whole classes of
+// LIDs nearly alike, so it keeps a Fan for each class, and works only on what differs from the last member.
+type Tracker struct {
+	g                *graph.Graph
+	words            int // in a set of ports
+	sources, differs Set
+	fans             [256]*Fan
+	load             []int64
+}
+
+// NewTracker returns a Tracker that has carried nothing.
+func NewTracker(g *graph.Graph) *Tracker {
+	t := &Tracker{g: g, words: len(NewSet(g.Radix)), sources: NewSet(g.Len()), differs: NewSet(g.Len()), load: make([]int64, len(g.Peer))}
+	for _, s := range g.Sources {
+		t.sources.Add(s)
+	}
+	return t
+}
+
+// Fan returns the first links of a column that has the graph's Width. It is valid until the next call.
+func (t *Tracker) Fan(column []byte) *Fan {
+	f := t.class(column)
+	kernel.Differ(t.differs, column, f.ports)
+	emptied := false
+	for i, word := range t.differs {
+		word &= t.sources[i]
+		for f.Changed[i] |= word; word != 0; word &= word - 1 {
+			s := int32(i*64 + bits.TrailingZeros64(word))
+			emptied = t.leave(f, s) || emptied
+			t.enter(f, s, column[s])
+		}
+	}
+	if emptied {
+		f.Met = slices.DeleteFunc(f.Met, func(s int32) bool {
+			f.listed[s] = f.Flow[s] != 0
+			return !f.listed[s]
+		})
+	}
+	return f
+}
+
+// class tells the classes apart by the entry of the first switch that has hosts. For the LIDs of that
+// switch itself, those entries lead to hosts, and each would have a class of its own; they share one.
+func (t *Tracker) class(column []byte) *Fan {
+	g, key := t.g, graph.NoPort
+	if len(g.Sources) > 0 && g.Next(g.Sources[0], column[g.Sources[0]]) != graph.None {
+		key = column[g.Sources[0]]
+	}
+	if t.fans[key] == nil {
+		n := g.Len()
+		t.fans[key] = &Fan{
+			Flow: make([]int32, n), Changed: NewSet(n), stuck: len(g.Sources), ports: make([]byte, g.Width()),
+			inlets: make([]uint64, n*t.words), listed: make([]bool, n), since: make([]int32, n),
+		}
+		memory.Fill(t.fans[key].ports, graph.NoPort)
+	}
+	return t.fans[key]
+}
+
+// leave takes the first link of s out of f, and reports whether it was the last to its peer.
+func (t *Tracker) leave(f *Fan, s int32) bool {
+	g := t.g
+	channel := g.Channel(s, f.ports[s])
+	peer := g.Peer[channel]
+	if peer == graph.None {
+		f.stuck--
+		return false
+	}
+	t.load[channel] += int64(g.Hosts[s]) * int64(f.columns-f.since[s])
+	t.Inlets(f, peer).Remove(int32(g.PeerPort[channel]))
+	f.Flow[peer] -= g.Hosts[s]
+	return f.Flow[peer] == 0
+}
+
+func (t *Tracker) enter(f *Fan, s int32, port byte) {
+	g := t.g
+	f.ports[s], f.since[s] = port, f.columns
+	channel := g.Channel(s, port)
+	peer := g.Peer[channel]
+	if peer == graph.None {
+		f.stuck++
+		return
+	}
+	t.Inlets(f, peer).Add(int32(g.PeerPort[channel]))
+	if f.Flow[peer] += g.Hosts[s]; !f.listed[peer] {
+		f.listed[peer], f.Met = true, append(f.Met, peer)
+	}
+}
+
+// Inlets returns the ports of s by which first links come in.
+func (t *Tracker) Inlets(f *Fan, s int32) Set { return f.inlets[int(s)*t.words:][:t.words] }
+
+// Carry adds the load of a column, times weight. The column must hold no forwarding loop.
+func (t *Tracker) Carry(column []byte, weight int32) {
+	g, f := t.g, t.Fan(column)
+	f.columns += weight
+	for _, s := range f.Met {
+		flow := int64(weight * f.Flow[s])
+		for channel := g.Channel(s, column[s]); g.Peer[channel] != graph.None; channel = g.Channel(s, column[s]) {
+			t.load[channel] += flow
+			s = g.Peer[channel]
+		}
+	}
+}
+
+// Load returns, by channel, all that has been carried.
+func (t *Tracker) Load() []int64 {
+	for _, f := range t.fans {
+		if f == nil {
+			continue
+		}
+		for _, s := range t.g.Sources {
+			t.leave(f, s)
+			t.enter(f, s, f.ports[s])
+		}
+	}
+	return t.load
+}
+
+// MarkAll puts every switch with hosts in the Changed set of every Fan.
+func (t *Tracker) MarkAll() {
+	for _, f := range t.fans {
+		if f != nil {
+			copy(f.Changed, t.sources)
+		}
+	}
+}
