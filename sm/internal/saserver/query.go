@@ -101,7 +101,13 @@ func (s *Server) refuse(request, out []byte, status mad.Status) []byte {
 	header = replyHeader(header, status)
 	end := len(out) + mad.Size
 	out = append(header.Append(out), request[mad.SAHeaderSize:min(len(request), mad.Size)]...)
-	return append(out, make([]byte, end-len(out))...)
+	return padTo(out, end)
+}
+
+// padTo adds zeros, at most a MAD of them, until b has the given length.
+func padTo(b []byte, length int) []byte {
+	var zeros [mad.Size]byte
+	return append(b, zeros[:length-len(b)]...)
 }
 
 func (q *query) finish() []byte {
@@ -114,7 +120,7 @@ func (q *query) finish() []byte {
 			q.out = q.out[:q.start+min(size, mad.Size)]
 		}
 	} else {
-		q.out = append(q.out, make([]byte, mad.Size-size)...)
+		q.out = padTo(q.out, q.start+mad.Size)
 	}
 	header.Append(q.out[:q.start])
 	return q.out
@@ -225,7 +231,7 @@ func (q *query) add(record mad.Attribute) {
 // added counts the record that was appended at the given offset.
 func (q *query) added(offset int) {
 	q.stride = mad.RecordStride(len(q.out) - offset)
-	q.out = append(q.out, make([]byte, offset+q.stride-len(q.out))...)
+	q.out = padTo(q.out, offset+q.stride)
 	switch q.count++; {
 	case q.count > 1 && !q.wantsTable():
 		q.failure = mad.StatusTooManyRecords
