@@ -34,9 +34,9 @@ type Config struct {
 	// recognized is given up PollRetries+2 intervals after its last answer.
 	PollInterval time.Duration
 	PollRetries  *int
-	// WarmUp is the longest that a new standby goes on reporting DISCOVERING,
-	// so as not to be handed the subnet before [Machine.Warmed]. It takes over
-	// from a dead master all the same. Zero means that it is ready at once.
+	// WarmUp is the longest that a new or superseded manager goes on reporting
+	// DISCOVERING, so as not to be handed the subnet before [Machine.Warmed]. It takes
+	// over from a dead master all the same. Zero means that it is ready at once.
 	WarmUp time.Duration
 	// StuckAfter is how long a busy manager may go without [Machine.Progress]: 30 s by default.
 	StuckAfter time.Duration

@@ -174,7 +174,9 @@ func (m *Machine) abandonHandover(err error) {
 	case h.leave:
 		m.become(mad.SMNotActive, h.reason, 0)
 	case h.unanswered:
-		m.doubt = ReasonHandoverDoubt
+		if m.doubt != ReasonRivalGone {
+			m.doubt = ReasonHandoverDoubt
+		}
 		m.awaitAll()
 	}
 	m.emit(HandoverEnded{Err: err})

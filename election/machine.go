@@ -1,6 +1,7 @@
 package election
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -41,8 +42,9 @@ type term struct {
 	yieldedTo  mad.GUID // the successor that this manager chose, and does not pre-empt
 
 	// While master.
-	lapsed   bool   // the managers have yet to answer since a pause
-	doubt    Reason // of the Distrust that is due when writing resumes
+	lapsed   bool      // the managers have yet to answer since a pause
+	doubt    Reason    // of the Distrust that is due when writing resumes
+	doubted  time.Time // when the latest Distrust went out
 	handover *handover
 
 	// While standing by or master.
@@ -132,8 +134,9 @@ func (m *Machine) Warmed(now time.Time) {
 
 // Progress reports that the manager's loop has moved, and whether it has more
 // to do. One that stays busy for [Config.StuckAfter] with no further report
-// hands over if it is master, and is not active until it reports again. Time
-// that a master spends without its lease does not count.
+// hands over if it is master, and is not active until it reports again. Since it
+// may only be slow, it gets twice as long the next time, and a master with no
+// standby just raises the alarm. Time spent without the lease does not count.
 func (m *Machine) Progress(now time.Time, busy bool) {
 	m.advance(now)
 	m.activity++
@@ -141,8 +144,10 @@ func (m *Machine) Progress(now time.Time, busy bool) {
 	if m.stuck && m.role == mad.SMNotActive {
 		// A lower ActCount tells the successor of a fresh start, even if it misses the discovery.
 		m.stuck, m.activity = false, 0
+		m.config.StuckAfter = max(m.config.StuckAfter, min(2*m.config.StuckAfter, time.Hour))
 		m.discover(ReasonRecovered, vacancy{})
 	}
+	m.stuck = m.stuck && m.handover != nil && m.handover.leave
 	m.settle()
 }
 
@@ -180,7 +185,7 @@ func (m *Machine) advance(now time.Time) {
 		}
 	}
 	if m.role == mad.SMMaster {
-		m.lapsed, m.doubt = true, ReasonLeaseLapsed
+		m.lapsed, m.doubt = true, cmp.Or(m.doubt, ReasonLeaseLapsed)
 	}
 }
 
@@ -209,8 +214,9 @@ func (m *Machine) checkProgress() {
 	case !m.busy || m.role == mad.SMNotActive || m.role == mad.SMMaster && !m.mayWrite():
 		m.progressAt = m.now
 	case m.now.Sub(m.progressAt) >= m.config.StuckAfter:
-		m.stuck = true
-		m.leave(ReasonStuck, 0)
+		if m.stuck = true; m.role != mad.SMMaster || len(m.successors(0, true)) > 0 {
+			m.leave(ReasonStuck, 0)
+		}
 	}
 }
 

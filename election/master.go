@@ -55,6 +55,7 @@ func (m *Machine) settleMaster() {
 		// Whatever its rank, a successor knows more than a master that has slept.
 		if m.lapsed && !p.rivalSince.Before(m.resumedAt) {
 			m.become(mad.SMStandby, ReasonSuperseded, p.guid)
+			m.coldUntil = m.now.Add(m.config.WarmUp)
 			m.follow(p)
 			return
 		}
@@ -63,15 +64,23 @@ func (m *Machine) settleMaster() {
 		return
 	}
 	m.lapsed = false
+	if m.doubt != "" && m.mayWrite() {
+		m.emit(Distrust{Reason: m.doubt})
+		m.doubt, m.doubted = "", m.now
+	}
 	if heirs := m.ranked(m.preempts); len(heirs) > 0 {
 		m.startHandover(&handover{candidates: heirs, reason: ReasonOutranked})
 		return
 	}
 	m.remind(slices.DeleteFunc(rivals, m.outrankedBy)...)
-	if m.doubt != "" && m.mayWrite() {
-		m.emit(Distrust{Reason: m.doubt})
-		m.doubt = ""
-	}
+}
+
+// repairing reports whether the master is still putting right what another has written.
+// Only it knows what is right, so an heir has to wait.
+func (m *Machine) repairing() bool {
+	const longestRepair = 30 * time.Second
+	since := m.now.Sub(m.doubted)
+	return since < m.config.FailoverAfter || m.busy && since < longestRepair
 }
 
 // preempts reports whether p should be handed the subnet now. One that is
@@ -81,7 +90,7 @@ func (m *Machine) preempts(p *peer) bool {
 		// A predecessor that has just woken needs a moment to step down by itself.
 		return m.outrankedBy(p) && m.now.Sub(p.rivalSince) >= m.config.FailoverAfter/2
 	}
-	return p.is(mad.SMStandby) && m.outrankedBy(p) && !p.passedOver && !m.now.Before(p.spareUntil)
+	return p.is(mad.SMStandby) && m.outrankedBy(p) && !p.passedOver && !m.now.Before(p.spareUntil) && !m.repairing()
 }
 
 // handedOver makes the manager master on the word of sender.

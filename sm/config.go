@@ -133,7 +133,7 @@ type ElectionConfig struct {
 	PollInterval time.Duration
 	PollRetries  int
 	// FailoverAfter is how long one of ours may be silent: 300 ms if 0. A master that is itself
-	// paused for two thirds of it checks the whole subnet again. Give all managers the same.
+	// paused for two thirds of it looks for a successor before it writes. Give all managers the same.
 	FailoverAfter time.Duration
 }
 

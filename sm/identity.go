@@ -16,12 +16,14 @@ const identityName = "ibkit.sm.master"
 // What the record's Data8 holds. Its Data64 is the digest of the partition policy.
 const (
 	identityFormat = 0 // index of the record's format, 1
-	identityBehind = 1 // index of a flag: the Store lacks something that was acknowledged
+	identityBehind = 1 // index of a flag: the Store may lack something that was acknowledged
 )
 
 const (
 	ownMasterPoll     = 250 * time.Millisecond
 	foreignMasterPoll = 5 * time.Second
+	// testimonyLife is for how long a master's word that the Store is up to date holds.
+	testimonyLife = 2 * time.Second
 )
 
 // identity is what a master has said of itself.
@@ -30,6 +32,7 @@ type identity struct {
 	ours   bool
 	policy digest
 	behind bool
+	at     time.Time
 }
 
 func (t *term) identityRecord() mad.ServiceRecord {
@@ -38,7 +41,7 @@ func (t *term) identityRecord() mad.ServiceRecord {
 		Lease: mad.IndefiniteLease, Name: mad.NewServiceName(identityName),
 	}
 	record.Data8[identityFormat] = 1
-	if t.behind.Load() {
+	if t.keeper.lag() > behindAfter {
 		record.Data8[identityBehind] = 1
 	}
 	record.Data64 = t.policy.Load().claim().words()
@@ -77,7 +80,7 @@ func (m *Manager) askIdentity(ctx context.Context, master mad.GUID) (*identity, 
 		return &identity{guid: master}, errors.Is(err, mad.StatusNoRecords)
 	}
 	return &identity{
-		guid: master, ours: true, policy: digestFromWords(record.Data64), behind: record.Data8[identityBehind] != 0,
+		guid: master, ours: true, policy: digestFromWords(record.Data64), behind: record.Data8[identityBehind] != 0, at: time.Now(),
 	}, record.GID.GUID() == master
 }
 

@@ -11,9 +11,8 @@ import (
 const (
 	// storeLimit bounds each call of the Store.
 	storeLimit = 5 * time.Second
+	// storeRetry also keeps two masters that share a Store from taking its epoch in quick turns.
 	storeRetry = time.Second
-	// fencedRetry keeps two masters that share a Store from taking its epoch in quick turns.
-	fencedRetry = 5 * time.Second
 )
 
 // keeper does a master's Store I/O on a goroutine of its own. What it is given is
@@ -142,7 +141,7 @@ func (k *keeper) run(ctx context.Context) {
 		wake, timer := k.wake, (<-chan time.Time)(nil)
 		switch {
 		case errors.Is(err, ErrStaleEpoch):
-			epoch, wake, timer = 0, nil, time.After(fencedRetry)
+			epoch, wake, timer = 0, nil, time.After(storeRetry)
 		case err != nil:
 			wake, timer = nil, time.After(storeRetry)
 		case k.shared:

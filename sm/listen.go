@@ -75,6 +75,9 @@ func (m *Manager) answerSMInfo(packet *mad.SMP) bool {
 		} else {
 			info = machine.Get(now)
 		}
+		if m.elector.keyless && machine.Role() != mad.SMMaster {
+			info.Key = 0 // so as not to be handed a subnet that it cannot write to
+		}
 	}) {
 		return false
 	}

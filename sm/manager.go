@@ -66,6 +66,7 @@ func New(conn *umad.Conn, config Config) (*Manager, error) {
 	m := &Manager{
 		conn: conn, port: port, store: config.Store, events: make([]Event, keptEvents),
 		log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), known: newMirror(),
+		elector: elector{mu: make(turn, 1)},
 	}
 	if m.store == nil {
 		m.store = NewMemoryStore()

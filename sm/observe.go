@@ -49,6 +49,7 @@ func (t *term) observe(r *round, w *work) (bool, error) {
 	t.tellManagers(r.ctx, w.walk || fabric != before && t.settled && len(t.managers) > 0)
 	if t.meetsStrangers(w.walk) {
 		w.multicast, w.inherit = true, true
+		r.mirror.doubt()
 		t.doubtPolicy()
 	}
 	return true, nil

@@ -86,7 +86,7 @@ func (p *pass) assignLIDs(ends []*topology.Port) []mad.LID {
 func (p *pass) addressJob(end *topology.Port, lid, master mad.LID) (portJob, bool) {
 	state := p.port(end)
 	if its := end.Info.MasterSMLID; inUse(end) && (!state.ours || its != master) {
-		state.reregister = state.reregister || p.term.settled || !p.term.carriedOver(its, master)
+		state.reregister = state.reregister || p.term.settled || !p.term.carriedOver(its)
 	}
 	state.ours = true
 	job := portJob{port: end, settings: p.wanted(end, lid)}

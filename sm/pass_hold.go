@@ -48,17 +48,21 @@ func (p *pass) confirmPolicy() {
 		}
 	})
 	var doubt error
+	refuted := false
 	for _, end := range ends {
 		state := p.port(end)
 		if state.keysSure {
 			state.granted = validKeys(state.keys())
 		}
-		if doubt == nil && (!state.keysSure || !p.agrees(end, state.granted)) {
-			doubt = fmt.Errorf("%v holds %v, and this policy gives it %v", end, state.granted, p.plan.Keys(end.GUID))
+		if !refuted && (!state.keysSure || !p.agrees(end, state.granted)) {
+			refuted = state.keysSure
+			doubt = fmt.Errorf("%v holds %v, and this policy gives it %v", end.String(), state.granted, p.plan.Keys(end.GUID))
 		}
 	}
 	if p.policy.doubt != nil {
 		doubt = p.policy.doubt
+	} else if refuted {
+		p.term.refute(p.policy, doubt)
 	}
 	if doubt == nil && p.ctx.Err() == nil {
 		p.policy = p.term.confirm(p.policy)

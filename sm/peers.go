@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ibkit/ibkit/election"
@@ -21,6 +22,8 @@ const directedPaths = 3
 type peerBook struct {
 	mu      sync.Mutex
 	entries map[mad.GUID]peerAddress
+	// protected is set if the local port keeps its M_Key from requests that lack it.
+	protected atomic.Bool
 }
 
 type peerAddress struct {
@@ -36,6 +39,7 @@ func (b *peerBook) find(guid mad.GUID) peerAddress {
 
 // enter records the managers of a fabric.
 func (b *peerBook) enter(fabric *topology.Fabric) []election.Found {
+	b.protected.Store(fabric.Local.Info.MKeyProtectBits > 0)
 	var found []election.Found
 	for end := range fabric.EndPorts() {
 		if end == fabric.Local || !end.Info.CapabilityMask.Has(mad.CapIsSM) {
@@ -110,13 +114,30 @@ func (m *Manager) poll(ctx context.Context, request election.Request) {
 	if len(routes) == 0 {
 		return
 	}
-	client := smp.Options{Window: 1, Attempts: 1, Timeout: request.Timeout, MKeys: m.mkeys()}.NewClient(m.conn)
-	send, info := client.Get, request.Info
-	if request.Control != 0 {
-		send = client.Set
+	ask := func(keys ...mad.Key) (mad.SMInfo, error) {
+		client := smp.Options{Window: 1, Attempts: 1, Timeout: request.Timeout, MKeys: keys}.NewClient(m.conn)
+		send, info := client.Get, request.Info
+		if request.Control != 0 {
+			send = client.Set
+		}
+		err := send(ctx, routes[request.Path%len(routes)], uint32(request.Control), &info)
+		return info, err
 	}
-	err := send(ctx, routes[request.Path%len(routes)], uint32(request.Control), &info)
-	m.elect(func(machine *election.Machine, now time.Time) { machine.Responded(now, request, info, err) })
+	keys := m.mkeys()
+	info, err := ask(keys...)
+	// At protection level 1 a manager answers any M_Key, but hides its SM_Key from a wrong one.
+	hidden := func() bool { return err == nil && info.Key == 0 && request.Control == 0 && m.peers.protected.Load() }
+	for i := 1; i < len(keys) && hidden(); i++ {
+		info, err = ask(keys[i])
+	}
+	m.elect(func(machine *election.Machine, now time.Time) {
+		if err == nil && info.State == mad.SMMaster && machine.Role() != mad.SMMaster {
+			if m.elector.keyless = hidden(); hidden() {
+				info.Key = machine.Info().Key // to disregard it would make two masters, one of which cannot write
+			}
+		}
+		machine.Responded(now, request, info, err)
+	})
 }
 
 // remind sends a master the trap that makes it compare priorities.

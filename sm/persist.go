@@ -13,8 +13,10 @@ import (
 
 const (
 	// holdLimit is the longest that the reply to a join waits for the Store. Hosts ask again after about a second.
-	holdLimit = 500 * time.Millisecond
-	keptMKeys = 8
+	holdLimit = 750 * time.Millisecond
+	// behindAfter is the lag of which a master tells its standbys, who ask twice before holdLimit is up.
+	behindAfter = holdLimit - 2*ownMasterPoll
+	keptMKeys   = 8
 )
 
 // adopt takes in what the Store holds under a new epoch, and queues the whole of this master's state.
@@ -60,7 +62,7 @@ func (t *term) restore(state StoredState, stored *records, first bool) error {
 	if err != nil {
 		return errors.Join(ErrStoreCorrupt, err)
 	}
-	t.restored.Store(first && stored.master == s.predecessor && (s.said == nil || !s.said.behind))
+	t.restored.Store(first && stored.master == s.predecessor && (s.predecessor == s.self || s.vouched))
 	t.order(func(w *work) { w.reregister = append(w.reregister, moved...) })
 	return nil
 }
@@ -100,9 +102,7 @@ func (t *term) storeTried(err error) {
 	if err == nil && t.Snapshot().storeErr != nil {
 		t.order(func(w *work) { w.configure = true }) // an M_Key may have been waiting
 	}
-	if t.noteStore(err); err == nil && t.keeper.lag() < holdLimit {
-		t.behind.Store(false)
-	}
+	t.noteStore(err)
 }
 
 // saveRegistrations stores what hosts register before they are told that it holds. If
@@ -119,18 +119,30 @@ func (t *term) saveRegistrations() {
 			values, mark = t.sa.Export(false)
 			return values
 		})
-		err := t.keeper.failure()
-		if err == nil && !t.behind.Load() {
-			limited, cancel := context.WithTimeout(t.ctx, holdLimit)
-			err = saved.wait(limited)
-			cancel()
-		}
-		if t.lease.wait(t.ctx) != nil {
+		if !t.awaitSaved(saved) || t.lease.wait(t.ctx) != nil {
 			return
-		}
-		if err != nil {
-			t.behind.Store(true)
 		}
 		t.sa.Release(mark)
 	}
+}
+
+// awaitSaved waits for a commit, or until the standbys have had time to hear that the Store
+// is behind. A master that is fenced off waits on, for its successor has read the Store already.
+func (t *term) awaitSaved(saved *commit) bool {
+	for t.ctx.Err() == nil {
+		left := holdLimit - t.keeper.lag()
+		if errors.Is(t.keeper.failure(), ErrStaleEpoch) {
+			left = storeRetry
+		}
+		if left <= 0 {
+			return true
+		}
+		limited, cancel := context.WithTimeout(t.ctx, left)
+		err := saved.wait(limited)
+		if cancel(); err == nil {
+			return true
+		}
+		saved = t.keeper.put(func() map[string][]byte { return nil })
+	}
+	return false
 }

@@ -14,6 +14,9 @@ import (
 // digest identifies a partition policy. That of no policy is zero.
 type digest [16]byte
 
+// unknownPolicy stands for a policy of which only the effects have been seen.
+var unknownPolicy = digest{1}
+
 func (d digest) words() [2]uint64 {
 	return [2]uint64{binary.BigEndian.Uint64(d[:]), binary.BigEndian.Uint64(d[8:])}
 }
@@ -85,6 +88,8 @@ type succession struct {
 	predecessor mad.GUID
 	// said is nil unless this manager stood by and asked the predecessor.
 	said *identity
+	// vouched is set if it has lately said that the Store lacks nothing.
+	vouched bool
 }
 
 // unknownMaster stands for a predecessor whose port is gone.
@@ -101,7 +106,8 @@ func choosePolicy(configured *policyState, stored *records, s succession) *polic
 	latest := stored.shared || stored.master == s.predecessor || s.predecessor == 0
 	chosen := configured
 	if old := stored.policy; old != nil && (configured.implicit || old.origin == configured.origin || takeover && latest) {
-		if chosen = old; latest && old.confirmed {
+		outdated := s.said != nil && s.said.behind && s.said.policy != old.digest
+		if chosen = old; latest && old.confirmed && !outdated {
 			return old.asConfirmed()
 		}
 	} else if s.predecessor == 0 || !takeover && !configured.implicit {
@@ -153,6 +159,15 @@ func (t *term) confirm(policy *policyState) *policyState {
 		return policy // whoever replaced it has ordered another pass
 	}
 	return confirmed
+}
+
+// refute records that a port contradicts the policy. That stands when the port has gone, or been restarted.
+func (t *term) refute(policy *policyState, evidence error) {
+	refuted := policy.asUnconfirmed(evidence)
+	refuted.rival = unknownPolicy
+	if t.dry == nil {
+		t.replacePolicy(policy, refuted, true)
+	}
 }
 
 // doubtPolicy withdraws the trust in the policy, because another master has been at work.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/ibkit/ibkit/election"
@@ -20,18 +19,26 @@ var errStuck = errors.New("the manager's loop is stuck")
 
 // elector drives the election. Nothing that is done under its lock waits.
 type elector struct {
-	mu      sync.Mutex
+	mu      turn
 	machine *election.Machine // nil unless the manager runs
 	ctx     context.Context
 	timer   *time.Timer
 	beats   uint64 // of the worker, when its progress was last reported
 	peers   []election.Peer
 	alarms  []election.Alarm
+	keyless bool // the master hides its SM_Key, so this manager lacks the M_Key
+	lapses  int  // that are being looked into, which holds back the lease
 
 	duties    chan func() // holds the worker's next one
 	endDuty   context.CancelFunc
 	handovers []chan error
 }
+
+// turn is a lock whose waiters count as idle in simulated time, so that a test can freeze a manager.
+type turn chan struct{}
+
+func (t turn) Lock()   { t <- struct{}{} }
+func (t turn) Unlock() { <-t }
 
 func (m *Manager) startElection(ctx context.Context) error {
 	config := m.config.Load()
@@ -78,7 +85,11 @@ func (m *Manager) elect(event func(*election.Machine, time.Time)) bool {
 	for _, action := range e.machine.Actions() {
 		m.act(action)
 	}
-	m.lease.grant(e.machine.Lease())
+	if e.lapses == 0 {
+		m.lease.grant(e.machine.Lease())
+	} else {
+		m.lease.grant(time.Time{})
+	}
 	m.showPeers()
 	e.timer.Reset(time.Until(e.machine.Deadline()))
 	return true
@@ -116,8 +127,10 @@ func (m *Manager) act(action election.Action) {
 	case election.RoleChanged:
 		m.changeRole(a)
 	case election.Distrust:
-		m.log.Info("checking the whole subnet again", "reason", a.Reason)
-		if t := m.term.Load(); t != nil {
+		if t := m.term.Load(); t != nil && a.Reason == election.ReasonLeaseLapsed {
+			m.elector.lapses++
+			m.tasks.Go(t.examineLapse)
+		} else if t != nil {
 			t.distrust(a.Reason)
 		}
 	case election.HandoverEnded:
@@ -219,7 +232,7 @@ func alarmError(alarm election.Alarm) error {
 	case election.AlarmRival:
 		return fmt.Errorf("%w: the master on port %v does not yield, and nothing is written until one of the two stops", ErrRival, alarm.Peer)
 	case election.AlarmKeyMismatch:
-		return fmt.Errorf("%w: the manager on port %v has another SM_Key", ErrRival, alarm.Peer)
+		return fmt.Errorf("%w: the manager on port %v has another SM_Key, or another M_Key", ErrRival, alarm.Peer)
 	}
 	return errStuck
 }

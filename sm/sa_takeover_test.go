@@ -86,7 +86,8 @@ func TestMergeResolvesMLIDClashes(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
 		store, far := &sm.MemoryStore{Shared: true}, r.hosts[15]
 		first := r.bringUp(sm.Config{Priority: 9, Store: store})
-		second := r.start(far, sm.Config{Store: store})
+		farStore := &flakyStore{Store: store}
+		second := r.start(far, sm.Config{Store: farStore})
 		second.await((*sm.Snapshot).Warm)
 		uplinks := slices.DeleteFunc(r.trunks(), func(p *topology.Port) bool { return p.Node != far.Peer.Node && p.Peer.Node != far.Peer.Node })
 		for _, port := range uplinks {
@@ -94,9 +95,12 @@ func TestMergeResolvesMLIDClashes(t *testing.T) {
 		}
 		second.await(upAsMaster)
 		time.Sleep(time.Minute)
+		farStore.down.Store(true) // or it would learn of the other half's group in time
 		large := r.gather(mad.GID{0xff, 0x12, 15: 1}, r.hosts[1:5]...)
 		small := r.gather(mad.GID{0xff, 0x12, 15: 2}, r.hosts[13:15]...)
 		require.Equal(t, large.mlid, small.mlid)
+		farStore.down.Store(false)
+		time.Sleep(10 * time.Second)
 		askedLarge, askedSmall := r.Reregistrations(r.hosts[1]), r.Reregistrations(r.hosts[13])
 
 		for _, port := range uplinks {

@@ -184,11 +184,17 @@ func (m *Manager) study(duty context.Context, client *smp.Client) (settled bool,
 // pace returns a gate that lets through so many SMPs a second.
 func pace(rate int) func(context.Context) error {
 	const slack = 10 * time.Millisecond // saves a timer for each SMP
-	start := time.Now()
-	var sent atomic.Int64
+	var mu sync.Mutex
+	var due time.Time
 	return func(ctx context.Context) error {
-		due := start.Add(time.Duration(sent.Add(1)) * time.Second / time.Duration(rate))
-		if early := time.Until(due); early > slack {
+		mu.Lock()
+		now := time.Now()
+		if due.Before(now) {
+			due = now // time that went unused is not made up for
+		}
+		due = due.Add(time.Second / time.Duration(rate))
+		early := due.Sub(now)
+		if mu.Unlock(); early > slack {
 			sleep(ctx, early)
 		}
 		return ctx.Err()

@@ -18,21 +18,21 @@ import (
 // takeoverPatience is how long a takeover waits for the Store, and for the predecessor's port.
 const takeoverPatience = 100 * time.Millisecond
 
-// start finds out whom this master succeeds, and reports whether it is still master then.
-// A manager that has only lost its own link finds that out here, before it takes the Store's epoch.
+// start finds out whom this master succeeds, and reports whether it is still master then. A manager
+// that has only lost its own link, or the M_Key, finds that out here, before it takes the Store's epoch.
 func (t *term) start() bool {
-	for retry := new(backoff); ; {
-		t.meters.begin("taking over")
-		err := t.checkConnected()
-		if err == nil {
-			break
-		}
-		t.meters.rest()
-		if t.lose(t.ctx, err); !sleep(t.ctx, retry.next(lastRetry)) {
-			return false
-		}
+	t.meters.begin("taking over")
+	if err := t.checkConnected(); err != nil {
+		t.cannotRead(t.ctx, err)
+		t.inform(t.ctx, (*election.Machine).PortDown)
+		return false
 	}
 	t.identifyPredecessor()
+	if local := t.known.fabric.Local; local.Peer != nil && !local.Node.IsSwitch() {
+		t.foundSMLID.Store(uint32(local.Peer.EndPort().Info.MasterSMLID))
+	} else {
+		t.foundSMLID.Store(uint32(local.Info.MasterSMLID))
+	}
 	for _, d := range t.known.devices {
 		for i := range d.ports {
 			state := &d.ports[i]
@@ -86,7 +86,9 @@ func (t *term) identifyPredecessor() {
 	if port := index.ByGUID(s.predecessor); port != nil {
 		t.predecessorLID = port.LID()
 	}
-	s.said = t.testimony(s.predecessor)
+	if s.said = t.testimony(s.predecessor); s.said != nil {
+		s.vouched = s.said.ours && !s.said.behind && time.Since(s.said.at) < testimonyLife+t.config.Load().Election.FailoverAfter
+	}
 	t.witness.Store(nil)
 }
 
@@ -113,10 +115,11 @@ func (t *term) takeOver(ctx context.Context) {
 		return
 	}
 	t.keeper.awaitOpen(ctx, takeoverPatience)
-	r.port(local).keysSure = false
-	if r.readKeys(local) == nil {
-		held := r.port(local).keys()
-		_ = r.writeKeys(local, partition.Fit(held, withFullDefault(held), ports.KeyCapacity(local)).Final) // the first pass tries again
+	for _, port := range keyHolders(local) {
+		if r.port(port).keysSure = false; r.readKeys(port) == nil {
+			held := r.port(port).keys()
+			_ = r.writeKeys(port, partition.Fit(held, withFullDefault(held), ports.KeyCapacity(port)).Final) // the first pass tries again
+		}
 	}
 	policy := t.policy.Load()
 	plan, err := policy.policy.Plan(fabric, t.config.Load().planOptions())
@@ -160,7 +163,7 @@ func (t *term) point(r *round, ends []*topology.Port, master mad.LID) {
 			route = end.Route()
 		}
 		err := r.amend(end, route, config.Keys.M, func(info *mad.PortInfo) {
-			info.ClientReregister = !t.carriedOver(info.MasterSMLID, master) && info.CapabilityMask.Has(mad.CapClientReregistration)
+			info.ClientReregister = !t.carriedOver(info.MasterSMLID) && info.CapabilityMask.Has(mad.CapClientReregistration)
 			info.MasterSMLID = master
 		})
 		if err != nil {
@@ -173,6 +176,6 @@ func (t *term) point(r *round, ends []*topology.Port, master mad.LID) {
 }
 
 // carriedOver reports whether this manager has what a port registered with the master at a LID.
-func (t *term) carriedOver(its, own mad.LID) bool {
-	return t.restored.Load() && (its == t.predecessorLID || its == own)
+func (t *term) carriedOver(master mad.LID) bool {
+	return t.restored.Load() && master == t.predecessorLID
 }

@@ -36,8 +36,8 @@ type term struct {
 	editing    chan struct{} // held during a change of the policy
 	adopted    bool          // the keeper has read the Store
 	restored   atomic.Bool   // it held all that hosts have registered
-	behind     atomic.Bool   // it now lacks something that was acknowledged
 	rivalled   atomic.Bool   // another master has been seen since the last walk
+	foundSMLID atomic.Uint32 // the master that the nearest switch had when the term began
 	handedOver atomic.Bool
 	retired    chan struct{}
 
@@ -117,6 +117,7 @@ func (t *term) interruptible(f func(context.Context)) {
 
 // distrust ends the pass that is under way, and has everything read again.
 func (t *term) distrust(reason election.Reason) {
+	t.log.Info("checking the whole subnet again", "reason", reason)
 	if reason == election.ReasonRivalGone {
 		t.rivalled.Store(true)
 	}

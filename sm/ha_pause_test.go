@@ -1,0 +1,143 @@
+package sm_test
+
+import (
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/smp"
+)
+
+// freezeWhileGranting freezes m as it begins to make all but the managers' hosts members.
+func (r *rig) freezeWhileGranting(m *manager) (thaw func()) {
+	writing := make(chan struct{}, 1)
+	r.OnSet(func(testfabric.Packet) {
+		select {
+		case writing <- struct{}{}:
+		default:
+		}
+	})
+	go func() {
+		_ = m.Reload(r.t.Context(), sm.Config{Priority: 9, Partitions: together(r.hosts[1 : len(r.hosts)-1]...)})
+	}()
+	<-writing
+	r.OnSet(nil)
+	return m.freeze()
+}
+
+func TestFrozenMasterUndoesNothing(t *testing.T) {
+	for name, c := range map[string]struct{ shared, failBack, successorDies bool }{
+		"shared store":                        {true, false, false},
+		"shared store, fail-back":             {true, true, false},
+		"shared store, the successor dies":    {true, false, true},
+		"separate stores":                     {false, false, false},
+		"separate stores, fail-back":          {false, true, false},
+		"separate stores, the successor dies": {false, false, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+				config := sm.Config{Partitions: together()}
+				if c.shared {
+					config.Store = &sm.MemoryStore{Shared: true}
+				}
+				if !c.failBack {
+					config.Election.MasterPriority = 15
+				}
+				first, second := r.startPair(config, config)
+				thaw := r.freezeWhileGranting(first)
+				second.await((*sm.Snapshot).Configured)
+				require.NoError(t, second.Reload(t.Context(), sm.Config{Priority: 5, Partitions: together(r.hosts[9], r.hosts[10])}))
+				r.Cut(r.trunks()[3])
+				r.settle()
+				want := r.state()
+				if c.successorDies {
+					second.crash()
+				}
+
+				var stale atomic.Int32
+				r.OnSet(func(p testfabric.Packet) {
+					if p.From == first.port && p.AttributeID == mad.AttrPKeyTable && (p.To.Node.IsSwitch() && !c.successorDies || slices.Contains(r.hosts[1:11], p.To)) {
+						stale.Add(1)
+					}
+				})
+				thaw()
+				time.Sleep(5 * time.Second)
+				if c.successorDies || c.failBack {
+					r.requireMaster(first)
+				} else {
+					r.requireMaster(second)
+					assert.LessOrEqual(t, int(stale.Load()), smp.DefaultWindow)
+				}
+				r.requireHealthy()
+				assert.Equal(t, want.LFTs, r.state().LFTs)
+				if c.successorDies && !c.shared {
+					// Nobody is left who knows which writes were stale.
+					first.await(suffers(sm.ErrPolicyUnconfirmed))
+					assert.LessOrEqual(t, int(stale.Load()), smp.DefaultWindow)
+					return
+				}
+				for i, host := range r.hosts {
+					assert.Equal(t, i == 9 || i == 10, r.isMember(host), host)
+				}
+			})
+		})
+	}
+}
+
+func TestStarvedMasterFinishes(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		m := r.start(r.hosts[0], sm.Config{})
+		m.await(inRole(mad.SMMaster))
+		pauses := 0
+		for ; !m.Snapshot().Up(); pauses++ {
+			require.Less(t, pauses, 100)
+			thaw := m.freeze()
+			time.Sleep(250 * time.Millisecond)
+			thaw()
+			time.Sleep(10 * wire.Latency)
+		}
+		assert.Greater(t, pauses, 5)
+		r.requireHealthy()
+	})
+}
+
+func TestHalvesMergeWithTheLeastChange(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		near, far := r.hosts[1], r.hosts[10]
+		r.PowerOff(near.Node)
+		r.PowerOff(far.Node)
+		first, second := r.startPair(sm.Config{}, sm.Config{})
+		heal := r.isolate(far.Peer.Node)
+		second.await((*sm.Snapshot).Up)
+		r.Reboot(near.Node)
+		r.Reboot(far.Node)
+		r.settle()
+		require.Equal(t, r.LID(near), r.LID(far))
+		large, small := r.gather(someGroup, r.hosts[2:5]...), r.gather(mad.GID{0xff, 0x12, 15: 2}, r.hosts[9], r.hosts[11])
+		require.Equal(t, large.mlid, small.mlid)
+		before, askedNear, askedFar := r.state().LIDs, r.Reregistrations(r.hosts[2]), r.Reregistrations(r.hosts[9])
+
+		heal()
+		second.await((*sm.Snapshot).Warm)
+		r.settle()
+		r.requireHealthy()
+		r.requireMaster(first)
+		assert.True(t, first.Snapshot().Up(), first.Snapshot().Problems())
+		before[10] = r.LID(far)
+		assert.Equal(t, before, r.state().LIDs)
+		assert.NotEqual(t, r.LID(near), r.LID(far))
+		assert.Equal(t, askedNear, r.Reregistrations(r.hosts[2]))
+		assert.Greater(t, r.Reregistrations(r.hosts[9]), askedFar)
+		small = r.gather(small.mgid, r.hosts[9], r.hosts[11])
+		r.settle()
+		large.requireDelivery()
+		small.requireDelivery()
+	})
+}

@@ -1,0 +1,158 @@
+package sm_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// wire makes packets take time, so that things can happen in the middle of a pass.
+var wire = testfabric.Faults{Latency: 20 * time.Microsecond}
+
+// simulateSmall runs a test on two spines and four leaves, with three hosts each.
+func simulateSmall(t *testing.T, options testfabric.Options, test func(*testing.T, *rig)) {
+	t.Helper()
+	design, err := topology.Generate(topology.TwoLevel{Leaves: 4, Spines: 2, Hosts: 3}, topology.GenerateOptions{})
+	require.NoError(t, err)
+	options.Device = func(_ *topology.Node, d *testfabric.Device) { d.PartitionCap = min(d.PartitionCap, 32) }
+	simulateOn(t, design, options, func(t *testing.T, r *rig) {
+		r.SetFaults(wire)
+		test(t, r)
+	})
+}
+
+// startPair brings up a master on the first host, and a warm standby of lower priority on the last.
+func (r *rig) startPair(first, second sm.Config) (master, standby *manager) {
+	r.t.Helper()
+	first.Priority, second.Priority = 9, 5
+	master, standby = r.bringUp(first), r.start(r.hosts[len(r.hosts)-1], second)
+	standby.await((*sm.Snapshot).Warm)
+	r.settle()
+	return master, standby
+}
+
+// freeze stops a manager's packets and its election, as SIGSTOP does.
+func (m *manager) freeze() (thaw func()) {
+	resume := m.Freeze()
+	m.process.Pause()
+	thaw = sync.OnceFunc(func() { m.process.Resume(); resume() })
+	m.t.Cleanup(thaw)
+	return thaw
+}
+
+func inRole(role mad.SMState) func(*sm.Snapshot) bool {
+	return func(s *sm.Snapshot) bool { return s.Role() == role }
+}
+
+func suffers(cause error) func(*sm.Snapshot) bool {
+	return func(s *sm.Snapshot) bool {
+		return slices.ContainsFunc(s.Problems(), func(p sm.Problem) bool { return errors.Is(p, cause) })
+	}
+}
+
+// requireMaster checks that every port takes m for its master.
+func (r *rig) requireMaster(m *manager) {
+	r.t.Helper()
+	for end := range r.design.EndPorts() {
+		require.Equal(r.t, r.LID(m.port), r.PortInfo(end).MasterSMLID, end)
+	}
+}
+
+// isolate cuts a switch off from the other switches.
+func (r *rig) isolate(node *topology.Node) (heal func()) {
+	cables := slices.DeleteFunc(r.trunks(), func(p *topology.Port) bool { return p.Node != node && p.Peer.Node != node })
+	for _, port := range cables {
+		r.Cut(port)
+	}
+	return func() {
+		for _, port := range cables {
+			r.Restore(port)
+		}
+	}
+}
+
+const sharedKey mad.PKey = 0x10
+
+// together returns a policy under which only the given hosts can talk to each other.
+func together(hosts ...*topology.Port) *partition.Policy {
+	tenant := partition.Partition{Key: sharedKey}
+	for _, host := range hosts {
+		tenant.Members = append(tenant.Members, partition.Member{GUID: host.GUID, Membership: partition.Full})
+	}
+	return &partition.Policy{Partitions: []partition.Partition{tenant}}
+}
+
+func expel(host *topology.Port) func(*partition.Policy) error {
+	return func(p *partition.Policy) error { return p.RemoveMember(sharedKey, host.GUID) }
+}
+
+func (r *rig) isMember(host *topology.Port) bool {
+	return slices.Contains(r.PKeys(host), sharedKey.Full())
+}
+
+// forbidKey fails the test if host is given sharedKey from now on.
+func (r *rig) forbidKey(host *topology.Port) {
+	r.OnSet(func(testfabric.Packet) {
+		if r.isMember(host) {
+			r.t.Errorf("%v was given %v", host, sharedKey)
+		}
+	})
+}
+
+// flakyStore is one manager's way to a Store.
+type flakyStore struct {
+	sm.Store
+	down  atomic.Bool
+	delay atomic.Int64
+	// stalled holds calls back for as long as it is set.
+	stalled atomic.Bool
+}
+
+var errStoreDown = errors.New("no route to the store")
+
+func (s *flakyStore) reach(ctx context.Context) error {
+	for wait := time.Duration(s.delay.Load()); wait > 0 || s.stalled.Load(); wait = 0 {
+		select {
+		case <-time.After(max(wait, 10*time.Millisecond)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if s.down.Load() {
+		return errStoreDown
+	}
+	return nil
+}
+
+func (s *flakyStore) Load(ctx context.Context) (sm.StoredState, error) {
+	if err := s.reach(ctx); err != nil {
+		return sm.StoredState{}, err
+	}
+	return s.Store.Load(ctx)
+}
+
+func (s *flakyStore) Acquire(ctx context.Context) (sm.Epoch, error) {
+	if err := s.reach(ctx); err != nil {
+		return 0, err
+	}
+	return s.Store.Acquire(ctx)
+}
+
+func (s *flakyStore) Commit(ctx context.Context, epoch sm.Epoch, changes map[string][]byte) error {
+	if err := s.reach(ctx); err != nil {
+		return err
+	}
+	return s.Store.Commit(ctx, epoch, changes)
+}
