@@ -96,9 +96,9 @@ func (m *Machine) preempts(p *peer) bool {
 // handedOver makes the manager master on the word of sender.
 func (m *Machine) handedOver(sender mad.SMInfo) {
 	from := m.peer(sender.GUID)
-	repeated := from != nil && from.info.State == mad.SMStandby && m.now.Sub(from.since) < surveyTimeout
+	repeated := from != nil && m.now.Sub(from.handedAt) < surveyTimeout
 	if from != nil {
-		from.info, from.since, from.fresh = sender, m.now, m.serial+1
+		from.info, from.since, from.handedAt, from.fresh = sender, m.now, m.now, m.serial+1
 		from.info.State, from.silent, from.awaited, from.missed = mad.SMStandby, false, false, 0
 		if !m.ours[from.guid] {
 			// OpenSM does not need this, but the protocol lets a master wait for it.

@@ -48,6 +48,7 @@ type peer struct {
 	awaited  bool   // nothing is decided until it answers or falls silent
 
 	rivalSince time.Time
+	handedAt   time.Time // when its latest HANDOVER came
 	passedOver bool      // it outranks this master, which its predecessor chose all the same
 	spareUntil time.Time // it did not take a handover, and is offered none until then
 }

@@ -139,7 +139,7 @@ func (m *Machine) Responded(now time.Time, r Request, info mad.SMInfo, err error
 }
 
 func (m *Machine) heard(p *peer, info mad.SMInfo) {
-	before := p.info
+	before, woken := p.info, p.silent && info.ActCount >= p.info.ActCount
 	if info.State != before.State || p.silent {
 		p.since = m.now
 	}
@@ -153,7 +153,7 @@ func (m *Machine) heard(p *peer, info mad.SMInfo) {
 	switch {
 	case m.role == mad.SMMaster:
 		// This also catches a frozen predecessor, which may have sent a last window of writes on waking.
-		if before.State == mad.SMMaster && info.State != mad.SMMaster {
+		if (before.State == mad.SMMaster || woken) && info.State != mad.SMMaster {
 			m.doubt = ReasonRivalGone
 		}
 		m.noteRival(p)

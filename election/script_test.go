@@ -173,6 +173,9 @@ func (s *script) call(verb string, m *election.Machine) {
 	case "command":
 		control := mad.SMControl(slices.Index([]string{"", "HANDOVER", "ACKNOWLEDGE", "DISABLE", "STANDBY", "DISCOVER"}, s.words[2]))
 		sender := mad.SMInfo{State: s.state(s.option("claim", "master")), Key: mad.Key(s.number("key", "0"))}
+		if from := s.option("from", ""); from != "" {
+			sender.GUID = guidOf(from)
+		}
 		if _, status := m.Set(s.now, control, sender); status != mad.StatusOK {
 			err = status
 		}

@@ -17,7 +17,7 @@ func (t *term) newServer() *saserver.Server {
 	return saserver.New(saserver.Config{
 		SAKey: orDefault(config.Keys.SA, election.DefaultKey), ServiceKeys: config.SA.ServiceKeys,
 		ShareSolicitedNodeMLIDs: config.SA.ShareSolicitedNodeMLIDs, Limits: saserver.Limits(config.SA.Limits),
-		Identity: t.identityRecord, HoldReplies: true, Counters: &t.meters.sa, Logger: t.log,
+		Identity: t.identityRecord, HoldReplies: true, Entitled: t.lease.held, Counters: &t.meters.sa, Logger: t.log,
 	})
 }
 
@@ -106,6 +106,7 @@ func (p *pass) publishSubnet() error {
 			p.fail(end, err)
 		}
 	})
+	t.saveCoverage()
 	return nil
 }
 

@@ -75,6 +75,9 @@ func (m *Manager) UpdatePartitions(ctx context.Context, edit func(*partition.Pol
 		if err := t.keeper.failure(); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrStoreUnavailable, err)
 		}
+		if errors.Is(old.doubt, errStoreUnread) {
+			return nil, fmt.Errorf("%w: %w", ErrStoreUnavailable, old.doubt)
+		}
 		if !old.confirmed {
 			return nil, ErrPolicyUnconfirmed
 		}

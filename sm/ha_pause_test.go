@@ -11,6 +11,7 @@ import (
 
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/smp"
 )
@@ -139,5 +140,18 @@ func TestHalvesMergeWithTheLeastChange(t *testing.T) {
 		r.settle()
 		large.requireDelivery()
 		small.requireDelivery()
+	})
+}
+
+func TestResumedMasterAcknowledgesNothing(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		config, host := sm.Config{Election: sm.ElectionConfig{MasterPriority: 15}}, r.hosts[5]
+		first, second := r.startPair(config, config)
+		r.gather(someGroup, host)
+		thaw := first.freeze()
+		second.await((*sm.Snapshot).Up)
+		time.AfterFunc(time.Millisecond, thaw)
+		_, err := sa.Options{LID: r.LID(first.port), Attempts: 1}.NewClient(r.Connect(t, host)).Join(t.Context(), sa.JoinRequest{MGID: someGroup})
+		assert.Error(t, err)
 	})
 }

@@ -129,3 +129,18 @@ func TestFencedMasterAcknowledgesOnlyWhatIsStored(t *testing.T) {
 		assert.Equal(t, want, got)
 	})
 }
+
+func TestHostThatWasCutOffIsAskedToRegisterAgain(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		config, away, present := sm.Config{Store: &sm.MemoryStore{Shared: true}}, r.hosts[4], r.hosts[7]
+		first, second := r.startPair(config, config)
+		heal := r.isolate(away.Peer.Node)
+		r.settle()
+		askedAway, askedPresent := r.Reregistrations(away), r.Reregistrations(present)
+		first.crash()
+		heal()
+		second.await((*sm.Snapshot).Up)
+		assert.Greater(t, r.Reregistrations(away), askedAway)
+		assert.Equal(t, askedPresent, r.Reregistrations(present))
+	})
+}

@@ -17,6 +17,7 @@ const identityName = "ibkit.sm.master"
 const (
 	identityFormat = 0 // index of the record's format, 1
 	identityBehind = 1 // index of a flag: the Store may lack something that was acknowledged
+	identitySure   = 2 // index of a flag: the policy is confirmed
 )
 
 const (
@@ -31,6 +32,7 @@ type identity struct {
 	guid   mad.GUID
 	ours   bool
 	policy digest
+	sure   bool
 	behind bool
 	at     time.Time
 }
@@ -44,7 +46,10 @@ func (t *term) identityRecord() mad.ServiceRecord {
 	if t.keeper.lag() > behindAfter {
 		record.Data8[identityBehind] = 1
 	}
-	record.Data64 = t.policy.Load().claim().words()
+	policy := t.policy.Load()
+	if record.Data64 = policy.claim().words(); policy.confirmed {
+		record.Data8[identitySure] = 1
+	}
 	return record
 }
 
@@ -80,7 +85,8 @@ func (m *Manager) askIdentity(ctx context.Context, master mad.GUID) (*identity, 
 		return &identity{guid: master}, errors.Is(err, mad.StatusNoRecords)
 	}
 	return &identity{
-		guid: master, ours: true, policy: digestFromWords(record.Data64), behind: record.Data8[identityBehind] != 0, at: time.Now(),
+		guid: master, ours: true, policy: digestFromWords(record.Data64), at: time.Now(),
+		sure: record.Data8[identitySure] != 0, behind: record.Data8[identityBehind] != 0,
 	}, record.GID.GUID() == master
 }
 

@@ -81,6 +81,13 @@ func (k *keeper) putValue(key string, value []byte) *commit {
 	return k.put(func() map[string][]byte { return map[string][]byte{key: value} })
 }
 
+// latestValue returns what was put last, saved or not.
+func (k *keeper) latestValue(key string) []byte {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.values[key]
+}
+
 // savedValue returns what the Store is known to hold.
 func (k *keeper) savedValue(key string) []byte {
 	k.mu.Lock()

@@ -25,6 +25,8 @@ func (l *lease) grant(until time.Time) {
 	}
 }
 
+func (l *lease) held() bool { return time.Now().Before(l.current.Load().until) }
+
 // wait returns once the lease is held. It looks at ctx last, because the election
 // cancels the work that a lapse has outdated before it renews the lease.
 func (l *lease) wait(ctx context.Context) error {

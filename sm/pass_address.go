@@ -63,6 +63,7 @@ func (p *pass) address() (bounced []*topology.Port) {
 	for _, jobs := range [][]portJob{local, hosts, switches} {
 		each(p.round, jobs, p.setAddress)
 	}
+	p.term.saveCoverage()
 	return bounced
 }
 
@@ -85,8 +86,8 @@ func (p *pass) assignLIDs(ends []*topology.Port) []mad.LID {
 
 func (p *pass) addressJob(end *topology.Port, lid, master mad.LID) (portJob, bool) {
 	state := p.port(end)
-	if its := end.Info.MasterSMLID; inUse(end) && (!state.ours || its != master) {
-		state.reregister = state.reregister || p.term.settled || !p.term.carriedOver(its)
+	if inUse(end) && (!state.ours || end.Info.MasterSMLID != master) {
+		state.reregister = state.reregister || p.term.settled || !p.term.carriedOver(&end.Info)
 	}
 	state.ours = true
 	job := portJob{port: end, settings: p.wanted(end, lid)}

@@ -47,7 +47,10 @@ func hasLink(port *topology.Port) bool {
 // setPort sends a job, and leaves in the fabric what the port then holds.
 func (r *round) setPort(job portJob) error {
 	port, state := job.port, r.port(job.port)
-	if state.unsure || port.Info.State == 0 {
+	if port.Info.State == 0 {
+		return errors.New("the port could not be read") // so the job rests on nothing
+	}
+	if state.unsure {
 		if err := r.readPort(port); err != nil {
 			return err
 		}
@@ -100,6 +103,9 @@ func (r *round) amend(port *topology.Port, route smp.Route, key mad.Key, edit fu
 	var info mad.PortInfo
 	if err := r.send(port, func() error { return r.client.Get(r.ctx, route, portModifier(port), &info) }); err != nil {
 		return err
+	}
+	if port.EndPort() == port && !info.LID.IsUnicast() {
+		return errors.New("the port has lost its LID")
 	}
 	info = info.Unchanged()
 	if info.MKey == 0 && info.MKeyProtectBits > 0 {

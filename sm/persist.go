@@ -38,6 +38,9 @@ func (t *term) adopt(state StoredState) error {
 		}
 	}
 	t.saveMKeys()
+	if t.keeper.latestValue(keyCoverage) == nil {
+		t.keeper.putValue(keyCoverage, encodeCoverage(orDefault(t.inherited.Load(), nil)))
+	}
 	t.keeper.put(func() map[string][]byte {
 		values, _ := t.sa.Export(true)
 		values[keyMaster] = encodeMaster(t.port.GUID)
@@ -62,7 +65,12 @@ func (t *term) restore(state StoredState, stored *records, first bool) error {
 	if err != nil {
 		return errors.Join(ErrStoreCorrupt, err)
 	}
-	t.restored.Store(first && stored.master == s.predecessor && (s.predecessor == s.self || s.vouched))
+	if first && stored.master == s.predecessor && (s.predecessor == s.self || s.vouched) {
+		t.inherited.Store(&stored.covered)
+	}
+	if len(moved) > 0 {
+		t.keeper.putValue(keyCoverage, encodeCoverage(nil))
+	}
 	t.order(func(w *work) { w.reregister = append(w.reregister, moved...) })
 	return nil
 }

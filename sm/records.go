@@ -20,17 +20,20 @@ const (
 	keyPolicy = "policy" // 1 byte that is 1 if it is confirmed, its origin and its rival in 16 bytes each, and a partitions.conf
 
 	keyRevoking = "revoking" // the P_Keys of [revocations]: 2 bytes each, big-endian
+	// keyCoverage has a bit for each LID, the lowest first: see coverage.
+	keyCoverage = "covered"
 
 	recordFormat = 1
 )
 
 // records is the manager's own part of what a Store holds.
 type records struct {
-	master mad.GUID
-	lids   lids.Memory
-	mkeys  []mad.Key
-	policy *policyState
-	shared bool
+	master  mad.GUID
+	lids    lids.Memory
+	mkeys   []mad.Key
+	policy  *policyState
+	covered coverage
+	shared  bool
 
 	revoking []mad.PKey
 }
@@ -54,6 +57,8 @@ func encodeMKeys(keys []mad.Key) []byte {
 	}
 	return value
 }
+
+func encodeCoverage(covered coverage) []byte { return append([]byte{recordFormat}, covered...) }
 
 // encodePolicy returns nil for the implicit policy.
 func encodePolicy(state *policyState) []byte {
@@ -85,6 +90,7 @@ func decodeRecords(state StoredState) (*records, error) {
 			return nil
 		}},
 		{keyPolicy, 0, r.decodePolicy},
+		{keyCoverage, 0, func(b []byte) error { r.covered = b; return nil }},
 	} {
 		if value, ok := state.Values[field.key]; ok {
 			if err := decodeEntries(value, field.unit, field.decode); err != nil {

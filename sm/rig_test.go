@@ -27,6 +27,8 @@ type rig struct {
 	design *topology.Fabric
 	// hosts holds the end ports of the design that are not switches'.
 	hosts []*topology.Port
+	// excuse, if set, picks the violations that do not fail the test.
+	excuse func(testfabric.Violation) bool
 }
 
 // simulate runs a test in simulated time, on a built-in fabric.
@@ -47,7 +49,7 @@ func newRig(t *testing.T, design *topology.Fabric, options testfabric.Options) *
 	r.hosts = slices.DeleteFunc(slices.Collect(design.EndPorts()), func(end *topology.Port) bool { return end.Node.IsSwitch() })
 	t.Cleanup(func() {
 		r.Close()
-		require.Empty(t, r.Violations())
+		require.Empty(t, slices.DeleteFunc(r.Violations(), func(v testfabric.Violation) bool { return r.excuse != nil && r.excuse(v) }))
 	})
 	return r
 }

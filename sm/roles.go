@@ -203,6 +203,9 @@ func (m *Manager) showPeers() {
 	if slices.Equal(peers, e.peers) && e.machine.Master() == m.Snapshot().master {
 		return
 	}
+	if t := m.term.Load(); t != nil && len(peers) < len(e.peers) {
+		t.order(func(w *work) { w.walk = true }) // it may have been master between two polls
+	}
 	e.peers = peers
 	managers := make([]mad.SMInfo, len(peers))
 	for i, peer := range peers {

@@ -163,7 +163,7 @@ func (t *term) point(r *round, ends []*topology.Port, master mad.LID) {
 			route = end.Route()
 		}
 		err := r.amend(end, route, config.Keys.M, func(info *mad.PortInfo) {
-			info.ClientReregister = !t.carriedOver(info.MasterSMLID) && info.CapabilityMask.Has(mad.CapClientReregistration)
+			info.ClientReregister = !t.carriedOver(info) && info.CapabilityMask.Has(mad.CapClientReregistration)
 			info.MasterSMLID = master
 		})
 		if err != nil {
@@ -173,9 +173,4 @@ func (t *term) point(r *round, ends []*topology.Port, master mad.LID) {
 		balance.Add(1)
 		r.port(end).ours = true
 	})
-}
-
-// carriedOver reports whether this manager has what a port registered with the master at a LID.
-func (t *term) carriedOver(master mad.LID) bool {
-	return t.restored.Load() && master == t.predecessorLID
 }

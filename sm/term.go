@@ -33,11 +33,11 @@ type term struct {
 
 	succession succession // fixed before the keeper starts
 	policy     atomic.Pointer[policyState]
-	editing    chan struct{} // held during a change of the policy
-	adopted    bool          // the keeper has read the Store
-	restored   atomic.Bool   // it held all that hosts have registered
-	rivalled   atomic.Bool   // another master has been seen since the last walk
-	foundSMLID atomic.Uint32 // the master that the nearest switch had when the term began
+	editing    chan struct{}            // held during a change of the policy
+	adopted    bool                     // the keeper has read the Store
+	inherited  atomic.Pointer[coverage] // the ports of which it held all that they have registered
+	rivalled   atomic.Bool              // another master has been seen since the last walk
+	foundSMLID atomic.Uint32            // the master that the nearest switch had when the term began
 	handedOver atomic.Bool
 	retired    chan struct{}
 

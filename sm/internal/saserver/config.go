@@ -21,6 +21,8 @@ type Config struct {
 	Identity func() mad.ServiceRecord
 	// HoldReplies keeps back the reply to a change until [Server.Release].
 	HoldReplies bool
+	// Entitled, if set, is asked before each change. While it says no, the answer is Busy.
+	Entitled func() bool
 	// Grace is how long inherited MLIDs stay reserved, and how long restored state
 	// waits for its port to be seen. The default is 30 s.
 	Grace time.Duration

@@ -184,7 +184,7 @@ func (q *query) write() mad.Status {
 	switch id := q.header.AttributeID; {
 	case q.requester == nil || q.closed:
 		return statusDropped
-	case q.frozen:
+	case q.frozen || q.config.Entitled != nil && !q.config.Entitled():
 		return mad.StatusBusy
 	case id == mad.AttrMCMemberRecord:
 		return q.changeMembership()

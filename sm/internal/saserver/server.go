@@ -153,6 +153,9 @@ func (s *Server) evict(v *view, h *host) {
 			s.setAlias(h.guid, index, 0)
 		}
 	}
+	if !v.holds(e, mad.DefaultPKey) {
+		return // every port is given that key, so this one's are not known yet
+	}
 	for id := range h.memberships {
 		if !v.holds(e, id.group.record.PKey) {
 			s.setMember(id.group, id.guid, member{})

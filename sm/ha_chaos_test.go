@@ -1,0 +1,308 @@
+package sm_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/topology"
+)
+
+var (
+	chaosSeeds = flag.Uint64("chaos.seeds", 10, "how many seeds TestChaos runs")
+	chaosFirst = flag.Uint64("chaos.first", 0, "the first seed of TestChaos")
+)
+
+const chaosEvents = 24
+
+// TestChaos puts two to five managers through random faults, in simulated time. A seed fixes the
+// set-up, and each fault and its time. It cannot fix the order of goroutines that are ready at the
+// same instant, so a failure may need a few tries to come back:
+//
+//	go test ./sm -run TestChaos -chaos.first 17 -chaos.seeds 1 -count 20 -failfast
+func TestChaos(t *testing.T) {
+	for seed := *chaosFirst; seed < *chaosFirst+*chaosSeeds; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			simulateSmall(t, testfabric.Options{Seed: seed}, func(_ *testing.T, r *rig) { newChaos(r, seed).run() })
+		})
+	}
+}
+
+type chaos struct {
+	*rig
+	random  *rand.Rand
+	shared  bool
+	gambled bool // a manager was reloaded while it could not reach the Store
+	seats   []*seat
+	tenants []*tenant
+	spares  []*topology.Port // off at first, so that two halves can give them one LID
+	cut     []*topology.Port
+	calls   sync.WaitGroup
+	ledger
+}
+
+// seat is a host on which a manager may run.
+type seat struct {
+	port   *topology.Port
+	config sm.Config
+	store  *flakyStore
+	*manager
+	thaw func() // nil unless frozen
+}
+
+func (s *seat) runs() bool {
+	select {
+	case <-s.done:
+		return false
+	default:
+		return true
+	}
+}
+
+func newChaos(r *rig, seed uint64) *chaos {
+	c := &chaos{rig: r, random: rand.New(rand.NewPCG(seed, 0))}
+	c.member, c.holders, c.staleLeft = map[*topology.Port]bool{}, map[*topology.Port]bool{}, map[*topology.Port]int{}
+	// The fabric takes a link's change for known once any manager has read it.
+	r.excuse = func(v testfabric.Violation) bool { return strings.Contains(v.Problem, "while the far end is in") }
+	c.shared = c.random.IntN(2) == 0
+	hosts := func(indexes ...int) (ports []*topology.Port) {
+		for _, i := range indexes {
+			ports = append(ports, r.hosts[i])
+		}
+		return ports
+	}
+	c.spares = hosts(2, 5, 8)
+	for _, spare := range c.spares {
+		r.PowerOff(spare.Node)
+	}
+	tenants, store, masterPriority := hosts(1, 4, 7, 11), &sm.MemoryStore{Shared: true}, mad.Priority(15*c.random.IntN(2))
+	for i, place := range c.random.Perm(5)[:2+c.random.IntN(4)] {
+		s := &seat{port: hosts(0, 3, 6, 9, 10)[place], store: &flakyStore{Store: store}}
+		if !c.shared {
+			s.store.Store = sm.NewMemoryStore()
+		}
+		s.config = sm.Config{
+			Priority: mad.Priority(c.random.IntN(3)), Store: s.store, Partitions: together(tenants...),
+			Links: sm.LinkConfig{Flaps: -1}, Sweep: sm.SweepConfig{Interval: 2 * time.Second},
+			Election: sm.ElectionConfig{MasterPriority: masterPriority, PollInterval: 200 * time.Millisecond},
+		}
+		if i > 0 && c.random.IntN(4) == 0 {
+			s.config.Partitions = nil
+		}
+		s.config.Logger = slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{ReplaceAttr: finerTime})).With("at", s.port.GUID)
+		if s.manager, c.seats = r.start(s.port, s.config), append(c.seats, s); i == 0 {
+			s.await((*sm.Snapshot).Up)
+		}
+	}
+	for _, host := range tenants {
+		c.tenants = append(c.tenants, c.newTenant(host))
+	}
+	r.OnSet(c.watch)
+	return c
+}
+
+func (c *chaos) run() {
+	c.t.Logf("%d managers, shared store: %v", len(c.seats), c.shared)
+	for range chaosEvents {
+		// From 30 µs to a second, so that faults also strike in the middle of a takeover.
+		time.Sleep(time.Duration(float64(time.Second) * math.Pow(10, -4.5*math.Pow(c.random.Float64(), 1.5))))
+		c.strike(rand.New(rand.NewPCG(c.random.Uint64(), 0)))
+	}
+	c.SetFaults(wire)
+	for _, s := range c.seats {
+		c.wake(s)
+		s.store.down.Store(false)
+	}
+	c.calls.Wait()
+	c.eventually(c.checkParts)
+	c.note("all cables are restored")
+	c.heal()
+	if !slices.ContainsFunc(c.seats, (*seat).runs) {
+		c.restart(c.seats[0])
+	}
+	c.eventually(c.checkParts, c.CheckReachability, c.checkPolicy, c.checkRegistrations)
+}
+
+const clock = "04:05.000000"
+
+func finerTime(_ []string, a slog.Attr) slog.Attr {
+	if a.Key == slog.TimeKey {
+		return slog.String(a.Key, a.Value.Time().Format(clock))
+	}
+	return a
+}
+
+func (c *chaos) note(format string, args ...any) {
+	c.t.Helper()
+	c.t.Logf("%s "+format, slices.Concat([]any{time.Now().Format(clock)}, args)...)
+}
+
+// strike has a source of its own, so that what it finds does not change the later events.
+func (c *chaos) strike(random *rand.Rand) {
+	s, tenant := c.seats[random.IntN(len(c.seats))], c.tenants[random.IntN(len(c.tenants))]
+	master := s
+	for _, i := range random.Perm(len(c.seats)) {
+		if other := c.seats[i]; other.runs() && other.thaw == nil && other.Snapshot().Role() == mad.SMMaster {
+			master = other
+		}
+	}
+	victim := []*seat{s, master}[random.IntN(2)]
+	switch event := random.IntN(24); {
+	case event < 2:
+		c.note("%v is killed", victim.port.GUID)
+		victim.process.Crash()
+		c.wake(victim)
+		<-victim.done
+	case event < 3:
+		c.note("%v is stopped", victim.port.GUID)
+		victim.cancel()
+	case event < 5 && victim.thaw == nil && victim.runs():
+		c.note("%v is frozen", victim.port.GUID)
+		victim.store.stalled.Store(true)
+		victim.thaw = victim.freeze()
+	case event < 9:
+		c.revive(random)
+	case event < 10:
+		c.note("%v hands over", master.port.GUID)
+		c.call(master, func(ctx context.Context, m *manager) { _ = m.Handover(ctx, 0) })
+	case event < 11:
+		c.reload(victim, mad.Priority(random.IntN(3)))
+	case event < 13:
+		c.split(random)
+	case event < 14:
+		port := slices.Concat(c.trunks(), []*topology.Port{s.port, master.port})[random.IntN(len(c.trunks())+2)]
+		c.note("the cable at %v is cut", port)
+		c.Cut(port)
+		c.cut = append(c.cut, port)
+	case event < 16:
+		c.note("all cables are restored")
+		c.heal()
+	case event < 17:
+		faults := wire
+		faults.Loss, faults.Duplication = 0.1*random.Float64(), 0.05*random.Float64()
+		faults.Jitter = time.Duration(random.IntN(2000)) * time.Microsecond
+		c.note("%+v", faults)
+		c.SetFaults(faults)
+	case event < 18:
+		c.note("the store of %v is down: %v", victim.port.GUID, !victim.store.down.Load())
+		victim.store.down.Store(!victim.store.down.Load())
+	case event < 19:
+		c.reboot(c.spares[random.IntN(len(c.spares))], tenant)
+	case event < 21:
+		tenant.want(mad.GID{0xff, 0x12, 15: byte(1 + random.IntN(4))})
+	default:
+		c.change(master, tenant, random.IntN(3) == 0)
+	}
+}
+
+// call does something in the background, unless the manager is frozen or gone.
+func (c *chaos) call(s *seat, do func(context.Context, *manager)) {
+	if m := s.manager; s.runs() && s.thaw == nil {
+		c.calls.Go(func() {
+			ctx, cancel := context.WithTimeout(c.t.Context(), 2*time.Second)
+			defer cancel()
+			do(ctx, m)
+		})
+	}
+}
+
+func (c *chaos) revive(random *rand.Rand) {
+	for _, i := range random.Perm(len(c.seats)) {
+		switch s := c.seats[i]; {
+		case s.thaw != nil:
+			c.wake(s)
+			return
+		case !s.runs():
+			c.restart(s)
+			return
+		}
+	}
+}
+
+func (c *chaos) restart(s *seat) {
+	c.note("%v starts", s.port.GUID)
+	// A master that stops while its Store is down, and succeeds itself, cannot know what the Store lacks.
+	if s.Snapshot().Warnings() != nil {
+		for _, t := range c.tenants {
+			t.register()
+		}
+	}
+	s.manager = c.start(s.port, s.config)
+}
+
+func (c *chaos) wake(s *seat) {
+	if s.thaw != nil {
+		c.note("%v is resumed", s.port.GUID)
+		c.allowStaleWindow(s.port)
+		s.store.stalled.Store(false)
+		s.thaw()
+		s.thaw = nil
+	}
+}
+
+// split cuts the cables between two random sets of switches.
+func (c *chaos) split(random *rand.Rand) {
+	sides := random.Uint64()
+	c.note("the switches are split by mask %06b", sides>>len(c.hosts)&63)
+	for _, port := range c.trunks() {
+		if sides>>port.Node.Index()&1 != sides>>port.Peer.Node.Index()&1 {
+			c.Cut(port)
+			c.cut = append(c.cut, port)
+		}
+	}
+}
+
+func (c *chaos) heal() {
+	for _, port := range c.cut {
+		c.Restore(port)
+	}
+	c.cut = nil
+}
+
+// reboot spares the tenant if Stores are separate: its P_Keys may then be the only record of the policy.
+func (c *chaos) reboot(spare *topology.Port, t *tenant) {
+	c.note("%v boots", spare.GUID)
+	c.Reboot(spare.Node)
+	if c.shared {
+		c.note("%v boots", t.port.GUID)
+		c.Reboot(t.port.Node)
+		t.register()
+	}
+}
+
+func (c *chaos) reload(s *seat, priority mad.Priority) {
+	s.config.Priority, c.gambled = priority, c.gambled || s.store.down.Load()
+	config := s.config
+	c.note("%v is reloaded with priority %d", s.port.GUID, priority)
+	c.call(s, func(ctx context.Context, m *manager) {
+		defer c.overrule()()
+		_ = m.Reload(ctx, config)
+	})
+}
+
+func (c *chaos) change(s *seat, t *tenant, member bool) {
+	c.call(s, func(ctx context.Context, m *manager) {
+		acknowledge := c.propose(t.port, member)
+		err := m.UpdatePartitions(ctx, func(p *partition.Policy) error {
+			if member {
+				return p.AddMember(sharedKey, partition.Member{GUID: t.port.GUID, Membership: partition.Full})
+			}
+			return expel(t.port)(p)
+		})
+		c.note("%v makes %v a member: %v; error: %v", m.port.GUID, t.port.GUID, member, err)
+		// With separate Stores, a change for a host in another part is known to that master alone.
+		acknowledge(err == nil && c.isMember(t.port) == member && (c.shared || c.parts()[t.port.Node] == c.parts()[m.port.Node]))
+	})
+}
