@@ -19,7 +19,9 @@
 // [Config.FailoverAfter]. When it misses a few polls, the standby tries several
 // paths at once and asks every other manager. If none is master or a better
 // standby, it takes over with no new discovery. It does so sooner if the
-// master's port answers that no manager runs there.
+// master's port answers that no manager runs there. A master that turns out to
+// have been only slow gets twice as long the next time, so that managers that are
+// short of CPU time do not keep replacing each other.
 //
 // Any other master may be silent for many seconds while it is busy. It gets
 // OpenSM's timing, and its loss leads to a new discovery.

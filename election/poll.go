@@ -14,6 +14,10 @@ const (
 	burstPaths     = 3
 	refusalTries   = 3 // rounds that confirm a port's word that no manager runs there
 
+	// Each false alarm doubles the rounds that a master may miss, until it has been steady for reprieveTime.
+	maxReprieves = 5
+	reprieveTime = 10 * time.Minute
+
 	// A manager that is not being watched is asked this often, and given as
 	// long to answer as OpenSM gives any port.
 	surveyInterval = time.Second
@@ -36,7 +40,7 @@ func (m *Machine) cadence(p *peer) cadence {
 	case p.silent && !p.awaited:
 		return cadence{interval: surveyInterval, retry: surveyInterval, tries: 1}
 	case m.watches(p) && m.ours[p.guid]:
-		return cadence{beat, beat, heartbeatTries, burstAfter}
+		return cadence{beat, beat, m.tolerance(p), burstAfter}
 	case p == m.leader:
 		return cadence{slow, slow, slowTries, 1}
 	case m.watches(p) && p.listed:
@@ -50,6 +54,14 @@ func (m *Machine) cadence(p *peer) cadence {
 		survey.interval = min(max(m.now.Sub(m.vacancy.since)/4, beat), surveyInterval)
 	}
 	return survey
+}
+
+// tolerance returns how many rounds a recognized master may miss.
+func (m *Machine) tolerance(p *peer) int {
+	if m.now.Sub(p.lostAt) >= reprieveTime {
+		p.reprieves = 0
+	}
+	return heartbeatTries << p.reprieves
 }
 
 // watches reports whether p is a master whose silence would change something.
@@ -84,6 +96,9 @@ func (m *Machine) countSilence() {
 func (m *Machine) silence(p *peer) {
 	if !p.silent {
 		p.due = m.now.Add(surveyInterval)
+		if p == m.leader {
+			p.lostAt = m.now
+		}
 		if m.role == mad.SMMaster && p.info.State == mad.SMMaster {
 			m.doubt = ReasonRivalGone
 		}
@@ -139,7 +154,10 @@ func (m *Machine) Responded(now time.Time, r Request, info mad.SMInfo, err error
 }
 
 func (m *Machine) heard(p *peer, info mad.SMInfo) {
-	before, woken := p.info, p.silent && info.ActCount >= p.info.ActCount
+	before, woken := p.info, p.silent && p.info.GUID == 0
+	if p.silent && before.State == mad.SMMaster && info.ActCount >= before.ActCount && m.now.Sub(p.lostAt) < time.Minute {
+		p.reprieves = min(p.reprieves+1, maxReprieves)
+	}
 	if info.State != before.State || p.silent {
 		p.since = m.now
 	}
@@ -173,8 +191,8 @@ func (m *Machine) refusedBy(p *peer) {
 	switch {
 	case p.silent && !p.awaited:
 	case m.watches(p) && m.ours[p.guid]:
-		if p.missed < heartbeatTries-refusalTries {
-			p.missed, p.due = heartbeatTries-refusalTries, m.now
+		if nearly := m.tolerance(p) - refusalTries; p.missed < nearly {
+			p.missed, p.due = nearly, m.now
 		}
 	case p == m.leader: // only a miss
 	case p.refused >= refusalTries:

@@ -155,3 +155,22 @@ func TestResumedMasterAcknowledgesNothing(t *testing.T) {
 		assert.Error(t, err)
 	})
 }
+
+func TestStarvedPairStopsFlapping(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		first, second := r.startPair(sm.Config{}, sm.Config{})
+		starve := func(rounds int) (roleChanges uint64) {
+			before := first.Stats().RoleChanges
+			for i := range rounds {
+				thaw := []*manager{first, second}[i%2].freeze()
+				time.Sleep(900 * time.Millisecond)
+				thaw()
+				time.Sleep(700 * time.Millisecond)
+			}
+			return first.Stats().RoleChanges - before
+		}
+		assert.NotZero(t, starve(12))
+		assert.Zero(t, starve(8))
+		assert.True(t, first.Snapshot().Up())
+	})
+}

@@ -63,6 +63,7 @@ func (p *pass) address() (bounced []*topology.Port) {
 	for _, jobs := range [][]portJob{local, hosts, switches} {
 		each(p.round, jobs, p.setAddress)
 	}
+	p.term.foundSMLID.Store(uint32(master))
 	p.term.saveCoverage()
 	return bounced
 }

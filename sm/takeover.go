@@ -142,6 +142,7 @@ func (t *term) takeOver(ctx context.Context) {
 	}
 	t.point(r, []*topology.Port{local}, info.LID)
 	t.point(r, others, info.LID)
+	t.foundSMLID.Store(uint32(info.LID))
 	// If the predecessor's host is dead, waiting for it would only delay the first pass.
 	brief, cancel := context.WithTimeout(ctx, takeoverPatience)
 	defer cancel()

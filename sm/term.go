@@ -37,7 +37,7 @@ type term struct {
 	adopted    bool                     // the keeper has read the Store
 	inherited  atomic.Pointer[coverage] // the ports of which it held all that they have registered
 	rivalled   atomic.Bool              // another master has been seen since the last walk
-	foundSMLID atomic.Uint32            // the master that the nearest switch had when the term began
+	foundSMLID atomic.Uint32            // the nearest switch's master, until this one has given it its own LID
 	handedOver atomic.Bool
 	retired    chan struct{}
 

@@ -144,7 +144,7 @@ func (d *Daemon) load() (*opensmconf.Result, error) {
 	for _, warning := range result.Warnings {
 		d.Log.Warn(warning.Error())
 	}
-	result.Config.Logger = d.Log
+	result.Config.Logger, result.Config.Election.FailoverAfter = d.Log, d.flags.failoverAfter
 	return result, nil
 }
 

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"strings"
+	"time"
 
 	"github.com/ibkit/ibkit/internal/cli"
 	"github.com/ibkit/ibkit/internal/textfile"
@@ -12,6 +13,7 @@ const defaultFabric = "ft2-64"
 type flags struct {
 	sim, stateDir                string
 	options                      []string
+	failoverAfter                time.Duration
 	once, dryRun, check, verbose bool
 	dropStored, sharedState      bool
 }
@@ -45,6 +47,7 @@ func (d *Daemon) addFlags() {
 	set.StringVar(&d.loader.CacheDir, "opensm-cache", "", "import guid2lid and guid2mkey from `DIR`, such as /var/cache/opensm")
 	set.StringVar(&f.stateDir, "state-dir", "", "keep the state in `DIR` (default "+stateRoot+"/PORT-GUID; with a simulator, memory)")
 	set.BoolVar(&f.sharedState, "shared-state", false, "all managers of the subnet use this same state directory")
+	set.DurationVar(&f.failoverAfter, "failover-after", 0, "replace a master of this make that is silent for `TIME` (default 300ms); give all managers the same")
 	set.BoolVar(&f.dropStored, "drop-stored-partitions", false, "replace the stored partition policy with the file's, or with one open partition")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "log details too")
 }
