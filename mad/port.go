@@ -80,6 +80,9 @@ func (p PortInfo) Unchanged() PortInfo {
 	return p
 }
 
+// extendedSpeedsOff is the LinkSpeedExtEnabled of a port that keeps to the base speeds.
+const extendedSpeedsOff = 30
+
 // Speeds holds what a port's lanes can do, may do, and do.
 type Speeds struct{ Supported, Enabled, Active Speed }
 
@@ -97,9 +100,13 @@ func (p *PortInfo) Speeds(owner *PortInfo) Speeds {
 		}
 		return speed
 	}
+	extEnabled := p.LinkSpeedExtEnabled
+	if extEnabled == extendedSpeedsOff {
+		extEnabled = 0
+	}
 	return Speeds{
 		Supported: join(p.LinkSpeedSupported, p.LinkSpeedExtSupported, p.LinkSpeedExt2Supported),
-		Enabled:   join(p.LinkSpeedEnabled, p.LinkSpeedExtEnabled, p.LinkSpeedExt2Enabled),
+		Enabled:   join(p.LinkSpeedEnabled, extEnabled, p.LinkSpeedExt2Enabled),
 		Active:    join(p.LinkSpeedActive, p.LinkSpeedExtActive, p.LinkSpeedExt2Active).Best(),
 	}
 }

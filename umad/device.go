@@ -86,7 +86,7 @@ func (d *device) Send(p *Packet) error {
 		}
 	}
 	if err != nil {
-		return d.explainSend(header.Class, err)
+		return d.explainSend(&header, err)
 	}
 	return nil
 }
@@ -165,13 +165,16 @@ func (d *device) Close() error {
 	return d.file.Close()
 }
 
-func (d *device) explainSend(class mad.Class, err error) error {
+func (d *device) explainSend(header *mad.Header, err error) error {
+	class, hops := header.Class, uint8(header.ClassSpecific)
 	switch {
 	case errors.Is(err, os.ErrClosed), errors.Is(err, syscall.EIO):
 		return d.errGone(err)
 	case class.QP() != mad.QP0:
 	case errors.Is(err, syscall.EPERM), errors.Is(err, syscall.EINVAL) && d.port.VirtualFunction:
 		return d.errNoSMI(err)
+	case errors.Is(err, syscall.EINVAL) && class == mad.ClassSMPDirected && hops == 0:
+		return fmt.Errorf("%v: %w: the adapter refused a local SMP, as one does that may not send any", d.port, err)
 	case errors.Is(err, syscall.EINVAL) && class == mad.ClassSMPDirected:
 		return fmt.Errorf("%v: %w: a directed route must leave by this port, as in 0,%d", d.port, err, d.port.Number)
 	}

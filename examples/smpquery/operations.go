@@ -20,7 +20,7 @@ var operations = []operation{
 	{"NodeInfo", "NI", "a node's type and GUIDs", (*query).nodeInfo},
 	{"NodeDesc", "ND", "a node's name", (*query).description},
 	{"PortInfo", "PI", "the addresses, state and settings of PORT", (*query).portInfo},
-	{"PortInfoExtended", "PIE", "the error correction of PORT", (*query).portInfoExtended},
+	{"PortInfoExtended", "PIE", "the error correction of PORT; for HDR and NDR trust only --json", (*query).portInfoExtended},
 	{"SwitchInfo", "SI", "a switch's capacities and settings", (*query).switchInfo},
 	{"PKeyTable", "PKeys", "the partition keys of PORT", (*query).pkeys},
 	{"SL2VLTable", "SL2VL", "the lane of each service level, leaving by PORT", (*query).slToVL},

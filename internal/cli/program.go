@@ -84,7 +84,7 @@ func (p *Program) Run(ctx context.Context, args []string, body Body) int {
 	err := p.Flags.Parse(args)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		fmt.Fprintf(p.Stdout, "Usage: %s %s\n\n%s\n\nOptions:\n%s", p.name, p.synopsis, strings.TrimSpace(p.about), p.Flags.FlagUsages())
+		fmt.Fprintf(p.Stdout, "Usage: %s %s\n\n%s\n\nOptions:\n%s", p.name, p.synopsis, strings.TrimSpace(p.about), p.flagUsages())
 		return 0
 	case err != nil:
 		err = Usagef("%w", err)
@@ -95,6 +95,12 @@ func (p *Program) Run(ctx context.Context, args []string, body Body) int {
 		err = errors.Join(err, closer.Close())
 	}
 	return p.report(ctx, err)
+}
+
+// flagUsages blanks out what pflag appends to every switch.
+func (p *Program) flagUsages() string {
+	const values = "[=true|false]"
+	return strings.ReplaceAll(p.Flags.FlagUsages(), values, strings.Repeat(" ", len(values)))
 }
 
 func (p *Program) report(ctx context.Context, err error) int {

@@ -4,6 +4,7 @@
 package diags
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 
@@ -169,7 +170,7 @@ func (d *dump) extendedSpeeds(p *mad.PortInfo) {
 	}
 }
 
-// PortInfoExtended returns one line for each field.
+// PortInfoExtended returns one line for each field. Like the C tool's, those of HDR and NDR hold other fields' values.
 func PortInfoExtended(p *mad.PortInfoExtended) string {
 	var d dump
 	d.hex("CapMask", 8, uint64(p.CapabilityMask))
@@ -180,8 +181,10 @@ func PortInfoExtended(p *mad.PortInfoExtended) string {
 	}
 	modes("FDR", p.FDRFECModeSupported, p.FDRFECModeEnabled)
 	modes("EDR", p.EDRFECModeSupported, p.EDRFECModeEnabled)
-	modes("HDR", p.HDRFECModeSupported, p.HDRFECModeEnabled)
-	modes("NDR", p.NDRFECModeSupported, p.NDRFECModeEnabled)
+	// libibmad reads each of these four from the other half of its 32-bit word.
+	const afterNDR = 22
+	modes("HDR", p.EDRFECModeEnabled, p.NDRFECModeSupported)
+	modes("NDR", p.HDRFECModeEnabled, binary.BigEndian.Uint16(p.Append(nil)[afterNDR:]))
 	return d.String()
 }
 

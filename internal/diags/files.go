@@ -8,10 +8,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
 )
 
 const (
@@ -20,13 +20,13 @@ const (
 	maxFileSize    = 16 << 20
 )
 
-// open reads the file at path, or else the one at fallback, which may be absent or private.
-func open(path, fallback string) (*textfile.File, error) {
-	file, err := textfile.Open(cmp.Or(path, fallback), maxFileSize)
+// readOptional reads the file at path, or else the one at fallback, which may be absent or private.
+func readOptional[T any](path, fallback string, read func(path string) (T, error)) (T, error) {
+	content, err := read(cmp.Or(path, fallback))
 	if path == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
-		return &textfile.File{}, nil
+		err = nil
 	}
-	return file, err
+	return content, err
 }
 
 // Config holds the settings of ibdiag.conf.
@@ -39,11 +39,13 @@ type Config struct {
 
 // ReadConfig reads an ibdiag.conf. With no path it reads the system's, if there is one.
 func ReadConfig(path string) (Config, error) {
-	file, err := open(path, defaultConfig)
-	if err != nil {
-		return Config{}, err
-	}
-	return parseConfig(file)
+	return readOptional(path, defaultConfig, func(path string) (Config, error) {
+		file, err := textfile.Open(path, maxFileSize)
+		if err != nil {
+			return Config{}, err
+		}
+		return parseConfig(file)
+	})
 }
 
 func parseConfig(file *textfile.File) (Config, error) {
@@ -104,41 +106,12 @@ func ParseGUID(s string) (mad.GUID, error) {
 }
 
 // NameMap gives nodes other names than their descriptions, by node GUID.
-type NameMap map[mad.GUID]string
+type NameMap topology.NameMap
 
-// ReadNameMap reads lines such as `0x0002c90300001234 "leaf 1"`. With no path it reads the system's file, if there is one.
+// ReadNameMap reads a node name map. With no path it reads the system's, if there is one.
 func ReadNameMap(path string) (NameMap, error) {
-	file, err := open(path, defaultNameMap)
-	if err != nil {
-		return nil, err
-	}
-	return parseNameMap(file)
-}
-
-func parseNameMap(file *textfile.File) (NameMap, error) {
-	names := NameMap{}
-	for number, line := range file.Lines() {
-		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		end := strings.IndexFunc(line+" ", func(r rune) bool { return unicode.IsSpace(r) || r == '#' })
-		guid, err := ParseGUID(line[:end])
-		if err != nil {
-			return nil, file.Errorf(number, 0, "%w", err)
-		}
-		name, _, _ := strings.Cut(line[end:], "#")
-		name = strings.TrimSpace(name)
-		if rest, quoted := strings.CutPrefix(strings.TrimSpace(line[end:]), `"`); quoted {
-			if name, _, quoted = strings.Cut(rest, `"`); !quoted {
-				return nil, file.Errorf(number, 0, "the name has no closing quote")
-			}
-		}
-		if _, taken := names[guid]; !taken && name != "" {
-			names[guid] = name
-		}
-	}
-	return names, nil
+	names, err := readOptional(path, defaultNameMap, topology.ReadNameMapFile)
+	return NameMap(names), err
 }
 
 // Name returns what to print for a node. It is safe on a terminal.

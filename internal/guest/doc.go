@@ -9,5 +9,5 @@
 //
 // The flags of go test, such as -run and -v, reach the tests in the guest.
 // IBKIT_GUEST_KERNEL picks another of Debian's kernel releases, and
-// IBKIT_GUEST_ACCEL=kvm runs the guest under KVM instead of emulating its CPU.
+// IBKIT_GUEST_KVM=1 runs the guest under KVM instead of emulating its CPU.
 package guest

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	ourPrograms = []string{"saquery", "sminfo", "smpquery"}
+	ourPrograms = []string{"refsm", "saquery", "sminfo", "smpquery"}
 	cPrograms   = []string{"opensm", "osmtest", "saquery", "sminfo", "smpquery", "iblinkinfo"}
 	modules     = []string{"ib_core", "ib_umad", "ib_cm", "ib_ipoib", "vhca"}
 

@@ -4,7 +4,6 @@ package guest_test
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,11 +48,9 @@ func runGuest() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), bootLimit)
 	defer cancel()
-	// KVM is not the default: in a nested virtual machine it can open, and then never boot the kernel.
-	accelerator := cmp.Or(os.Getenv("IBKIT_GUEST_ACCEL"), "tcg")
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", accelerator, "-smp", "2", "-m", "1024",
+	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(processor(), "-m", "1024",
 		"-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", initramfs,
-		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 panic_on_warn=1 oops=panic mitigations=off cryptomgr.notests")
+		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 panic_on_warn=1 oops=panic mitigations=off cryptomgr.notests")...)
 	qemu.Stderr, qemu.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	console, err := qemu.StdoutPipe()
 	if err != nil {
@@ -63,6 +60,16 @@ func runGuest() error {
 		return err
 	}
 	return errors.Join(relay(console), qemu.Wait(), ctx.Err())
+}
+
+// processor returns QEMU's flags for the CPU. The emulated one's clock counts instructions, one
+// a nanosecond, and skips idle time: a busy host trips no timeout, and waiting costs nothing.
+// KVM is not the default also because, when nested, it can open and then never boot the kernel.
+func processor() []string {
+	if os.Getenv("IBKIT_GUEST_KVM") != "" {
+		return []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}
+	}
+	return []string{"-accel", "tcg", "-icount", "shift=0,sleep=off"}
 }
 
 // guestFlags leaves out the flags that name files of the host.

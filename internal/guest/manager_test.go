@@ -3,6 +3,8 @@
 package guest_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +15,69 @@ import (
 	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/smp"
 )
+
+func TestRefsmNeedsNoFlag(t *testing.T) {
+	r := newRig(t, 2)
+	daemon := r.start(refsm.program)
+	daemon.Await(subnetUp)
+	r.awaitMaster(0)
+	assert.NoError(t, r.CheckReachability())
+	links := r.run(1, "iblinkinfo", "").OK()
+	assert.Equal(t, 2*(len(r.hosts)+leaves*spines), strings.Count(links, "Active/  LinkUp"), links)
+
+	assert.Contains(t, r.run(1, "smpquery", fmt.Sprint("PortInfo ", r.lid(0))).OK(), "IsSM\n")
+	second := r.start(refsm.program, "-g", r.hosts[0].GUID.String(), "--state-dir", t.TempDir()).Wait()
+	assert.Equal(t, 1, second.Code)
+	assert.Regexp(t, "another subnet manager.* vhca0 port 1", second.Stderr)
+
+	// The periodic sweep would find this too, so the repress is what shows that the trap arrived.
+	r.Reboot(r.hosts[5].Node)
+	r.eventually("the rebooted host is back", func() bool { return r.PortInfo(r.hosts[5]).State == mad.PortActive })
+	r.eventually("the trap is repressed", func() bool {
+		return r.Counts().Sum(mad.ClassSMP, mad.MethodTrap) > 0 && r.PendingTraps() == 0
+	})
+	assert.Empty(t, r.Violations())
+
+	daemon.Stop().OK()
+	r.eventually("issm is released", func() bool { return !r.PortInfo(r.hosts[0]).CapabilityMask.Has(mad.CapIsSM) })
+}
+
+func TestRefsmExitsWhenItsAdapterGoes(t *testing.T) {
+	r := newRig(t, 1)
+	daemon := r.startManager(refsm, settings{})
+	daemon.Await(subnetUp)
+	r.unplug()
+	result := daemon.Wait()
+	assert.Equal(t, 1, result.Code)
+	assert.Contains(t, result.Stderr, "vhca0 port 1 is gone")
+}
+
+// TestFirstTrial follows docs/first-trial.md.
+func TestFirstTrial(t *testing.T) {
+	r := newRig(t, 3)
+	r.startManager(opensm, settings{priority: 5}).Await(subnetUp)
+	trial := r.hosts[1]
+	lids, routes := r.lids(), r.LFT(trial.Peer.Node)
+	plan := r.start(refsm.program, "-g", trial.GUID.String(), "--dry-run", "-v", "--state-dir", t.TempDir()).Wait().OK()
+	assert.Contains(t, plan, "Set(PortInfo)")
+	assert.NotRegexp(t, "PKeyTable|LinearForwardingTable", plan)
+	assert.False(t, r.PortInfo(trial).CapabilityMask.Has(mad.CapIsSM))
+
+	standby := r.startManager(refsm, settings{adapter: 1})
+	standby.Await("this manager is now standby")
+	standby.Await("the standby is warm")
+	standby.Stop().OK()
+	assert.Positive(t, r.Counts().From(trial).Gets(mad.AttrLinearForwardingTable))
+	assert.Zero(t, r.Counts().From(trial).Sets())
+
+	master := r.startManager(refsm, settings{adapter: 1, priority: 15})
+	master.Await(subnetUp)
+	r.awaitMaster(1)
+	assert.Equal(t, lids, r.lids())
+	assert.Equal(t, routes, r.LFT(trial.Peer.Node))
+	master.Stop().OK()
+	r.awaitMaster(0)
+}
 
 // awaitRole asks the manager on a host from the last adapter.
 func (r *rig) awaitRole(host int, role mad.SMState) {
@@ -41,7 +106,7 @@ func (r *rig) awaitMaster(host int) {
 }
 
 func TestTwoManagersElectAndFailOver(t *testing.T) {
-	for _, pair := range [][2]manager{{opensm, opensm}} {
+	for _, pair := range [][2]manager{{refsm, refsm}, {refsm, opensm}, {opensm, refsm}} {
 		t.Run(pair[0].name+" beside "+pair[1].name, func(t *testing.T) {
 			r := newRig(t, 3)
 			r.startManager(pair[0], settings{adapter: 0, priority: 5}).Await(subnetUp)

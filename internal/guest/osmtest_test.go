@@ -15,9 +15,8 @@ func TestOsmtestPasses(t *testing.T) {
 		r.startManager(m, settings{}).Await(subnetUp)
 		inventory := filepath.Join(t.TempDir(), "inventory")
 		for _, flow := range []string{"c", "v", "a", "s", "m"} {
-			result := r.start("osmtest", "-g", r.hosts[1].GUID.String(), "-f", flow, "-i", inventory, "-t", "500", "-l", "stdout").Wait()
+			result := r.start("osmtest", "-g", r.hosts[1].GUID.String(), "-f", flow, "-i", inventory, "-l", "stdout").Wait()
 			assert.Regexp(t, `OSMTEST: TEST ".*" PASS`, result.OK(), "flow %s", flow)
-			t.Logf("flow %s took %v", flow, result.Took)
 		}
 	})
 }

@@ -23,7 +23,9 @@ import (
 // patience allows for an emulated CPU on a busy machine.
 const patience = 90 * time.Second
 
-// rig is a fat tree of 18 nodes. Its first hosts can be adapters of the guest.
+const leaves, spines, hostsPerLeaf = 4, 2, 3
+
+// rig is a small fat tree. Its first hosts can be adapters of the guest.
 type rig struct {
 	*testfabric.Fabric
 	*wiring
@@ -33,8 +35,7 @@ type rig struct {
 
 // newFabric returns a rig that has no adapter yet.
 func newFabric(t *testing.T) *rig {
-	const leaves, hostsPerLeaf = 4, 3
-	topo, err := topology.Generate(topology.TwoLevel{Leaves: leaves, Spines: 2, Hosts: hostsPerLeaf}, topology.GenerateOptions{})
+	topo, err := topology.Generate(topology.TwoLevel{Leaves: leaves, Spines: spines, Hosts: hostsPerLeaf}, topology.GenerateOptions{})
 	require.NoError(t, err)
 	r := &rig{t: t, Fabric: testfabric.New(topo, testfabric.Options{Device: func(n *topology.Node, d *testfabric.Device) {
 		if !n.IsSwitch() {
@@ -110,7 +111,7 @@ const subnetUp = "SUBNET UP"
 
 // forEachManager runs a test against our manager, and against OpenSM as the control.
 func forEachManager(t *testing.T, test func(*testing.T, manager)) {
-	for _, m := range []manager{opensm} {
+	for _, m := range []manager{refsm, opensm} {
 		t.Run(m.name, func(t *testing.T) { test(t, m) })
 	}
 }

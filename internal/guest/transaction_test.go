@@ -141,28 +141,32 @@ func TestDirectedRoutes(t *testing.T) {
 	r := newActiveRig(t, 2)
 	conn := r.connect(0)
 	client := patientClient(conn)
-	found, err := topology.Discover(t.Context(), client)
-	require.NoError(t, err)
-	assert.Len(t, found.Nodes(), len(r.Topology().Nodes()))
-	far, leaf := found.Node(r.hosts[1].Node.GUID()).Port(1), r.hosts[1].Peer
+	const uplink, toSecondLeaf = hostsPerLeaf + 1, 2
+	far, leaf := r.hosts[1], r.hosts[1].Peer
+	toFar := smp.Directed(1, uplink, toSecondLeaf, leaf.Number)
 	for route, want := range map[smp.Route]*topology.Port{
-		smp.Directed(): r.hosts[0], smp.ToLID(r.lid(0)): r.hosts[0],
-		smp.Along(far.Path): far, smp.ToLID(r.lid(1)): far, smp.ToLID(r.LID(leaf)).Then(leaf.Number): far,
+		smp.ToLID(r.lid(0)): r.hosts[0], toFar: far, smp.ToLID(r.lid(1)): far, smp.ToLID(r.LID(leaf)).Then(leaf.Number): far,
 	} {
 		info, err := client.NodeInfo(t.Context(), route)
 		require.NoError(t, err)
 		assert.Equal(t, want.GUID, info.PortGUID, route)
 	}
 
-	_, err = client.NodeInfo(t.Context(), smp.Directed(2))
+	_, err := client.NodeInfo(t.Context(), smp.Directed(2))
 	assert.ErrorContains(t, err, "a directed route must leave by this port")
-	_, err = client.SMInfo(t.Context(), smp.Along(far.Path))
+	_, err = client.SMInfo(t.Context(), toFar)
 	assert.ErrorIs(t, err, mad.StatusUnsupportedAttribute, "the far kernel answers what nobody wants")
-	hasty := smp.Options{Timeout: 50 * time.Millisecond}.NewClient(conn)
-	_, err = hasty.SMInfo(t.Context(), smp.Directed())
-	assert.ErrorIs(t, err, umad.ErrTimeout, "the local kernel gives no timeout record")
-	_, err = hasty.NodeInfo(t.Context(), smp.Along(far.Path).Then(1))
+	_, err = smp.Options{Timeout: 50 * time.Millisecond}.NewClient(conn).NodeInfo(t.Context(), toFar.Then(1))
 	assert.ErrorIs(t, err, umad.ErrTimeout, "an adapter does not forward")
+}
+
+// A write of no hops waits for the firmware, and meanwhile blocks every poll of its
+// descriptor. This process is the firmware, so such SMPs must come from another.
+func TestRoutesOfNoHops(t *testing.T) {
+	r := newRig(t, 1)
+	assert.Contains(t, r.run(0, ours("smpquery"), "-D NodeInfo 0").OK(), r.hosts[0].GUID.String())
+	unwanted := r.run(0, ours("sminfo"), "-t 50 -D 0")
+	assert.Contains(t, unwanted.Stderr, "no response to 3 attempts", "the kernel gives neither a reply nor a timeout record")
 }
 
 func TestRepliesFollowThePKeyIndexAndPathBits(t *testing.T) {
