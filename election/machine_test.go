@@ -76,7 +76,7 @@ func FuzzMachine(f *testing.F) {
 				info.GUID = r.Peer
 				m.Responded(now, r, info, map[bool]error{true: mad.StatusInvalidValue}[flag])
 			case 3:
-				m.Set(now, mad.SMControl(events[0]/10), info)
+				_, _ = m.Set(now, mad.SMControl(events[0]/10), info)
 			case 4:
 				m.Recognize(now, guid, flag)
 			case 5:

@@ -86,8 +86,11 @@ func (m *Manager) UpdatePartitions(ctx context.Context, edit func(*partition.Pol
 			return nil, err
 		}
 		next, err := newPolicyState(policy)
-		if err != nil || next.digest == old.digest {
+		switch {
+		case err != nil || next.digest == old.digest && t.keeper.lag() == 0:
 			return old, err
+		case next.digest == old.digest:
+			return new(*old), nil // stored again, since the Store may hold a change that its caller gave up
 		}
 		next.origin, next.confirmed = old.origin, true
 		return next, nil

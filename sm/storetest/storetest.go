@@ -102,17 +102,17 @@ func (c client) holds(epoch sm.Epoch, want values) error {
 		return err
 	}
 	if state.Epoch != epoch {
-		return fmt.Errorf("Load gives epoch %d, want %d", state.Epoch, epoch)
+		return fmt.Errorf("a load gives epoch %d, want %d", state.Epoch, epoch)
 	}
 	for _, key := range slices.Sorted(maps.Keys(state.Values)) {
 		got := state.Values[key]
 		if wanted, ok := want[key]; !ok || got == nil || !bytes.Equal(got, wanted) {
-			return fmt.Errorf("Load gives %q as %s, want %s", key, describe(got), describe(wanted))
+			return fmt.Errorf("a load gives %q as %s, want %s", key, describe(got), describe(wanted))
 		}
 	}
 	for key := range want {
 		if _, ok := state.Values[key]; !ok {
-			return fmt.Errorf("Load lacks %q", key)
+			return fmt.Errorf("a load lacks %q", key)
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -56,6 +57,9 @@ func readBody[T any](r *http.Request) (*T, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		return nil, invalid.errorf("line %d of the body: %v", 1+bytes.Count(text[:syntax.Offset-1], []byte("\n")), syntax)
 	}
+	if name := repeatedField(json.NewDecoder(bytes.NewReader(text))); name != "" {
+		return nil, invalid.errorf("the body: an object has the field %q twice", name)
+	}
 	decoder, value := json.NewDecoder(bytes.NewReader(text)), new(T)
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(value)
@@ -66,6 +70,31 @@ func readBody[T any](r *http.Request) (*T, error) {
 		return nil, invalid.errorf("the body: %s", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return value, nil
+}
+
+// repeatedField reads one well-formed value. Decoding would merge the fields that it finds, in any case of letters.
+func repeatedField(decoder *json.Decoder) string {
+	decoder.UseNumber() // so that no number is out of range
+	token, _ := decoder.Token()
+	if _, nested := token.(json.Delim); !nested {
+		return ""
+	}
+	seen := map[string]bool{}
+	for decoder.More() {
+		if token == json.Delim('{') {
+			field, _ := decoder.Token()
+			name := strings.ToLower(fmt.Sprint(field))
+			if seen[name] {
+				return name
+			}
+			seen[name] = true
+		}
+		if name := repeatedField(decoder); name != "" {
+			return name
+		}
+	}
+	_, _ = decoder.Token()
+	return ""
 }
 
 // parameter reads a part of the path, or else of the query.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -30,11 +31,19 @@ func (h *handler) partitions(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
+// parseKey refuses bare digits, which some tools read as decimal and others as hexadecimal.
+func parseKey(text string) (mad.PKey, error) {
+	if !strings.HasPrefix(strings.ToLower(text), "0x") {
+		return 0, errors.New("write the key in hexadecimal, such as 0x0010")
+	}
+	return mad.ParsePKey(text)
+}
+
 func noPartition(key mad.PKey) error { return notFound.errorf("there is no partition %v", key.Base()) }
 
 // named returns the partition that the path names, and sets its entity tag.
 func (h *handler) named(w http.ResponseWriter, r *http.Request) (*partition.Partition, error) {
-	key, err := parameter(r, "key", mad.ParsePKey)
+	key, err := parameter(r, "key", parseKey)
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +159,7 @@ func (h *handler) deleteMember(w http.ResponseWriter, r *http.Request) error {
 // edit changes the partition that the path names, and answers once the ports hold the change.
 // The request's conditions are checked within the manager's transaction.
 func (h *handler) edit(w http.ResponseWriter, r *http.Request, change func(*partition.Policy, mad.PKey) error) error {
-	key, err := parameter(r, "key", mad.ParsePKey)
+	key, err := parameter(r, "key", parseKey)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/sm/cluster/api"
 	"github.com/ibkit/ibkit/sm/cluster/internal/smtest"
 )
@@ -131,5 +132,21 @@ func TestStoreFaults(t *testing.T) {
 		r.Do("PUT "+blue, "{}").Is(http.StatusCreated)
 		r.store.slow.Store(false)
 		time.Sleep(10 * time.Second)
+	})
+}
+
+// The removal changes nothing in memory, but the store is about to take the addition that timed out.
+func TestRemovalAfterAnAbandonedAdditionSurvivesACrash(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		r.Do("PUT "+blue, "{}").Is(http.StatusCreated)
+		r.store.slow.Store(true)
+		start := time.Now()
+		r.serve(r.master, api.Options{Timeout: time.Second}).Do("PUT "+blue+"/members/ALL", "{}").Is(http.StatusGatewayTimeout)
+		r.Do("DELETE "+blue+"/members/ALL", "").Is(http.StatusOK)
+		time.Sleep(time.Until(start.Add(3 * time.Second)))
+		r.store.slow.Store(false)
+		r.master.Crash()
+		successor := r.Start(t, 9, sm.Config{Store: r.store}).Until((*sm.Snapshot).Up)
+		require.Empty(t, successor.Snapshot().Partitions().Partition(0x10).Members)
 	})
 }

@@ -51,6 +51,9 @@ func (f *flags) serves() bool {
 }
 
 func (f *flags) check() error {
+	if f.set.Changed("sim") && !f.set.Changed("subnet") {
+		f.subnet = "sim" // so that a trial does not take a real subnet's state
+	}
 	// An unset variable in a script must not pass for "no credential" or "no etcd".
 	for _, name := range strings.Fields("etcd etcd-prefix etcd-ca etcd-cert etcd-key tls-cert tls-key client-ca token-file") {
 		flag := f.set.Lookup(name)

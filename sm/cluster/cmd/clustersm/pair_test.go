@@ -117,7 +117,7 @@ func (l *ledger) check(s *server) {
 			}
 		}
 		if slices.Contains(lists[e.list], struct{ Port mad.GUID }{e.port}) != member {
-			s.T.Fatalf("%v is not %v\n%s", e, member, s.Log())
+			s.T.Fatalf("port %v in %s: the acknowledged membership was %v\n%s", e.port, e.list, member, s.Log())
 		}
 	}
 }
