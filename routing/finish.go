@@ -41,6 +41,7 @@ func (b *Builder) compute(ctx context.Context, rule *plan.Rule) (*Tables, error)
 			return tables, err
 		}
 	}
+	entries := memory.Prepare(b.graph.Size())
 	for {
 		if b.request.Scratch != nil {
 			in.Arena.Reset()
@@ -49,8 +50,8 @@ func (b *Builder) compute(ctx context.Context, rule *plan.Rule) (*Tables, error)
 		if err != nil {
 			return nil, err
 		}
-		tables := &Tables{graph: b.graph, routed: true, rule: rule, memo: p.Memo}
-		if tables.entries, err = p.Tables(ctx); err != nil || !p.Risky() {
+		tables := &Tables{graph: b.graph, entries: entries(), routed: true, rule: rule, memo: p.Memo}
+		if err := p.Fill(ctx, tables.entries); err != nil || !p.Risky() {
 			return tables, err
 		}
 		if survey, err := tables.surveyed(ctx); err != nil || survey.CreditLoop == nil {

@@ -5,7 +5,7 @@
 #include "textflag.h"
 
 // func transposeAVX2(dst *byte, dstStride int, src *byte, srcStride int, rows int, columns int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·transposeAVX2(SB), NOSPLIT, $256-48
 	MOVQ   dst+0(FP), AX
 	MOVQ   dstStride+8(FP), CX
@@ -13,6 +13,8 @@ TEXT ·transposeAVX2(SB), NOSPLIT, $256-48
 	MOVQ   srcStride+24(FP), BX
 	MOVQ   columns+40(FP), SI
 	IMUL3Q $0x10, BX, DI
+	IMUL3Q $0x10, CX, R10
+	IMUL3Q $0x11, CX, R11
 
 columns:
 	XORQ R8, R8
@@ -129,48 +131,64 @@ rows:
 	VMOVDQU        (SP), Y4
 	VPUNPCKLQDQ    Y6, Y4, Y9
 	VPUNPCKHQDQ    Y6, Y4, Y4
+	PREFETCHT0     (R9)(R10*1)
+	PREFETCHT0     (R9)(R11*1)
 	VMOVDQU        Y9, (R9)
 	VMOVDQU        Y4, (R9)(CX*1)
 	LEAQ           (R9)(CX*2), R9
 	VMOVDQU        32(SP), Y4
 	VPUNPCKLQDQ    Y2, Y4, Y6
 	VPUNPCKHQDQ    Y2, Y4, Y4
+	PREFETCHT0     (R9)(R10*1)
+	PREFETCHT0     (R9)(R11*1)
 	VMOVDQU        Y6, (R9)
 	VMOVDQU        Y4, (R9)(CX*1)
 	LEAQ           (R9)(CX*2), R9
 	VMOVDQU        64(SP), Y2
 	VPUNPCKLQDQ    Y7, Y2, Y4
 	VPUNPCKHQDQ    Y7, Y2, Y2
+	PREFETCHT0     (R9)(R10*1)
+	PREFETCHT0     (R9)(R11*1)
 	VMOVDQU        Y4, (R9)
 	VMOVDQU        Y2, (R9)(CX*1)
 	LEAQ           (R9)(CX*2), R9
 	VMOVDQU        96(SP), Y2
 	VPUNPCKLQDQ    Y1, Y2, Y4
 	VPUNPCKHQDQ    Y1, Y2, Y2
+	PREFETCHT0     (R9)(R10*1)
+	PREFETCHT0     (R9)(R11*1)
 	VMOVDQU        Y4, (R9)
 	VMOVDQU        Y2, (R9)(CX*1)
 	LEAQ           (R9)(CX*2), R9
 	VMOVDQU        128(SP), Y1
 	VPUNPCKLQDQ    Y3, Y1, Y2
 	VPUNPCKHQDQ    Y3, Y1, Y1
+	PREFETCHT0     (R9)(R10*1)
+	PREFETCHT0     (R9)(R11*1)
 	VMOVDQU        Y2, (R9)
 	VMOVDQU        Y1, (R9)(CX*1)
 	LEAQ           (R9)(CX*2), R9
 	VMOVDQU        160(SP), Y1
 	VPUNPCKLQDQ    Y5, Y1, Y2
 	VPUNPCKHQDQ    Y5, Y1, Y1
+	PREFETCHT0     (R9)(R10*1)
+	PREFETCHT0     (R9)(R11*1)
 	VMOVDQU        Y2, (R9)
 	VMOVDQU        Y1, (R9)(CX*1)
 	LEAQ           (R9)(CX*2), R9
 	VMOVDQU        192(SP), Y1
 	VPUNPCKLQDQ    Y8, Y1, Y2
 	VPUNPCKHQDQ    Y8, Y1, Y1
+	PREFETCHT0     (R9)(R10*1)
+	PREFETCHT0     (R9)(R11*1)
 	VMOVDQU        Y2, (R9)
 	VMOVDQU        Y1, (R9)(CX*1)
 	LEAQ           (R9)(CX*2), R9
 	VMOVDQU        224(SP), Y1
 	VPUNPCKLQDQ    Y0, Y1, Y2
 	VPUNPCKHQDQ    Y0, Y1, Y1
+	PREFETCHT0     (R9)(R10*1)
+	PREFETCHT0     (R9)(R11*1)
 	VMOVDQU        Y2, (R9)
 	VMOVDQU        Y1, (R9)(CX*1)
 	LEAQ           (R9)(CX*2), R9
@@ -178,8 +196,7 @@ rows:
 	MOVQ           rows+32(FP), R9
 	CMPQ           R8, R9
 	JLT            rows
-	IMUL3Q         $0x10, CX, R9
-	ADDQ           R9, AX
+	ADDQ           R10, AX
 	ADDQ           $0x10, DX
 	SUBQ           $0x10, SI
 	JGT            columns
@@ -327,7 +344,7 @@ next:
 	RET
 
 // func transposeAVX512(dst *byte, dstStride int, src *byte, srcStride int, rows int, columns int)
-// Requires: AVX, AVX512BW, AVX512F
+// Requires: AVX, AVX512BW, AVX512F, MMX+
 TEXT ·transposeAVX512(SB), NOSPLIT, $512-48
 	MOVQ   dst+0(FP), AX
 	MOVQ   dstStride+8(FP), CX
@@ -335,6 +352,8 @@ TEXT ·transposeAVX512(SB), NOSPLIT, $512-48
 	MOVQ   srcStride+24(FP), BX
 	MOVQ   columns+40(FP), SI
 	IMUL3Q $0x10, BX, DI
+	IMUL3Q $0x10, CX, R10
+	IMUL3Q $0x11, CX, R11
 
 columns:
 	XORQ R8, R8
@@ -343,53 +362,53 @@ rows:
 	MOVQ            R8, R9
 	IMULQ           BX, R9
 	ADDQ            DX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z0
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z0, Z0
-	VINSERTI32X4    $0x02, (R10), Z0, Z0
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z0, Z0
+	VINSERTI32X4    $0x02, (R12), Z0, Z0
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z0, Z0
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z1
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z1, Z1
-	VINSERTI32X4    $0x02, (R10), Z1, Z1
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z1, Z1
+	VINSERTI32X4    $0x02, (R12), Z1, Z1
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z1, Z1
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z2
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z2, Z2
-	VINSERTI32X4    $0x02, (R10), Z2, Z2
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z2, Z2
+	VINSERTI32X4    $0x02, (R12), Z2, Z2
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z2, Z2
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z3
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z3, Z3
-	VINSERTI32X4    $0x02, (R10), Z3, Z3
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z3, Z3
+	VINSERTI32X4    $0x02, (R12), Z3, Z3
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z3, Z3
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z4
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z4, Z4
-	VINSERTI32X4    $0x02, (R10), Z4, Z4
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z4, Z4
+	VINSERTI32X4    $0x02, (R12), Z4, Z4
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z4, Z4
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z5
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z5, Z5
-	VINSERTI32X4    $0x02, (R10), Z5, Z5
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z5, Z5
+	VINSERTI32X4    $0x02, (R12), Z5, Z5
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z5, Z5
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z6
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z6, Z6
-	VINSERTI32X4    $0x02, (R10), Z6, Z6
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z6, Z6
+	VINSERTI32X4    $0x02, (R12), Z6, Z6
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z6, Z6
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z7
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z7, Z7
-	VINSERTI32X4    $0x02, (R10), Z7, Z7
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z7, Z7
+	VINSERTI32X4    $0x02, (R12), Z7, Z7
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z7, Z7
 	ADDQ            BX, R9
 	VPUNPCKLBW      Z1, Z0, Z8
 	VPUNPCKHBW      Z1, Z0, Z0
@@ -423,53 +442,53 @@ rows:
 	VMOVDQU64       Z5, 320(SP)
 	VMOVDQU64       Z8, 384(SP)
 	VMOVDQU64       Z0, 448(SP)
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z0
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z0, Z0
-	VINSERTI32X4    $0x02, (R10), Z0, Z0
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z0, Z0
+	VINSERTI32X4    $0x02, (R12), Z0, Z0
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z0, Z0
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z1
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z1, Z1
-	VINSERTI32X4    $0x02, (R10), Z1, Z1
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z1, Z1
+	VINSERTI32X4    $0x02, (R12), Z1, Z1
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z1, Z1
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z2
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z2, Z2
-	VINSERTI32X4    $0x02, (R10), Z2, Z2
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z2, Z2
+	VINSERTI32X4    $0x02, (R12), Z2, Z2
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z2, Z2
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z3
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z3, Z3
-	VINSERTI32X4    $0x02, (R10), Z3, Z3
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z3, Z3
+	VINSERTI32X4    $0x02, (R12), Z3, Z3
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z3, Z3
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z4
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z4, Z4
-	VINSERTI32X4    $0x02, (R10), Z4, Z4
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z4, Z4
+	VINSERTI32X4    $0x02, (R12), Z4, Z4
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z4, Z4
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z5
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z5, Z5
-	VINSERTI32X4    $0x02, (R10), Z5, Z5
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z5, Z5
+	VINSERTI32X4    $0x02, (R12), Z5, Z5
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z5, Z5
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z6
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z6, Z6
-	VINSERTI32X4    $0x02, (R10), Z6, Z6
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z6, Z6
+	VINSERTI32X4    $0x02, (R12), Z6, Z6
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z6, Z6
 	ADDQ            BX, R9
-	LEAQ            (R9)(DI*2), R10
+	LEAQ            (R9)(DI*2), R12
 	VBROADCASTI32X4 (R9), Z7
 	VINSERTI32X4    $0x01, (R9)(DI*1), Z7, Z7
-	VINSERTI32X4    $0x02, (R10), Z7, Z7
-	VINSERTI32X4    $0x03, (R10)(DI*1), Z7, Z7
+	VINSERTI32X4    $0x02, (R12), Z7, Z7
+	VINSERTI32X4    $0x03, (R12)(DI*1), Z7, Z7
 	ADDQ            BX, R9
 	VPUNPCKLBW      Z1, Z0, Z8
 	VPUNPCKHBW      Z1, Z0, Z0
@@ -499,48 +518,64 @@ rows:
 	VMOVDQU64       (SP), Z4
 	VPUNPCKLQDQ     Z6, Z4, Z9
 	VPUNPCKHQDQ     Z6, Z4, Z4
+	PREFETCHT0      (R9)(R10*1)
+	PREFETCHT0      (R9)(R11*1)
 	VMOVDQU64       Z9, (R9)
 	VMOVDQU64       Z4, (R9)(CX*1)
 	LEAQ            (R9)(CX*2), R9
 	VMOVDQU64       64(SP), Z4
 	VPUNPCKLQDQ     Z2, Z4, Z6
 	VPUNPCKHQDQ     Z2, Z4, Z4
+	PREFETCHT0      (R9)(R10*1)
+	PREFETCHT0      (R9)(R11*1)
 	VMOVDQU64       Z6, (R9)
 	VMOVDQU64       Z4, (R9)(CX*1)
 	LEAQ            (R9)(CX*2), R9
 	VMOVDQU64       128(SP), Z2
 	VPUNPCKLQDQ     Z7, Z2, Z4
 	VPUNPCKHQDQ     Z7, Z2, Z2
+	PREFETCHT0      (R9)(R10*1)
+	PREFETCHT0      (R9)(R11*1)
 	VMOVDQU64       Z4, (R9)
 	VMOVDQU64       Z2, (R9)(CX*1)
 	LEAQ            (R9)(CX*2), R9
 	VMOVDQU64       192(SP), Z2
 	VPUNPCKLQDQ     Z1, Z2, Z4
 	VPUNPCKHQDQ     Z1, Z2, Z2
+	PREFETCHT0      (R9)(R10*1)
+	PREFETCHT0      (R9)(R11*1)
 	VMOVDQU64       Z4, (R9)
 	VMOVDQU64       Z2, (R9)(CX*1)
 	LEAQ            (R9)(CX*2), R9
 	VMOVDQU64       256(SP), Z1
 	VPUNPCKLQDQ     Z3, Z1, Z2
 	VPUNPCKHQDQ     Z3, Z1, Z1
+	PREFETCHT0      (R9)(R10*1)
+	PREFETCHT0      (R9)(R11*1)
 	VMOVDQU64       Z2, (R9)
 	VMOVDQU64       Z1, (R9)(CX*1)
 	LEAQ            (R9)(CX*2), R9
 	VMOVDQU64       320(SP), Z1
 	VPUNPCKLQDQ     Z5, Z1, Z2
 	VPUNPCKHQDQ     Z5, Z1, Z1
+	PREFETCHT0      (R9)(R10*1)
+	PREFETCHT0      (R9)(R11*1)
 	VMOVDQU64       Z2, (R9)
 	VMOVDQU64       Z1, (R9)(CX*1)
 	LEAQ            (R9)(CX*2), R9
 	VMOVDQU64       384(SP), Z1
 	VPUNPCKLQDQ     Z8, Z1, Z2
 	VPUNPCKHQDQ     Z8, Z1, Z1
+	PREFETCHT0      (R9)(R10*1)
+	PREFETCHT0      (R9)(R11*1)
 	VMOVDQU64       Z2, (R9)
 	VMOVDQU64       Z1, (R9)(CX*1)
 	LEAQ            (R9)(CX*2), R9
 	VMOVDQU64       448(SP), Z1
 	VPUNPCKLQDQ     Z0, Z1, Z2
 	VPUNPCKHQDQ     Z0, Z1, Z1
+	PREFETCHT0      (R9)(R10*1)
+	PREFETCHT0      (R9)(R11*1)
 	VMOVDQU64       Z2, (R9)
 	VMOVDQU64       Z1, (R9)(CX*1)
 	LEAQ            (R9)(CX*2), R9
@@ -548,8 +583,7 @@ rows:
 	MOVQ            rows+32(FP), R9
 	CMPQ            R8, R9
 	JLT             rows
-	IMUL3Q          $0x10, CX, R9
-	ADDQ            R9, AX
+	ADDQ            R10, AX
 	ADDQ            $0x10, DX
 	SUBQ            $0x10, SI
 	JGT             columns

@@ -1,6 +1,8 @@
 // Package memory provides the large byte slices on which routing works.
 package memory
 
+import "sync"
+
 // hugePage is the size from which the system is asked for huge pages.
 const hugePage = 2 << 20
 
@@ -11,6 +13,23 @@ func New(n int) []byte {
 		adviseHuge(b)
 	}
 	return b
+}
+
+// Prepare starts to get n bytes ready, which takes the system a while, and returns a function that waits for them.
+func Prepare(n int) func() []byte {
+	if n < hugePage {
+		return sync.OnceValue(func() []byte { return New(n) })
+	}
+	get := sync.OnceValue(func() []byte {
+		const page = 4096
+		b := New(n)
+		for i := 0; i < n; i += page {
+			b[i] = 0
+		}
+		return b
+	})
+	go get()
+	return get
 }
 
 // Fill sets every byte of b to value.

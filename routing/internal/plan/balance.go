@@ -12,14 +12,21 @@ type channel struct {
 	limit      int32 // the load above which flows look for another way in this pass
 }
 
+type stage uint8
+
+const (
+	straysOnly stage = iota // flows that miss their lanes may move
+	anyFlow
+	worstOnly // flows may also take longer routes, and try every link
+)
+
 // balancer moves flows off the channels that carry more than their share, one entry at a time.
 type balancer struct {
 	*Plan
 	channels []channel
 	turn     int // varies the link that is tried first
 
-	strays  bool // only flows that miss their lanes may move
-	detours bool // a flow may take a longer route
+	stage stage
 
 	tracker          *flow.Tracker
 	flow             []int32 // by switch, for the column in hand: what others send through it
@@ -42,41 +49,56 @@ func newBalancer(p *Plan, tracker *flow.Tracker, loads ...[]int64) *balancer {
 // out returns the channel of a port that may be graph.NoPort.
 func (b *balancer) out(s int32, port byte) *channel { return &b.channels[b.Graph.Channel(s, port)] }
 
+// A channel may exceed its share by these parts of one lane's load. Closer limits would
+// move many more flows out of their lanes, which costs bandwidth in random traffic.
+const straySlack, laneSlack = 32, 8
+
 // run first places the flows that miss their lanes, since moving those spoils nothing.
 // Then it lets any flow leave a channel that has more than its share, and at last works on the worst.
 func (b *balancer) run(ctx context.Context, columns []Column) error {
 	const lastPasses = 6
-	shares := b.fairShares()
-	oneLane := int32(len(b.Memo.HostOrder))
-	floor := int32(0)
-	for pass := range 2 + lastPasses {
-		b.strays, b.detours = pass == 0, pass >= 2
-		if !b.setLimits(shares, floor) {
-			break
-		}
-		b.tracker.MarkAll()
-		for i := range columns {
-			if i%256 == 0 && ctx.Err() != nil {
-				return ctx.Err()
-			}
-			b.improve(&columns[i])
+	lane := int32(len(b.Memo.HostOrder))
+	b.stage = straysOnly
+	if err := b.pass(ctx, columns, b.fairShares(lane/straySlack, lane/straySlack), 0); err != nil {
+		return err
+	}
+	shares, least := b.fairShares(lane/laneSlack, lane/straySlack), lane+lane/laneSlack
+	if !b.tree {
+		shares, least = b.fairShares(0, 0), 0
+	}
+	b.stage = anyFlow
+	floor := least
+	for range 1 + lastPasses {
+		if err := b.pass(ctx, columns, shares, floor); err != nil {
+			return err
 		}
 		worst := b.worst(shares)
-		switch {
-		case pass == 0:
-			floor = oneLane
-		case pass >= 2 && worst-worst/16 > floor-floor/256:
-			return nil
-		default:
-			floor = max(oneLane, worst-worst/16)
+		next := max(least, worst-worst/16)
+		if worst <= least+least/64 || b.stage == worstOnly && next > floor-floor/128 {
+			break
 		}
+		b.stage, floor = worstOnly, next
 	}
 	return nil
 }
 
-// fairShares returns, by channel, a little more than the mean load of the channels of its level and
-// direction, or than what a leaf cannot avoid.
-func (b *balancer) fairShares() []int32 {
+// pass lets flows leave the channels that are above both their share and floor.
+func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, floor int32) error {
+	if !b.setLimits(shares, floor) {
+		return nil
+	}
+	b.tracker.MarkAll()
+	for i := range columns {
+		if i%256 == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		b.improve(&columns[i])
+	}
+	return nil
+}
+
+// fairShares returns, by channel, the mean load of its level and direction or what its leaf cannot avoid, each with some slack.
+func (b *balancer) fairShares(levelSlack, leafSlack int32) []int32 {
 	g, o := b.Graph, b.order
 	type sum struct{ load, channels int64 }
 	add := func(to *sum, load int32) { to.load, to.channels = to.load+int64(load), to.channels+1 }
@@ -105,14 +127,10 @@ func (b *balancer) fairShares() []int32 {
 	})
 	shares := make([]int32, len(b.channels))
 	each(func(s int32, direction, channel int) {
-		share := max(mean(levels[level(s)][direction]), mean(leaves[s][direction]))
-		shares[channel] = share + share/slack
+		shares[channel] = max(mean(levels[level(s)][direction])+levelSlack, mean(leaves[s][direction])+leafSlack)
 	})
 	return shares
 }
-
-// slack is the inverse of the part by which a channel may exceed its share.
-const slack = 32
 
 // setLimits reports whether any channel is over its new limit.
 func (b *balancer) setLimits(shares []int32, floor int32) (over bool) {

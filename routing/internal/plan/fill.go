@@ -6,25 +6,23 @@ import (
 	"github.com/ibkit/ibkit/routing/internal/flow"
 	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/kernel"
-	"github.com/ibkit/ibkit/routing/internal/memory"
 	"github.com/ibkit/ibkit/routing/internal/parallel"
 )
 
-// Tables returns balanced flat tables.
-func (p *Plan) Tables(ctx context.Context) ([]byte, error) {
+// Fill writes balanced routes to the flat tables.
+func (p *Plan) Fill(ctx context.Context, tables []byte) error {
 	g := p.Graph
 	width := g.Width()
 	var balanced [][]byte // by LID
-	if !p.tree || p.Rule.Kind == Rooted || p.Risky() || !p.order.regular(g) {
+	if !p.regular || p.Risky() {
 		balanced = make([][]byte, g.Stride())
 		for _, l := range p.layers {
 			if err := l.balanceAll(ctx, balanced); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	tables := memory.New(g.Size())
-	return tables, parallel.Each(ctx, g.Stride()/graph.Block, 4, func() func(int) {
+	return parallel.Each(ctx, g.Stride()/graph.Block, 4, func() func(int) {
 		columns := p.Arena.Take(graph.Block * width)
 		return func(block int) {
 			first := block * graph.Block

@@ -23,7 +23,7 @@ func (b *balancer) improve(c *Column) {
 	}
 	for _, s := range fan.Met {
 		// What joins a lane is steered too.
-		if b.overLimit(c.Ports, s) && (!b.strays || !l.steered(end, s)) {
+		if b.overLimit(c.Ports, s) && (b.stage != straysOnly || !l.steered(end, s)) {
 			b.transit = append(b.transit, s)
 		}
 	}
@@ -59,7 +59,7 @@ func (b *balancer) improve(c *Column) {
 
 func (b *balancer) mayMove(c *Column, steered bool, s int32) bool {
 	if c.Free == nil || c.Free[s] {
-		return !steered || !b.strays
+		return !steered || b.stage != straysOnly
 	}
 	return c.Loose && !steered
 }
@@ -90,6 +90,9 @@ func (b *balancer) send(ports []byte, s, flow int32) {
 	}
 }
 
+// fewTries is the number of routes that a flow looks at. More would gain little.
+const fewTries = 6
+
 // move sends all that s forwards along the first route that has room for it, or else along the cheapest.
 // It reports whether that is another route than before.
 func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
@@ -99,12 +102,16 @@ func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
 	}
 	b.send(ports, s, -flow)
 	least, _ := b.cost(ports, s, ports[s], flow, math.MaxFloat64)
-	if !b.strays {
+	if b.stage != straysOnly {
 		least *= 0.97 // a lane is worth keeping to
 	}
 	best := ports[s]
 	b.turn++
-	for k, at := 0, b.turn%len(links); k < len(links); k, at = k+1, at+1 {
+	tries := fewTries
+	if b.stage == worstOnly {
+		tries = len(links)
+	}
+	for k, at := 0, b.turn%len(links); k < len(links) && tries > 0; k, at = k+1, at+1 {
 		if at == len(links) {
 			at = 0
 		}
@@ -112,6 +119,7 @@ func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
 		if link.Port == ports[s] || !b.allowed(reach[s], reach[link.Peer]) {
 			continue
 		}
+		tries--
 		if cost, fits := b.cost(ports, s, link.Port, flow, least); cost < least {
 			if best, least = link.Port, cost; fits {
 				break
@@ -146,7 +154,7 @@ func (b *balancer) allowed(from, to byte) bool {
 	case from == kernel.Far:
 		return true
 	}
-	return to < from || b.detours && to != kernel.Far
+	return to < from || b.stage == worstOnly && to != kernel.Far
 }
 
 // cost prices a flow from s by port. It rises steeply with load, so that the busiest channel counts most.

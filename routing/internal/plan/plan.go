@@ -81,7 +81,7 @@ type Plan struct {
 
 	Input
 	order, rooted *order
-	tree          bool
+	tree, regular bool
 	compute       []bool // by end; nil if there is no list
 	layers        []*layer
 }
@@ -151,6 +151,7 @@ func (p *Plan) arrange() error {
 		p.order = p.rooted
 	}
 	p.order.arrangeTree()
+	p.regular = p.tree && p.Rule.Kind != Rooted && p.order.regular(g)
 	p.listHosts()
 	return nil
 }

@@ -109,6 +109,10 @@ func (s set) transpose() {
 	laneStride, row, in := GP64(), GP64(), GP64()
 	IMUL3Q(U8(tile), srcStride, laneStride)
 
+	ahead, further := GP64(), GP64()
+	IMUL3Q(U8(tile), dstStride, ahead)
+	IMUL3Q(U8(tile+1), dstStride, further)
+
 	Label("columns")
 	XORQ(row, row)
 	Label("rows")
@@ -124,6 +128,9 @@ func (s set) transpose() {
 		upper, even := s.load(spill.Offset(i*s.bytes)), s.vector()
 		VPUNPCKLQDQ(v, upper, even)
 		VPUNPCKHQDQ(v, upper, upper)
+		// The rows of a table are far apart, so the processor does not fetch them ahead by itself.
+		PREFETCHT0(Mem{Base: out, Index: ahead, Scale: 1})
+		PREFETCHT0(Mem{Base: out, Index: further, Scale: 1})
 		s.move(even, Mem{Base: out})
 		s.move(upper, Mem{Base: out, Index: dstStride, Scale: 1})
 		LEAQ(Mem{Base: out, Index: dstStride, Scale: 2}, out)
@@ -132,8 +139,7 @@ func (s set) transpose() {
 	CMPQ(row, param("rows"))
 	JLT(LabelRef("rows"))
 
-	IMUL3Q(U8(tile), dstStride, out)
-	ADDQ(out, dst)
+	ADDQ(ahead, dst)
 	ADDQ(U8(tile), src)
 	SUBQ(U8(tile), columns)
 	JGT(LabelRef("columns"))

@@ -1,0 +1,165 @@
+package plan
+
+import (
+	"github.com/ibkit/ibkit/routing/internal/kernel"
+	"github.com/ibkit/ibkit/routing/internal/memory"
+)
+
+const (
+	// notBelow is the rise of a switch that cannot climb to a template's top. It matches no distance.
+	notBelow = 255
+	// fewSteps is the inverse of the share of the switches up to which a list beats the kernel.
+	fewSteps = 24
+)
+
+// template is the ways up to one switch, for the lanes that climb to it through the same slots.
+type template struct {
+	top    int32
+	length uint8
+	slots  [maxLane]uint8
+	lanes  int32
+	next   int32 // another template of the same top, counted from 1
+	// By switch: the distance up to the top, and the port that leads there.
+	rise, ports []byte
+	// few replaces those two if the top has few switches below it. The nearest come first.
+	few []step
+}
+
+type step struct {
+	s          int32
+	rise, port byte
+}
+
+func (l *layer) makeTemplates() {
+	g := l.Graph
+	first := make([]int32, g.Len()) // by top: a template, counted from 1
+	l.templates = make([]template, 0, g.Len())
+	for _, i := range l.Memo.HostOrder {
+		l.findTemplates(&l.lanes[i], g.Ends[i].Switch, first)
+	}
+	c := &cone{layer: l, used: make([]int32, len(l.order.links)), slot: make([]uint8, g.Len()), ports: make([]byte, g.Width())}
+	for _, top := range l.order.fromLeaves {
+		if first[top] == 0 {
+			continue
+		}
+		c.search(top)
+		for k := first[top]; k != 0; k = l.templates[k-1].next {
+			c.fill(&l.templates[k-1])
+		}
+		c.finish()
+	}
+}
+
+func (l *layer) findTemplates(lane *lane, s int32, first []int32) {
+	var slots [maxLane]uint8
+	for k := range lane.length {
+		slots[k] = lane.slots[k]
+		s = l.order.up(s)[slots[k]].Peer
+		found := first[s]
+		for found != 0 && (l.templates[found-1].slots != slots || l.templates[found-1].length != k+1) {
+			found = l.templates[found-1].next
+		}
+		if found == 0 {
+			l.templates = append(l.templates, template{top: s, length: k + 1, slots: slots, next: first[s]})
+			found = int32(len(l.templates))
+			first[s] = found
+		}
+		lane.templates[k] = found - 1
+		l.templates[found-1].lanes++
+	}
+}
+
+// cone is the switches below one top at a time.
+type cone struct {
+	*layer
+	used        []int32 // by index in the order's links: the lanes that it has served
+	members     []int32 // the top, then the others by distance
+	rise, ports []byte
+	slot        []uint8 // by switch: its way up
+	others      []fork  // further ways that are as short
+	forks       []int32 // the switches that have such ways
+	steps       []step
+}
+
+type fork struct {
+	s    int32
+	slot uint8
+}
+
+func (c *cone) search(top int32) {
+	if c.rise == nil {
+		c.rise = c.Arena.Take(c.Graph.Width())
+		memory.Fill(c.rise, notBelow)
+	}
+	// The lowest bit of a rise notes, until the search ends, that the switch is in forks.
+	rises, members := c.rise, append(c.members[:0], top)
+	rises[top], c.others, c.forks = 0, c.others[:0], c.forks[:0]
+	for done := 0; done < len(members); done++ {
+		rise := rises[members[done]]&^1 + kernel.Hop
+		if rise == kernel.Far {
+			break
+		}
+		for _, link := range c.order.down(members[done]) {
+			switch s := link.Peer; rises[s] {
+			case notBelow:
+				rises[s], c.slot[s], c.ports[s], members = rise, link.Slot, link.PeerPort, append(members, s)
+			case rise:
+				rises[s], c.forks = rise|1, append(c.forks, s)
+				c.others = append(c.others, fork{s, c.slot[s]})
+				fallthrough
+			case rise | 1:
+				c.others = append(c.others, fork{s, link.Slot})
+			}
+		}
+	}
+	for _, s := range c.forks {
+		rises[s] &^= 1
+	}
+	c.members = members
+}
+
+func (c *cone) isFew() bool { return len(c.members) <= c.Graph.Width()/fewSteps }
+
+// fill has each switch with several ways up take the one that has served
+// the fewest lanes, and of those the slot that t's own lanes have at its level.
+func (c *cone) fill(t *template) {
+	o := c.order
+	for _, other := range c.others {
+		used := c.used[o.first[other.s]:]
+		if own, rival := used[other.slot], used[c.slot[other.s]]; own < rival {
+			c.slot[other.s] = other.slot
+		} else if k := int(t.length) - int(c.rise[other.s]/kernel.Hop); own == rival && k >= 0 && t.slots[k] == other.slot {
+			c.slot[other.s] = other.slot
+		}
+	}
+	for _, s := range c.forks {
+		at := o.first[s] + int32(c.slot[s])
+		c.ports[s] = o.links[at].Port
+		c.used[at] += t.lanes
+	}
+	if !c.isFew() {
+		t.rise, t.ports = c.rise, c.ports
+		// The next template of this top starts from the same ports.
+		c.ports = c.Arena.Take(len(t.ports))
+		copy(c.ports, t.ports)
+		return
+	}
+	if cap(c.steps) < len(c.members) {
+		c.steps = make([]step, 0, c.Graph.Width())
+	}
+	for _, s := range c.members[1:] {
+		c.steps = append(c.steps, step{s, c.rise[s], c.ports[s]})
+	}
+	t.few, c.steps = c.steps, c.steps[len(c.steps):]
+}
+
+// finish leaves rise to the templates, or else clears it for the next top.
+func (c *cone) finish() {
+	if !c.isFew() {
+		c.rise = nil
+		return
+	}
+	for _, s := range c.members {
+		c.rise[s] = notBelow
+	}
+}
