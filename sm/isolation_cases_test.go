@@ -129,6 +129,40 @@ func TestARevocationOutlivesARestart(t *testing.T) {
 	})
 }
 
+func TestAPartThatMissedAChangeIsNarrowedBeforeItIsJoined(t *testing.T) {
+	for _, mishap := range []string{"none", "P_Key packets are lost", "the host is silent"} {
+		simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+			stays, leaves, joins := r.hosts[1], r.hosts[5], r.hosts[9]
+			m := r.bringUp(sm.Config{Partitions: oneTenant(stays, leaves)})
+			leaf := leaves.Peer.Node
+			uplinks := slices.DeleteFunc(r.trunks(), func(p *topology.Port) bool { return p.Node != leaf && p.Peer.Node != leaf })
+			for _, port := range uplinks {
+				r.Cut(port)
+			}
+			r.settle()
+			require.NoError(t, m.UpdatePartitions(t.Context(), replaceWith(oneTenant(stays, joins))))
+
+			r.OnSet(func(testfabric.Packet) { assert.Error(t, r.Forge(leaves, joins, tenantKey.Full()), mishap) })
+			switch mishap {
+			case "P_Key packets are lost":
+				r.SetFilter(func(p testfabric.Packet) bool {
+					return p.AttributeID == mad.AttrPKeyTable && (p.To == leaves || p.To.Node == leaf)
+				})
+			case "the host is silent":
+				r.Silence(leaves.Node)
+			}
+			for _, port := range uplinks {
+				r.Restore(port)
+			}
+			time.Sleep(2 * time.Minute)
+			r.SetFilter(nil)
+			r.Revive(leaves.Node)
+			time.Sleep(2 * time.Minute)
+			r.requireHealthy()
+		})
+	}
+}
+
 func TestASilentNodeHoldsBackNoAdditionAfterARestart(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
 		silent, joins := r.hosts[5], r.hosts[9]

@@ -141,6 +141,8 @@ func (r *isolationRun) update(crash bool) {
 		r.t.Log("killing the manager")
 		r.manager.crash()
 		r.startManager()
+	case holdsAllThatFits(err) && len(r.manager.Snapshot().Fabric().Nodes()) < len(r.design.Nodes()):
+		// Hosts that are cut off cannot be told, and go on talking among themselves.
 	case holdsAllThatFits(err):
 		leak := r.leak([]tenancy{next})
 		r.mu.Lock()

@@ -24,6 +24,8 @@ type pass struct {
 	plan   *partition.Plan
 	// keyWaits is set while the M_Key is not stored.
 	keyWaits bool
+	// unnarrowed is set if a host in the fabric may still hold a revoked P_Key.
+	unnarrowed bool
 	// keyProblems are those of the P_Keys, which a pass can be confined to.
 	keyProblems []Problem
 }
@@ -119,7 +121,9 @@ func (p *pass) configure() error {
 	p.armLinks()
 	p.setLanes()
 	if newTrunks {
-		p.activate(isTrunk)
+		if !p.unnarrowed { // a cable may bring back a part that missed a change of policy
+			p.activate(isTrunk)
+		}
 		if failed := p.inactiveTrunks(); len(failed) > 0 {
 			if err := p.route(previous, failed); err != nil {
 				return err

@@ -15,6 +15,7 @@ type departure struct {
 	granted []mad.PKey
 	held    []mad.PKey // by it or its switch port, which a change that was under way makes more than granted
 	front   portName
+	live    bool // its link has not been seen down since
 	hidden  bool
 }
 
@@ -25,9 +26,10 @@ func (t *term) noteDepartures(after *topology.Fabric) {
 			continue
 		}
 		if now := nameOf(end).in(after); now == nil || now.Peer == nil && now != after.Local {
-			gone := &departure{kind: end.Node.Info.NodeType, granted: t.known.port(end).granted, front: nameOf(end.Peer), hidden: maySend(end)}
+			gone := &departure{kind: end.Node.Info.NodeType, granted: t.known.port(end).granted, front: nameOf(end.Peer)}
+			gone.live, gone.hidden = maySend(end), maySend(end)
 			for _, port := range keyHolders(end) {
-				gone.held = append(gone.held, revoked(t.known.port(port).possibleKeys(), gone.held)...)
+				gone.held = append(gone.held, revoked(t.possibleKeys(t.known.port(port)), gone.held)...)
 			}
 			t.departed[end.GUID] = gone
 		}
@@ -55,7 +57,11 @@ func (p *pass) hiddenHosts() map[mad.GUID]*departure {
 	hidden := map[mad.GUID]*departure{}
 	for guid, gone := range departed {
 		front := gone.front.in(p.fabric)
-		if gone.hidden = gone.hidden && anyBlind && (front == nil || isBlindAndLive(front)); gone.hidden {
+		if gone.hidden = gone.hidden && anyBlind; front != nil { // its switch may have been cut off meanwhile
+			gone.live = gone.live && isBlindAndLive(front)
+			gone.hidden = gone.live
+		}
+		if gone.hidden {
 			hidden[guid] = gone
 		} else if p.lids[guid] == 0 {
 			delete(departed, guid)
@@ -95,7 +101,7 @@ func (p *pass) containHidden(hidden map[mad.GUID]*departure) (atLarge []mad.PKey
 		if front := gone.front.in(p.fabric); len(lost) == 0 {
 			continue
 		} else if front != nil && p.takeDown(front, errors.New("the host is silent, and cannot be made to give up a revoked P_Key")) {
-			gone.hidden = false
+			gone.live, gone.hidden = false, false
 			continue
 		}
 		atLarge = append(atLarge, lost...)

@@ -58,7 +58,7 @@ func (p *pass) applyKeys() {
 	}
 	for _, job := range jobs {
 		for _, key := range job.revoked {
-			waiting[key.Base()] = true
+			waiting[key.Base()], p.unnarrowed = true, true
 		}
 	}
 	if len(waiting) == 0 && !slices.ContainsFunc(jobs, func(job *keyJob) bool { return job.err != nil }) {
@@ -98,11 +98,8 @@ func (p *pass) narrow(job *keyJob) {
 			continue
 		}
 		job.err = errors.Join(job.err, err)
-		if held := p.port(port).possibleKeys(); live {
-			if len(held) == 0 {
-				held = p.term.revocations.fullKeys() // it has never been read
-			}
-			job.revoked = append(job.revoked, revoked(held, job.wanted)...)
+		if live {
+			job.revoked = append(job.revoked, revoked(p.term.possibleKeys(p.port(port)), job.wanted)...)
 		}
 	}
 	if job.err == nil {
@@ -114,8 +111,13 @@ func (p *pass) narrow(job *keyJob) {
 	}
 }
 
-// possibleKeys returns all that the table may hold.
-func (s *portState) possibleKeys() []mad.PKey { return slices.Concat(s.keys(), s.attempted) }
+// possibleKeys returns all that a port's table may hold. One that has never been read may hold any revoked key.
+func (t *term) possibleKeys(state *portState) []mad.PKey {
+	if state.keys() == nil {
+		return t.revocations.fullKeys()
+	}
+	return slices.Concat(state.keys(), state.attempted)
+}
 
 func revoked(held, wanted []mad.PKey) []mad.PKey {
 	return slices.DeleteFunc(slices.Clone(held), func(key mad.PKey) bool {
