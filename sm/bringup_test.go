@@ -10,6 +10,7 @@ import (
 
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -257,4 +258,17 @@ func TestBadConfigIsRefused(t *testing.T) {
 		assert.ErrorContains(t, err, "the priority is 16")
 		assert.ErrorContains(t, err, "the LMC is 8")
 	})
+}
+
+func TestEngineWithACreditLoopIsPassedOver(t *testing.T) {
+	simulate(t, "torus-144", testfabric.Options{}, func(t *testing.T, r *rig) {
+		engine, err := sm.Engines(sm.EngineOptions{Names: []string{"minhop"}})
+		require.NoError(t, err)
+		snapshot := r.bringUp(sm.Config{Routing: engine}).Snapshot()
+		assert.Equal(t, "updn", snapshot.Engine())
+		require.Len(t, snapshot.Warnings(), 1)
+		assert.ErrorIs(t, snapshot.Warnings()[0], routing.ErrCreditLoop)
+	})
+	_, err := sm.Engines(sm.EngineOptions{Names: []string{"lash"}})
+	assert.ErrorContains(t, err, `"lash"`)
 }

@@ -16,8 +16,19 @@ type routes struct {
 	tables *routing.Tables
 	engine string
 	chain  string // the names of the engines that were asked
+	// rejected holds the engines whose fresh tables failed verification. They are not asked for repairs,
+	// which would pass another engine's tables off as theirs.
+	rejected []routing.Fallback
 	// inherited excuses a credit loop: the tables are another manager's, or have had one ever since.
 	inherited bool
+}
+
+// without returns chain without the rejected engines. The last, which is safe, always stays.
+func (r *routes) without(chain routing.Chain) routing.Chain {
+	last := len(chain) - 1
+	return append(slices.DeleteFunc(slices.Clone(chain[:last]), func(engine routing.Engine) bool {
+		return slices.ContainsFunc(r.rejected, func(f routing.Fallback) bool { return f.Engine == engine.Name() })
+	}), chain[last])
 }
 
 // readTables reads back what the switches in use hold, as far as that is not known.
@@ -65,7 +76,10 @@ func (p *pass) route(previous *routing.Tables, failed []*topology.Port) error {
 	p.warnings = slices.DeleteFunc(p.warnings, func(w Problem) bool { return errors.Is(w.Err, errRouting) })
 	p.problems = slices.DeleteFunc(p.problems, func(w Problem) bool { return errors.Is(w.Err, errRouting) })
 	request := &routing.Request{Fabric: p.fabric, Previous: previous, Avoid: append(p.avoided(), failed...), Scratch: &t.scratch}
-	result, err := p.config.engine.Route(p.ctx, request)
+	if previous == nil {
+		t.routes.rejected = nil
+	}
+	result, err := t.routes.without(p.config.engine).Route(p.ctx, request)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errRouting, err)
 	}
@@ -73,8 +87,11 @@ func (p *pass) route(previous *routing.Tables, failed []*topology.Port) error {
 	if err != nil {
 		return err
 	}
-	for _, fallback := range result.Fallbacks() {
+	for _, fallback := range slices.Concat(t.routes.rejected, result.Fallbacks()) {
 		p.warn(nil, fmt.Errorf("%w: passed over %s: %w", errRouting, fallback.Engine, fallback.Reason))
+		if previous == nil && !errors.Is(fallback.Reason, routing.ErrUnsuitable) {
+			t.routes.rejected = append(t.routes.rejected, fallback)
+		}
 	}
 	if t.routes.inherited = t.routes.inherited && report.CreditLoop != nil; t.routes.inherited {
 		loop := routing.Report{CreditLoop: report.CreditLoop}

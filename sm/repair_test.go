@@ -132,3 +132,49 @@ func TestNewDescriptionIsSeen(t *testing.T) {
 		assert.Equal(t, "renamed", m.Snapshot().Fabric().Node(node.GUID()).Description)
 	})
 }
+
+func TestRepairTouchesLittle(t *testing.T) {
+	simulate(t, "ft3-128", testfabric.Options{}, func(t *testing.T, r *rig) {
+		m := r.bringUp(sm.Config{})
+		cable, since := r.trunks()[20], m.Snapshot().LastEvent()
+		r.ResetCounts()
+		r.Cut(cable)
+		synctest.Wait()
+		r.requireHealthy()
+		assert.Less(t, r.Counts().Gets(mad.AttrNodeInfo), 10, "no rediscovery")
+		assert.Zero(t, r.Counts().Sets(mad.AttrPortInfo, mad.AttrPKeyTable))
+		var kinds []sm.EventKind
+		for event := range m.Events(t.Context(), since) {
+			if kinds = append(kinds, event.Kind); event.Kind == sm.EventUp {
+				break
+			}
+		}
+		assert.Equal(t, []sm.EventKind{sm.EventLinkDown, sm.EventUp}, kinds)
+
+		r.Restore(cable)
+		r.settle()
+		assert.True(t, r.carriesRoutes(cable))
+	})
+}
+
+func TestFlappingCableIsDamped(t *testing.T) {
+	simulate(t, "ft2-64", testfabric.Options{}, func(t *testing.T, r *rig) {
+		m, cable := r.bringUp(sm.Config{}), r.trunks()[9]
+		for flap := range 3 {
+			require.True(t, r.carriesRoutes(cable), "before flap %d", flap)
+			r.Cut(cable)
+			r.settle()
+			r.Restore(cable)
+			r.settle()
+		}
+		assert.False(t, r.carriesRoutes(cable) || r.carriesRoutes(cable.Peer))
+		assert.Len(t, m.events(sm.EventLinkDamped), 1)
+		require.Len(t, m.Snapshot().Warnings(), 1)
+		assert.ErrorContains(t, m.Snapshot().Warnings()[0], "flaps")
+		r.requireHealthy()
+
+		time.Sleep(6 * time.Minute)
+		assert.True(t, r.carriesRoutes(cable))
+		assert.Empty(t, m.Snapshot().Warnings())
+	})
+}

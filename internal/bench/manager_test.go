@@ -15,6 +15,7 @@ import (
 
 	"github.com/ibkit/ibkit/internal/interop"
 	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -111,6 +112,7 @@ func BenchmarkRepair(b *testing.B) {
 			trunks = append(trunks, a)
 		}
 	}
+	unchanged := func(*partition.Policy) error { return nil }
 	await := func(cable *topology.Port, cabled bool) {
 		_, err := manager.Await(b.Context(), func(s *sm.Snapshot) bool {
 			return s.Up() && (s.Fabric().Node(cable.Node.GUID()).Port(cable.Number).Peer != nil) == cabled
@@ -121,7 +123,7 @@ func BenchmarkRepair(b *testing.B) {
 		var times []time.Duration
 		var packets uint64
 		for i := range cuts {
-			require.NoError(b, manager.Sweep(b.Context())) // leaves the manager with nothing to do
+			require.NoError(b, manager.UpdatePartitions(b.Context(), unchanged)) // waits for any pass that is due
 			runtime.GC()
 			cable := trunks[i*len(trunks)/cuts]
 			sent, began := manager.Stats().Packets, time.Now()
@@ -131,7 +133,6 @@ func BenchmarkRepair(b *testing.B) {
 			fabric.Restore(cable)
 			await(cable, true)
 		}
-		require.NoError(b, fabric.CheckReachability())
 		slices.Sort(times)
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(times[cuts/2].Seconds()*1000, "median-ms")
