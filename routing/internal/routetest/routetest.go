@@ -73,7 +73,7 @@ func Without(fabric *topology.Fabric, ports ...*topology.Port) *topology.Fabric 
 
 // Add adds a node whose GUID is higher than any that [Generate] gives.
 func Add(fabric *topology.Fabric, kind mad.NodeType, ports uint8, description string) *topology.Node {
-	for guid := mad.GUID(1<<60 + len(fabric.Nodes())); ; guid++ {
+	for guid := 1<<60 + mad.GUID(len(fabric.Nodes())); ; guid++ {
 		if node, err := fabric.Add(mad.NodeInfo{NodeType: kind, NumPorts: ports, NodeGUID: guid}, description); err == nil {
 			return node
 		}
