@@ -69,15 +69,34 @@ func TestShiftsMeetNoCongestionOnWholeTrees(t *testing.T) {
 		require.NoError(t, err)
 		hosts := result.HostOrder()
 		require.ElementsMatch(t, hostsOf(fabric), hosts)
-		to := make([]int, len(hosts))
 		for shift := range hosts {
-			for i := range to {
-				to[i] = (i + shift) % len(to)
-			}
-			worst, _ := congestion(t, result.Tables(), hosts, to)
+			worst, _ := congestion(t, result.Tables(), hosts, shifted(len(hosts), shift))
 			require.LessOrEqual(t, worst, 1, "%v shifted by %d", shape, shift)
 		}
 	}
+}
+
+func TestUnevenRatiosOfHostsToCables(t *testing.T) {
+	crowded := routetest.Generate(t, topology.TwoLevel{Leaves: 6, Spines: 3, Hosts: 10, Cables: 2}, topology.GenerateOptions{})
+	tables, hosts := route(t, ftree.Engine{}, crowded, nil), hostsOf(crowded)
+	for shift := range hosts {
+		worst, _ := congestion(t, tables, hosts, shifted(len(hosts), shift))
+		require.LessOrEqual(t, worst, 2, "shifted by %d", shift)
+	}
+
+	sparse := routetest.Generate(t, topology.TwoLevel{Leaves: 8, Spines: 4, Hosts: 3, Cables: 2}, topology.GenerateOptions{CutPercent: 2})
+	report := verify(t, route(t, ftree.Engine{}, sparse, nil))
+	for _, trunk := range routetest.Trunks(sparse) {
+		assert.NotZero(t, report.Load(trunk), "%v carries nothing up", trunk)
+	}
+}
+
+func shifted(n, by int) []int {
+	to := make([]int, n)
+	for i := range to {
+		to[i] = (i + by) % n
+	}
+	return to
 }
 
 func TestLoadOfALostCableIsShared(t *testing.T) {

@@ -52,7 +52,7 @@ func (w *surveyor) column(column []byte, end *graph.End, lid int) {
 	}
 	if fan == nil {
 		if !w.tree.Resolve(column, end) {
-			w.countFaults(end, lid)
+			w.countFaults(column, end, lid)
 			copy(w.arriving, column)
 			column = w.arriving
 			w.tree.Prune(column)
@@ -138,7 +138,7 @@ func (w *surveyor) markAllTurns(column []byte) {
 	}
 }
 
-func (w *surveyor) countFaults(end *graph.End, lid int) {
+func (w *surveyor) countFaults(column []byte, end *graph.End, lid int) {
 	w.Faulty[lid] = true
 	listed := [2]bool{}
 	for s, hops := range w.tree.Hops {
@@ -155,7 +155,7 @@ func (w *surveyor) countFaults(end *graph.End, lid int) {
 		default:
 			w.Unmanaged++
 		}
-		if hops == Looping {
+		if hops == Looping || w.endsInLoopback(column, int32(s)) {
 			w.Looping++
 		}
 		if !listed[kind] {
@@ -163,4 +163,13 @@ func (w *surveyor) countFaults(end *graph.End, lid int) {
 			w.Faults = append(w.Faults, Fault{Switch: int32(s), LID: int32(lid), Minor: kind == 1})
 		}
 	}
+}
+
+// endsInLoopback reports whether a lost route comes to a cable between two ports of one switch, which the graph leaves out.
+func (w *surveyor) endsInLoopback(column []byte, s int32) bool {
+	for w.g.Next(s, column[s]) != graph.None {
+		s = w.g.Next(s, column[s])
+	}
+	node := w.g.Switches[s]
+	return int(column[s]) < len(node.Ports) && node.Ports[column[s]].Peer != nil && node.Ports[column[s]].Peer.Node == node
 }

@@ -24,7 +24,9 @@ type laying struct {
 	// lanes that have entered the plane of which it is the first top switch.
 	arrived [][]int32
 	inPlane []int32
-	counts  []int32 // by slot of the switch in hand
+	inRound [][8]int32       // by switch: the lanes that have come by each of its parallel cables
+	dealt   map[[2]int32]int // by height and plane
+	counts  []int32          // by slot of the switch in hand
 	waiting []int32
 	kept    [][2]int32 // an end and its slot
 }
@@ -36,7 +38,7 @@ func (l *layer) assignLanes() {
 	if !l.tree {
 		return
 	}
-	w := &laying{layer: l, arrived: make([][]int32, g.Len()), inPlane: make([]int32, g.Len())}
+	w := &laying{layer: l, arrived: make([][]int32, g.Len()), inPlane: make([]int32, g.Len()), inRound: make([][8]int32, g.Len()), dealt: map[[2]int32]int{}}
 	// A switch seldom gets more lanes than it has ports.
 	room := make([]int32, g.Len()*g.Radix)
 	for s := range w.arrived {
@@ -50,9 +52,34 @@ func (l *layer) assignLanes() {
 	for _, s := range l.order.fromLeaves {
 		if up := l.order.up(s); len(up) > 0 {
 			w.counts = append(w.counts[:0], make([]int32, len(up))...)
-			w.share(s, w.keep(s))
+			if l.evenlyCabled && l.Input.Memo == nil {
+				w.deal(s)
+			} else {
+				w.share(s, w.keep(s))
+			}
 		}
 	}
+}
+
+// turn has the further LIDs of a port take the links that follow those of its first.
+func (w *laying) turn(s int32) int {
+	if len(w.order.down(s)) > 0 {
+		return w.offset
+	}
+	return max(w.shift*len(w.order.up(s))/256, w.offset)
+}
+
+// deal hands out the links of s in turn, going on from where the last switch of its level and plane stopped.
+func (w *laying) deal(s int32) {
+	group, links := [2]int32{w.order.height[s], w.order.plane[s]}, len(w.order.up(s))
+	slot := (w.dealt[group] + w.turn(s)) % links
+	for _, i := range w.arrived[s] {
+		w.extend(s, i, slot)
+		if slot++; slot == links {
+			slot = 0
+		}
+	}
+	w.dealt[group] += len(w.arrived[s])
 }
 
 // keep extends the lanes at s as the Memo has them, and returns the ends for which it cannot.
@@ -99,14 +126,9 @@ func (w *laying) keep(s int32) []int32 {
 }
 
 // share gives each lane the link that has the fewest. Of those it prefers the one to the
-// least busy switch, and then to the least busy plane.
+// least busy switch, then to the least busy plane, and then the least used of parallel cables.
 func (w *laying) share(s int32, ends []int32) {
-	up := w.order.up(s)
-	// The further LIDs of a port take the links that follow those of its first.
-	turn := max(w.shift*len(up)/256, w.offset)
-	if len(ends) > 0 && w.Graph.Ends[ends[0]].Switch != s {
-		turn = w.offset
-	}
+	up, turn := w.order.up(s), w.turn(s)
 	for len(ends) > 0 {
 		fewest, tied := w.counts[0], 0
 		for _, count := range w.counts {
@@ -143,7 +165,7 @@ func (w *laying) leastBusy(up []graph.Link, count int32, turn int) (best int) {
 		if onward == 0 {
 			onward = len(w.order.down(peer))
 		}
-		busy := int64(len(w.arrived[peer])<<8/onward)<<32 | int64(w.inPlane[w.order.plane[peer]])
+		busy := int64(len(w.arrived[peer])<<8/onward)<<36 | int64(w.inPlane[w.order.plane[peer]])<<18 | int64(w.inRound[peer][up[slot].Slot%8])
 		if least < 0 || busy < least {
 			best, least = slot, busy
 		}
@@ -160,6 +182,7 @@ func (w *laying) extend(s, i int32, slot int) {
 	}
 	lane.slots[lane.length], w.Memo.lanes[w.lid(i)][lane.length] = uint8(slot), link.Port
 	w.inPlane[w.order.plane[link.Peer]]++
+	w.inRound[link.Peer][link.Slot%8]++
 	if lane.length++; lane.length < maxLane {
 		w.arrived[link.Peer] = append(w.arrived[link.Peer], i)
 	}

@@ -63,7 +63,7 @@ func byRank(ranks []int32) []int32 {
 
 // arrangeTree sorts the links that go up so that, however the tree is cabled, the same slot leads
 // to the same top switches from every switch of a level. Parallel cables come in separate rounds.
-// Each link that goes down gets the slot that it has at its lower end.
+// The Slot of a link that goes up becomes its round, and that of one that goes down the slot at its lower end.
 func (o *order) arrangeTree() {
 	n := len(o.fromTop)
 	o.plane, o.height = make([]int32, n), make([]int32, n)
@@ -112,14 +112,13 @@ func (o *order) descend(s int32, seen []bool) {
 	o.fromLeaves = append(o.fromLeaves, s)
 }
 
-// regular reports whether the switches form a whole tree with the same number of hosts on
-// each leaf, on which lanes alone spread the load as well as can be without harm to shifts.
-func (o *order) regular(g *graph.Graph) bool {
-	type shape struct{ hosts, up, down, parents, children int }
+// isEven reports whether the switches form a whole tree, in which those of one level are all cabled alike.
+func (o *order) isEven(g *graph.Graph) bool {
+	type shape struct{ up, down, parents, children int }
 	shapes := map[int32]shape{}
 	for s := range int32(g.Len()) {
 		up, down := o.up(s), o.down(s)
-		own := shape{hosts: int(g.Hosts[s]), up: len(up), down: len(down)}
+		own := shape{up: len(up), down: len(down)}
 		for i, link := range down {
 			if i == 0 || link.Peer != down[i-1].Peer {
 				own.children++
@@ -134,10 +133,7 @@ func (o *order) regular(g *graph.Graph) bool {
 			}
 		}
 		first, known := shapes[o.height[s]]
-		if known && own != first || own.hosts > 0 && own.down > 0 || g.Island[s] != 0 {
-			return false
-		}
-		if own.up%max(own.parents, 1) != 0 {
+		if known && own != first || g.Island[s] != 0 || own.up%max(own.parents, 1) != 0 {
 			return false
 		}
 		shapes[o.height[s]] = own

@@ -81,7 +81,9 @@ type Plan struct {
 
 	Input
 	order, rooted *order
-	tree, regular bool
+	tree          bool
+	evenlyCabled  bool
+	regular       bool   // evenly cabled, and with the same number of hosts on each leaf: lanes alone are best
 	compute       []bool // by end; nil if there is no list
 	layers        []*layer
 }
@@ -151,7 +153,13 @@ func (p *Plan) arrange() error {
 		p.order = p.rooted
 	}
 	p.order.arrangeTree()
-	p.regular = p.tree && p.Rule.Kind != Rooted && p.order.regular(g)
+	p.evenlyCabled = p.tree && p.Rule.Kind != Rooted && p.order.isEven(g)
+	p.regular = p.evenlyCabled
+	for s, hosts := range g.Hosts {
+		if want := g.Hosts[p.order.fromLeaves[0]]; p.order.height[s] == 0 && hosts != want || p.order.height[s] > 0 && hosts > 0 {
+			p.regular = false
+		}
+	}
 	p.listHosts()
 	return nil
 }

@@ -13,6 +13,7 @@ const (
 )
 
 // template is the ways up to one switch, for the lanes that climb to it through the same slots.
+// The last link leads to the top in any case, so for that slots holds only which of the parallel cables it is.
 type template struct {
 	top    int32
 	length uint8
@@ -53,8 +54,8 @@ func (l *layer) makeTemplates() {
 func (l *layer) findTemplates(lane *lane, s int32, first []int32) {
 	var slots [maxLane]uint8
 	for k := range lane.length {
-		slots[k] = lane.slots[k]
-		s = l.order.up(s)[slots[k]].Peer
+		link := l.order.up(s)[lane.slots[k]]
+		s, slots[k] = link.Peer, link.Slot
 		found := first[s]
 		for found != 0 && (l.templates[found-1].slots != slots || l.templates[found-1].length != k+1) {
 			found = l.templates[found-1].next
@@ -66,6 +67,7 @@ func (l *layer) findTemplates(lane *lane, s int32, first []int32) {
 		}
 		lane.templates[k] = found - 1
 		l.templates[found-1].lanes++
+		slots[k] = lane.slots[k]
 	}
 }
 
@@ -126,9 +128,7 @@ func (c *cone) fill(t *template) {
 	o := c.order
 	for _, other := range c.others {
 		used := c.used[o.first[other.s]:]
-		if own, rival := used[other.slot], used[c.slot[other.s]]; own < rival {
-			c.slot[other.s] = other.slot
-		} else if k := int(t.length) - int(c.rise[other.s]/kernel.Hop); own == rival && k >= 0 && t.slots[k] == other.slot {
+		if own, rival := used[other.slot], used[c.slot[other.s]]; own < rival || own == rival && c.mirrors(t, other) {
 			c.slot[other.s] = other.slot
 		}
 	}
@@ -151,6 +151,14 @@ func (c *cone) fill(t *template) {
 		c.steps = append(c.steps, step{s, c.rise[s], c.ports[s]})
 	}
 	t.few, c.steps = c.steps, c.steps[len(c.steps):]
+}
+
+func (c *cone) mirrors(t *template, way fork) bool {
+	below := c.rise[way.s] / kernel.Hop
+	if below == 1 {
+		return t.slots[t.length-1] == c.order.up(way.s)[way.slot].Slot
+	}
+	return below <= t.length && t.slots[t.length-below] == way.slot
 }
 
 // finish leaves rise to the templates, or else clears it for the next top.
