@@ -3,9 +3,13 @@
 package bench_test
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,32 +25,56 @@ import (
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
+	"github.com/ibkit/ibkit/umad/ibsim"
 )
 
-// pathRate returns how many paths between random hosts the master resolves in a second.
-func pathRate(b *testing.B, conn *umad.Conn, hosts []mad.GID) float64 {
-	const inFlight, period = 8, 3 * time.Second
-	client, began := sa.NewClient(conn), time.Now()
-	var answered atomic.Int64
-	var askers sync.WaitGroup
-	for range inFlight {
-		askers.Go(func() {
-			for time.Since(began) < period {
-				query := sa.PathQuery{SGID: hosts[rand.N(len(hosts))], DGID: hosts[rand.N(len(hosts))], Reversible: true}
-				path, err := client.Path(b.Context(), query)
-				if err != nil || path.DGID != query.DGID {
-					assert.Fail(b, "no path", "%+v: %v", query, err)
-					return
-				}
-				answered.Add(1)
-			}
-		})
+// cpuUsed returns the processor time that a running process has taken.
+func cpuUsed(b *testing.B, p *interop.Process) time.Duration {
+	const tick, userField = 10 * time.Millisecond, 13
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.PID()))
+	require.NoError(b, err)
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(strings.Fields(string(stat))[userField:], " "), &user, &system)
+	require.NoError(b, err)
+	return (user + system) * tick
+}
+
+// askForPaths asks for paths between random hosts for some seconds, and returns how many it got.
+// It uses a bare port, so that the asking takes as little as it can of the cores that all share.
+func askForPaths(b *testing.B, sim *interop.Sim, node string, hosts []mad.GID) float64 {
+	const inFlight, period = 64, 3 * time.Second
+	port, err := ibsim.Dial(ibsim.Options{Socket: sim.Socket, Node: node})
+	require.NoError(b, err)
+	defer port.Close()
+	defer time.AfterFunc(time.Minute, func() { _ = port.Close() }).Stop() // a lost query is not repeated
+	local, err := port.Info()
+	require.NoError(b, err)
+	request, reply := umad.Packet{Addr: umad.Address{LID: local.SMLID, QP: mad.QP1}}, umad.Packet{}
+	header := mad.SAHeader{
+		Header:        mad.NewHeader(mad.ClassSA, mad.MethodGet, mad.AttrPathRecord, 0),
+		ComponentMask: mad.PathMaskSGID | mad.PathMaskDGID | mad.PathMaskReversible | mad.PathMaskNumPaths,
 	}
-	askers.Wait()
-	return float64(answered.Load()) / time.Since(began).Seconds()
+	asked, answered, began := 0, 0, time.Now()
+	for ; answered < asked || asked == 0; answered++ {
+		for ; asked-answered < inFlight && time.Since(began) < period; asked++ {
+			header.TransactionID = uint64(asked)
+			query := mad.PathRecord{SGID: hosts[rand.N(len(hosts))], DGID: hosts[asked%len(hosts)], Reversible: true, NumPaths: 1}
+			request.Data = mad.Pad(query.Append(header.Append(request.Data[:0])))
+			require.NoError(b, port.Send(&request))
+		}
+		var got mad.SAHeader
+		var path mad.PathRecord
+		require.NoError(b, port.Receive(&reply))
+		err := cmp.Or(got.Decode(reply.Data), got.Err(), path.Decode(reply.Data[mad.SAHeaderSize:]))
+		if err != nil || path.DLID == 0 || path.DGID != hosts[int(uint32(got.TransactionID))%len(hosts)] {
+			b.Fatalf("query %d got %+v: %v", got.TransactionID, path, err)
+		}
+	}
+	return float64(answered)
 }
 
 // BenchmarkPathQueries asks each manager in turn from one host of ft3-8k, on stock ibsim.
+// Each query passes through ibsim twice, so its own time for one bounds the speedup.
 func BenchmarkPathQueries(b *testing.B) {
 	file := interop.Fabricgen(b, "ft3-8k")
 	fabric, err := topology.ReadFile(file)
@@ -56,22 +84,23 @@ func BenchmarkPathQueries(b *testing.B) {
 		hosts = append(hosts, mad.NewGID(mad.DefaultSubnetPrefix, port.GUID))
 	}
 	sim := interop.StartIBSim(b, file)
-	conn := sim.Dial("node04000 mlx5_0")
-	var theirs, ours float64
+	measure := func(name string, manager *interop.Process) (rate float64) {
+		manager.Await("SUBNET UP")
+		defer manager.Stop()
+		began, managerBefore, simBefore := time.Now(), cpuUsed(b, manager), cpuUsed(b, sim.Process)
+		queries := askForPaths(b, sim, "node04000 mlx5_0", hosts)
+		rate = queries / time.Since(began).Seconds()
+		b.ReportMetric(rate, name+"-queries/s")
+		b.ReportMetric(float64((cpuUsed(b, manager)-managerBefore).Microseconds())/queries, name+"-cpu-µs/query")
+		b.ReportMetric(float64((cpuUsed(b, sim.Process)-simBefore).Microseconds())/queries, "ibsim-cpu-µs/query")
+		return rate
+	}
 	for b.Loop() {
-		opensm := sim.StartOpenSM(interop.OpenSM{Args: []string{"-R", "ftree", "-s", "0"}})
-		opensm.Await("SUBNET UP")
-		theirs += pathRate(b, conn, hosts)
-		opensm.Stop()
-		refsm := sim.Start("", interop.Build(b, "refsm"), "--ibsim")
-		refsm.Await("SUBNET UP")
-		ours += pathRate(b, conn, hosts)
-		refsm.Stop()
+		theirs := measure("opensm", sim.StartOpenSM(interop.OpenSM{Args: []string{"-R", "ftree", "-s", "0"}}))
+		ours := measure("refsm", sim.Start("", interop.Build(b, "refsm"), "--ibsim"))
+		b.ReportMetric(ours/theirs, "speedup")
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ours/float64(b.N), "queries/s")
-	b.ReportMetric(theirs/float64(b.N), "opensm-queries/s")
-	b.ReportMetric(ours/theirs, "speedup")
 }
 
 // BenchmarkJoinStorm has all hosts of ft3-8k join at once in the simulator, and
