@@ -85,7 +85,7 @@ func BenchmarkPathQueries(b *testing.B) {
 	}
 	sim := interop.StartIBSim(b, file)
 	measure := func(name string, manager *interop.Process) (rate float64) {
-		manager.Await("SUBNET UP")
+		manager.Limit(5 * time.Minute).Await("SUBNET UP")
 		defer manager.Stop()
 		began, managerBefore, simBefore := time.Now(), cpuUsed(b, manager), cpuUsed(b, sim.Process)
 		queries := askForPaths(b, sim, "node04000 mlx5_0", hosts)
