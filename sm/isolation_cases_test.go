@@ -146,7 +146,7 @@ func TestAPartThatMissedAChangeIsNarrowedBeforeItIsJoined(t *testing.T) {
 			switch mishap {
 			case "P_Key packets are lost":
 				r.SetFilter(func(p testfabric.Packet) bool {
-					return p.AttributeID == mad.AttrPKeyTable && (p.To == leaves || p.To.Node == leaf)
+					return p.AttributeID == mad.AttrPKeyTable && (p.To == leaves || p.To.Node == leaf && p.Modifier == mad.PKeyTableModifier(leaves.Peer.Number, 0))
 				})
 			case "the host is silent":
 				r.Silence(leaves.Node)

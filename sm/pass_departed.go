@@ -45,6 +45,9 @@ func (p *pass) hiddenHosts() map[mad.GUID]*departure {
 	for end := range p.fabric.EndPorts() {
 		if gone := departed[end.GUID]; gone != nil {
 			p.port(end).granted = gone.granted
+			for _, port := range keyHolders(end) {
+				p.port(port).attempted = gone.held // until the table is read
+			}
 			delete(departed, end.GUID)
 		}
 	}

@@ -114,7 +114,7 @@ func (p *pass) narrow(job *keyJob) {
 // possibleKeys returns all that a port's table may hold. One that has never been read may hold any revoked key.
 func (t *term) possibleKeys(state *portState) []mad.PKey {
 	if state.keys() == nil {
-		return t.revocations.fullKeys()
+		return append(t.revocations.fullKeys(), state.attempted...)
 	}
 	return slices.Concat(state.keys(), state.attempted)
 }
