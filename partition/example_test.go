@@ -29,7 +29,7 @@ func Example() {
 }
 
 func ExamplePlan_Explain() {
-	policy, err := partition.Read("partitions.conf", strings.NewReader(`
+	policy, err := partition.Read(strings.NewReader(`
 		Default=0x7fff : ALL=limited, SELF=full;
 		red=0x1 : 0x0002c90300000009=full;`))
 	if err != nil {
@@ -51,7 +51,7 @@ func ExamplePlan_Explain() {
 }
 
 func ExampleRead() {
-	_, err := partition.Read("partitions.conf", strings.NewReader("Default=0x7fff : ALL=limitd;"))
+	_, err := partition.Read(strings.NewReader("Default=0x7fff : ALL=limitd;"))
 	fmt.Println(err)
-	// Output: partitions.conf:1:22: invalid membership "limitd": want full, limited or both; did you mean "limited"?
+	// Output: line 1:22: invalid membership "limitd": want full, limited or both; did you mean "limited"?
 }

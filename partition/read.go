@@ -10,30 +10,30 @@ import (
 	"github.com/ibkit/ibkit/mad"
 )
 
-// MaxFileSize is the size in bytes of the largest policy that can be read.
-const MaxFileSize = 64 << 20
-
 // maxGroups is the number of multicast LIDs.
 const maxGroups = int(mad.MaxMulticastLID-mad.MinMulticastLID) + 1
 
 // ParseError is a mistake in a file: its File, Line and Column, and the cause in Err.
+// It is the same type as [github.com/ibkit/ibkit/topology.ParseError].
 type ParseError = textfile.Error
 
 // ReadFile reads a file in the format of OpenSM's partitions.conf. See [Read].
-func ReadFile(path string) (*Policy, error) { return parse(textfile.Open(path, MaxFileSize)) }
+func ReadFile(path string) (*Policy, error) {
+	return parse(textfile.Open(path, textfile.MaxPartitionsSize))
+}
 
-// Read reads the format of OpenSM's partitions.conf. Errors call the input name.
+// Read reads the format of OpenSM's partitions.conf.
 //
 // Where OpenSM would guess or carry on, Read returns a [*ParseError]: for an
 // unknown flag or membership, a last definition with no semicolon, and a file
 // with no definition. It also accepts real units, as in mtu=4096 and rate=100G.
-func Read(name string, r io.Reader) (*Policy, error) {
-	return parse(textfile.Read(name, r, MaxFileSize))
+func Read(r io.Reader) (*Policy, error) {
+	return parse(textfile.Read(r, textfile.MaxPartitionsSize))
 }
 
 // UnmarshalText is [Read] for text in memory. After an error p is unchanged.
 func (p *Policy) UnmarshalText(text []byte) error {
-	policy, err := parse(textfile.Decode("", text, MaxFileSize))
+	policy, err := parse(textfile.Decode("", text, textfile.MaxPartitionsSize))
 	if err == nil {
 		*p = *policy
 	}

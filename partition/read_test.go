@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/topology"
@@ -19,7 +20,7 @@ import (
 
 func read(tb testing.TB, text string) *partition.Policy {
 	tb.Helper()
-	policy, err := partition.Read("p.conf", strings.NewReader(text))
+	policy, err := partition.Read(textfile.NewReader("p.conf", text))
 	require.NoError(tb, err)
 	return policy
 }
@@ -107,7 +108,7 @@ func TestReadRefuses(t *testing.T) {
 		"red : 0x1=full;\nblue=1 : 0x2=full;": `2:6: key 0x0001 already went to partition "red"`,
 		"a\x1b[2J=1 : ALL;":                   `1:1: invalid name "a\x1b[2J"`,
 	} {
-		_, err := partition.Read("p.conf", strings.NewReader(text))
+		_, err := partition.Read(textfile.NewReader("p.conf", text))
 		var place *partition.ParseError
 		require.ErrorAs(t, err, &place, text)
 		assert.Equal(t, "p.conf", place.File)
@@ -133,9 +134,9 @@ func (e *endless) Read(p []byte) (int, error) {
 
 func TestReadStopsAtTheSizeLimit(t *testing.T) {
 	var input endless
-	_, err := partition.Read("p.conf", &input)
+	_, err := partition.Read(&input)
 	require.ErrorContains(t, err, "too large")
-	assert.Equal(t, partition.MaxFileSize+1, input.read)
+	assert.Equal(t, textfile.MaxPartitionsSize+1, input.read)
 }
 
 func TestCorpus(t *testing.T) {
@@ -236,7 +237,7 @@ func BenchmarkRead(b *testing.B) {
 				text.WriteString(shape.tail)
 				b.SetBytes(int64(text.Len()))
 				for b.Loop() {
-					_, err := partition.Read("p.conf", bytes.NewReader(text.Bytes()))
+					_, err := partition.Read(bytes.NewReader(text.Bytes()))
 					require.NoError(b, err)
 				}
 			})

@@ -247,7 +247,7 @@ func digest(t *testing.T, prepare func(*topology.Fabric) *topology.Fabric, scrat
 			result, err := engine.Route(t.Context(), &routing.Request{Fabric: prepare(fabric), Previous: previous, Scratch: scratch})
 			require.NoError(t, err)
 			previous = result.Tables()
-			_, err = previous.WriteTo(sum)
+			err = previous.Write(sum)
 			require.NoError(t, err)
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
-// WriteTo writes the tables as "dump_fts -n" prints them, which OpenSM's file engine can also load.
-func (t *Tables) WriteTo(w io.Writer) (written int64, err error) {
+// Write writes the tables as "dump_fts -n" prints them, which OpenSM's file engine can also load.
+func (t *Tables) Write(w io.Writer) error {
 	const hex = "0123456789abcdef"
 	var text []byte
 	for s, node := range t.graph.Switches {
@@ -32,12 +32,11 @@ func (t *Tables) WriteTo(w io.Writer) (written int64, err error) {
 				count++
 			}
 		}
-		n, err := w.Write(fmt.Appendf(text, "%d valid lids dumped \n", count))
-		if written += int64(n); err != nil {
-			return written, err
+		if _, err := w.Write(fmt.Appendf(text, "%d valid lids dumped \n", count)); err != nil {
+			return err
 		}
 	}
-	return written, nil
+	return nil
 }
 
 // ReadTablesFile is [ReadTables] for the file at path.
@@ -47,17 +46,14 @@ func ReadTablesFile(path string, fabric *topology.Fabric) (*Tables, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return readTables(path, file, fabric)
+	return ReadTables(file, fabric)
 }
 
 // ReadTables reads the output of dump_fts or ibroute, or OpenSM's opensm-lfts.dump, as tables of fabric.
 // It passes over other text, and over the switches and the LIDs that fabric does not have.
 // A mistake, such as a table that was cut short, is a [*topology.ParseError].
 func ReadTables(r io.Reader, fabric *topology.Fabric) (*Tables, error) {
-	return readTables("", r, fabric)
-}
-
-func readTables(name string, r io.Reader, fabric *topology.Fabric) (*Tables, error) {
+	name := textfile.NameOf(r)
 	p := &tableReader{tables: NewTables(fabric)}
 	in := bufio.NewReaderSize(r, 1<<16)
 	for more := true; more; {

@@ -32,7 +32,7 @@ func ReadNameMapFile(path string) (NameMap, error) {
 //
 // Of two lines with one GUID the first counts, as it does there.
 func ReadNameMap(r io.Reader) (NameMap, error) {
-	file, err := textfile.Read("", r, maxNameMapSize)
+	file, err := textfile.Read(r, maxNameMapSize)
 	if err != nil {
 		return nil, err
 	}

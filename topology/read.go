@@ -11,7 +11,11 @@ import (
 	"github.com/ibkit/ibkit/internal/textfile"
 )
 
-// ParseError is a mistake in a file, with its line.
+// ParseError is a mistake in a file. All packages share the type, which has these fields:
+//
+//	File         string // the path, or the Name of a reader that has that method; otherwise ""
+//	Line, Column int    // from 1, or 0 if the mistake has no such place
+//	Err          error  // the cause, which Unwrap returns
 type ParseError = textfile.Error
 
 const (
@@ -46,7 +50,7 @@ func ReadFile(path string) (*Fabric, error) {
 // text that is no part of the format, such as a login banner. Every cable must be
 // listed at both of its ends, so a file that was cut short is a [*ParseError].
 func Read(r io.Reader) (*Fabric, error) {
-	file, err := textfile.Read("", r, maxFileSize)
+	file, err := textfile.Read(r, maxFileSize)
 	if err != nil {
 		return nil, err
 	}

@@ -183,7 +183,7 @@ func save(dir string, routes *routing.Result) error {
 	}
 	writers := map[string]func(io.Writer) error{
 		fabricFile: func(w io.Writer) error { return routes.Tables().Fabric().Write(w, topology.FormatPlain) },
-		tablesFile: func(w io.Writer) error { _, err := routes.Tables().WriteTo(w); return err },
+		tablesFile: routes.Tables().Write,
 		orderFile:  func(w io.Writer) error { _, err := io.WriteString(w, hosts.String()); return err },
 	}
 	for name, write := range writers {

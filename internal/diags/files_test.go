@@ -49,7 +49,7 @@ func FuzzConfig(f *testing.F) {
 	f.Add(sampleConfig)
 	f.Add("=\n\x1b[2J")
 	f.Fuzz(func(t *testing.T, text string) {
-		file, err := textfile.Read("ibdiag.conf", strings.NewReader(text), maxFileSize)
+		file, err := textfile.Read(textfile.NewReader("ibdiag.conf", text), maxFileSize)
 		if err != nil {
 			return
 		}

@@ -18,6 +18,12 @@ import (
 	"unicode/utf8"
 )
 
+// The size limits of the files that more than one package opens.
+const (
+	MaxPartitionsSize = 64 << 20
+	MaxQoSPolicySize  = 8 << 20
+)
+
 // ErrTooLarge is the cause of the error for input past its size limit.
 var ErrTooLarge = errors.New("file is too large")
 
@@ -36,11 +42,30 @@ func Open(path string, limit int64) (*File, error) {
 		return nil, err
 	}
 	defer f.Close()
-	return Read(path, f, limit)
+	return Read(f, limit)
 }
 
+// NameOf returns what errors call r: its name if it has one, as an [os.File] does.
+func NameOf(r io.Reader) string {
+	if file, ok := r.(interface{ Name() string }); ok {
+		return file.Name()
+	}
+	return ""
+}
+
+// NewReader returns a reader of text for which [NameOf] gives name.
+func NewReader(name, text string) io.Reader { return namedReader{strings.NewReader(text), name} }
+
+type namedReader struct {
+	io.Reader
+	name string
+}
+
+func (r namedReader) Name() string { return r.name }
+
 // Read reads a file of at most limit bytes from r.
-func Read(name string, r io.Reader, limit int64) (*File, error) {
+func Read(r io.Reader, limit int64) (*File, error) {
+	name := NameOf(r)
 	var data bytes.Buffer
 	if size, ok := sizeOf(r); ok {
 		if size > limit {

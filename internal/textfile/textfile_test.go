@@ -25,7 +25,7 @@ func TestEveryEncodingGivesTheSameLines(t *testing.T) {
 		"UTF-16LE":         "\xff\xfea\x00 \x00\r\x00\n\x00\xe9\x00",
 		"UTF-16BE, no BOM": "\x00a\x00 \x00\n\x00\xe9",
 	} {
-		f, err := textfile.Read("f", strings.NewReader(data), 100)
+		f, err := textfile.Read(textfile.NewReader("f", data), 100)
 		require.NoError(t, err, name)
 		assert.Equal(t, map[int]string{1: "a ", 2: "é"}, maps.Collect(f.Lines()), name)
 	}
@@ -38,7 +38,7 @@ func TestRefusals(t *testing.T) {
 		"\xff\xfea\x00b": "f: UTF-16 text is cut short in the middle of a character",
 		"\x1f\x8b":       "f: file is compressed with gzip: unpack it first",
 	} {
-		_, err := textfile.Read("f", strings.NewReader(data), 10)
+		_, err := textfile.Read(textfile.NewReader("f", data), 10)
 		require.EqualError(t, err, want)
 	}
 }

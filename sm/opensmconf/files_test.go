@@ -14,6 +14,9 @@ import (
 	"github.com/ibkit/ibkit/sm/opensmconf"
 )
 
+// sizeLimit is the documented limit of opensm.conf.
+const sizeLimit = 8 << 20
+
 const (
 	tenants = "Default=0x7fff : ALL=limited, SELF=full;\nred=0x1 : 0x9=full;\n"
 	levels  = "qos-ulps\n default : 3\nend-qos-ulps\n"
@@ -132,7 +135,7 @@ func TestSizeLimit(t *testing.T) {
 	for _, name := range []string{"opensm.conf", "roots", "guid2lid", "guid2mkey"} {
 		loader := site(t, "opensm.conf", "root_guid_file roots\n", "roots", "0x1", "guid2lid", "", "guid2mkey", "")
 		loader.CacheDir = "."
-		require.NoError(t, os.Truncate(name, opensmconf.MaxFileSize+1))
+		require.NoError(t, os.Truncate(name, sizeLimit+1))
 		_, err := loader.Load()
 		assert.ErrorContains(t, err, name+": file is too large: the limit is 8 MiB")
 	}

@@ -15,7 +15,7 @@ import (
 // readGUIDs reads a root or compute-node file. Each line starts with a GUID, and the rest is free text.
 func (r *reader) readGUIDs(named namedFile) (guids []mad.GUID) {
 	const advice = "the engines need no such file, so the option may be (null)"
-	file := r.openNamed(named, MaxFileSize, advice)
+	file := r.openNamed(named, maxFileSize, advice)
 	if file == nil {
 		return nil
 	}
@@ -53,7 +53,7 @@ func (r *reader) readCaches(dir string) {
 		read func(*textfile.File) error
 	}{{"guid2lid", r.readLIDs}, {"guid2mkey", r.readMKeys}} {
 		path := filepath.Join(dir, cache.name)
-		file, err := r.open(path, MaxFileSize)
+		file, err := r.open(path, maxFileSize)
 		if errors.Is(err, fs.ErrNotExist) && !r.hadRead(path) {
 			continue
 		}

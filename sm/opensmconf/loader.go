@@ -15,10 +15,11 @@ import (
 	"github.com/ibkit/ibkit/sm/qos"
 )
 
-// MaxFileSize is the size in bytes of the largest opensm.conf, GUID file or cache that can be read.
-const MaxFileSize = 8 << 20
+// maxFileSize bounds opensm.conf, the GUID files and the caches.
+const maxFileSize = 8 << 20
 
 // ParseError is a mistake in a file: its File, Line and Column, and the cause in Err.
+// It is the same type as [github.com/ibkit/ibkit/topology.ParseError].
 type ParseError = textfile.Error
 
 // The names that OpenSM looks for beside opensm.conf when that names no others.
@@ -102,7 +103,7 @@ func (l *Loader) read(checking bool) *reader {
 	r := &reader{checking: checking, before: l.loaded, texts: map[string]string{}, given: map[string]textfile.Span{}}
 	if l.File != "" {
 		r.partitions, r.qosPolicy = r.beside(l.File, stockPartitions), r.beside(l.File, stockQoSPolicy)
-		file, err := r.open(l.File, MaxFileSize)
+		file, err := r.open(l.File, maxFileSize)
 		if r.ok(err) {
 			r.readOptions(file)
 		}
@@ -191,11 +192,11 @@ func (r *reader) openNamed(named namedFile, limit int64, advice string) *textfil
 
 func (r *reader) readPartitions() {
 	const advice = `for one open partition, which is what OpenSM makes of a missing file, write "Default=0x7fff, ipoib : ALL=full;" to it`
-	file := r.openNamed(r.partitions, partition.MaxFileSize, advice)
+	file := r.openNamed(r.partitions, textfile.MaxPartitionsSize, advice)
 	if file == nil {
 		return
 	}
-	policy, err := partition.Read(file.Name, strings.NewReader(file.Text))
+	policy, err := partition.Read(textfile.NewReader(file.Name, file.Text))
 	if r.ok(err) {
 		r.Config.Partitions = policy
 		r.remarksOn(file, policy.Check(nil, partition.Options{AllowBoth: r.Config.Isolation.AllowBoth, IgnoreSLs: !r.qos}))
@@ -223,11 +224,11 @@ func (r *reader) readQoS() {
 			return
 		}
 	}
-	file := r.openNamed(named, qos.MaxFileSize, "for no policy, set the option to (null)")
+	file := r.openNamed(named, textfile.MaxQoSPolicySize, "for no policy, set the option to (null)")
 	if file == nil {
 		return
 	}
-	policy, err := qos.ReadPolicy(file.Name, strings.NewReader(file.Text))
+	policy, err := qos.ReadPolicy(textfile.NewReader(file.Name, file.Text))
 	if r.ok(err) {
 		r.Config.QoSPolicy = policy
 		r.remarksOn(file, policy.Check(r.Config.Partitions))

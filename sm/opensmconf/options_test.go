@@ -266,7 +266,7 @@ func BenchmarkLoad(b *testing.B) {
 		{"lids", "guid2lid", "0x0002c903%08x 0x0001 0x0001\n\n"},
 		{"mkeys", "guid2mkey", "0x0002c903%08x 0x1234\n\n"},
 	} {
-		for _, size := range []int{opensmconf.MaxFileSize / 16, opensmconf.MaxFileSize - 100} {
+		for _, size := range []int{sizeLimit / 16, sizeLimit - 100} {
 			b.Run(fmt.Sprintf("%s/%dKiB", form.name, size>>10), func(b *testing.B) {
 				var text []byte
 				for i := 1; len(text) < size; i++ {

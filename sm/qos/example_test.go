@@ -11,7 +11,7 @@ import (
 )
 
 func Example() {
-	policy, err := qos.ReadPolicy("qos-policy.conf", strings.NewReader(`
+	policy, err := qos.ReadPolicy(strings.NewReader(`
 		qos-ulps
 			default         : 0
 			any, pkey 0x200 : 5

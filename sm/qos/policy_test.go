@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/qos"
@@ -100,7 +101,7 @@ func classifier(tb testing.TB, policy *qos.Policy) *qos.Classifier {
 }
 
 func TestTheFirstRuleThatMatchesDecides(t *testing.T) {
-	policy, err := qos.ReadPolicy("q.conf", strings.NewReader(everySection))
+	policy, err := qos.ReadPolicy(textfile.NewReader("q.conf", everySection))
 	require.NoError(t, err)
 	c := classifier(t, policy)
 	const service, key, class = mad.PathMaskServiceID, mad.PathMaskPKey, mad.PathMaskQoSClass
@@ -155,24 +156,24 @@ func TestReadPolicyRefuses(t *testing.T) {
 		return fmt.Sprintf("%[1]ss\n%[1]s\n%[2]s\nend-%[1]s\nend-%[1]ss\n", block, text)
 	}
 	for text, want := range map[string]string{
-		"":                                        `1:1: no default level`,
-		"qos-ulps\ndefault: 0\n":                  `1:1: the file ends with no end-qos-ulps`,
-		"qos-ulp\n":                               `did you mean "qos-ulps"?`,
-		"qos-ulps\ndefault: 16\nend-qos-ulps":     `2:10: invalid SL "16"`,
-		"qos-ulps\nmpi: 1\nend-qos-ulps":          `2:1: unknown rule "mpi"`,
-		"qos-ulps\nany, pkey ,: 1\nend-qos-ulps":  `no value after "pkey"`,
-		"qos-levels\nend-qos-ulps":                `2:1: unexpected "end-qos-ulps": want qos-level, end-qos-levels`,
-		in("qos-level", "name: a"):                `2:1: this qos-level has no sl`,
-		in("qos-level", "sl: 1\nsl: 2"):           `4:1: this qos-level has a second sl`,
-		in("qos-level", "mtu_limit: 4"):           `did you mean "mtu-limit:"?`,
-		in("port-group", "port-name: a"):          `3:12: invalid port name "a"`,
-		in("port-group", "node-type: HCA"):        `3:12: invalid node type "HCA"`,
-		in("qos-match-rule", "source: a"):         `3:9: no port-group is named "a"`,
-		in("qos-match-rule", "pkey: ,"):           `3:7: pkey has no value`,
-		in("qos-match-rule", "qos-level-name: a"): `3:17: no qos-level is named "a"`,
-		strings.Repeat("\n", qos.MaxFileSize+1):   `too large`,
+		"":                                                `1:1: no default level`,
+		"qos-ulps\ndefault: 0\n":                          `1:1: the file ends with no end-qos-ulps`,
+		"qos-ulp\n":                                       `did you mean "qos-ulps"?`,
+		"qos-ulps\ndefault: 16\nend-qos-ulps":             `2:10: invalid SL "16"`,
+		"qos-ulps\nmpi: 1\nend-qos-ulps":                  `2:1: unknown rule "mpi"`,
+		"qos-ulps\nany, pkey ,: 1\nend-qos-ulps":          `no value after "pkey"`,
+		"qos-levels\nend-qos-ulps":                        `2:1: unexpected "end-qos-ulps": want qos-level, end-qos-levels`,
+		in("qos-level", "name: a"):                        `2:1: this qos-level has no sl`,
+		in("qos-level", "sl: 1\nsl: 2"):                   `4:1: this qos-level has a second sl`,
+		in("qos-level", "mtu_limit: 4"):                   `did you mean "mtu-limit:"?`,
+		in("port-group", "port-name: a"):                  `3:12: invalid port name "a"`,
+		in("port-group", "node-type: HCA"):                `3:12: invalid node type "HCA"`,
+		in("qos-match-rule", "source: a"):                 `3:9: no port-group is named "a"`,
+		in("qos-match-rule", "pkey: ,"):                   `3:7: pkey has no value`,
+		in("qos-match-rule", "qos-level-name: a"):         `3:17: no qos-level is named "a"`,
+		strings.Repeat("\n", textfile.MaxQoSPolicySize+1): `too large`,
 	} {
-		_, err := qos.ReadPolicy("q.conf", strings.NewReader(text))
+		_, err := qos.ReadPolicy(strings.NewReader(text))
 		require.ErrorAs(t, err, new(*qos.ParseError), want)
 		assert.Contains(t, err.Error(), want)
 	}
@@ -181,7 +182,7 @@ func TestReadPolicyRefuses(t *testing.T) {
 func FuzzReadPolicy(f *testing.F) {
 	f.Add(everySection)
 	f.Fuzz(func(t *testing.T, text string) {
-		policy, err := qos.ReadPolicy("q.conf", strings.NewReader(text))
+		policy, err := qos.ReadPolicy(strings.NewReader(text))
 		if err != nil {
 			require.ErrorAs(t, err, new(*qos.ParseError))
 			return
@@ -198,7 +199,7 @@ func BenchmarkReadPolicy(b *testing.B) {
 			text := strings.Repeat(everySection, size/len(everySection))
 			b.SetBytes(int64(len(text)))
 			for b.Loop() {
-				_, err := qos.ReadPolicy("q.conf", strings.NewReader(text))
+				_, err := qos.ReadPolicy(strings.NewReader(text))
 				require.NoError(b, err)
 			}
 		})

@@ -9,20 +9,20 @@ import (
 	"github.com/ibkit/ibkit/internal/textfile"
 )
 
-// MaxFileSize is the size in bytes of the largest policy that can be read.
-const MaxFileSize = 8 << 20
-
 // ParseError is a mistake in a file: its File, Line and Column, and the cause in Err.
+// It is the same type as [github.com/ibkit/ibkit/topology.ParseError].
 type ParseError = textfile.Error
 
 // ReadPolicyFile reads a file in the format of OpenSM's qos-policy.conf. See [ReadPolicy].
-func ReadPolicyFile(path string) (*Policy, error) { return parse(textfile.Open(path, MaxFileSize)) }
+func ReadPolicyFile(path string) (*Policy, error) {
+	return parse(textfile.Open(path, textfile.MaxQoSPolicySize))
+}
 
-// ReadPolicy reads the format of OpenSM's qos-policy.conf. Errors, which are of
-// type [*ParseError], call the input name. The rules of qos-ulps follow those of
-// qos-match-rules. As in OpenSM, qos-setup and path-bits have no effect.
-func ReadPolicy(name string, r io.Reader) (*Policy, error) {
-	return parse(textfile.Read(name, r, MaxFileSize))
+// ReadPolicy reads the format of OpenSM's qos-policy.conf. A mistake is a [*ParseError].
+// The rules of qos-ulps follow those of qos-match-rules.
+// As in OpenSM, qos-setup and path-bits have no effect.
+func ReadPolicy(r io.Reader) (*Policy, error) {
+	return parse(textfile.Read(r, textfile.MaxQoSPolicySize))
 }
 
 // block is the text from a keyword to "end-" and that keyword.

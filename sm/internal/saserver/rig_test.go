@@ -108,7 +108,7 @@ func (r *rig) plan(text string) *partition.Plan {
 	for i := range min(len(r.hosts), 10) {
 		text = strings.ReplaceAll(text, fmt.Sprintf("#%d", i), r.hosts[i].GUID.String())
 	}
-	policy, err := partition.Read("policy", strings.NewReader(text))
+	policy, err := partition.Read(strings.NewReader(text))
 	require.NoError(r.t, err)
 	plan, err := policy.Plan(r.subnet.Fabric, partition.Options{})
 	require.NoError(r.t, err)
