@@ -23,8 +23,8 @@ type Config struct {
 	// Key is the SM_Key; nil means [DefaultKey]. Zero accepts every peer. With
 	// any other key than these two, a Set(SMInfo) must carry it too.
 	Key *mad.Key
-	// NotActive makes the manager wait for a master's STANDBY command.
-	NotActive bool
+	// Inactive makes the manager wait for a master's STANDBY command.
+	Inactive bool
 
 	// FailoverAfter is how long a recognized master may be silent: 300 ms by
 	// default. The lease is two thirds of it, so give all managers the same.

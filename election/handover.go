@@ -12,10 +12,10 @@ import (
 // The errors of [Machine.Resign] and [HandoverEnded].
 var (
 	ErrNotMaster   = errors.New("this manager is not the master")
-	ErrNoSuccessor = errors.New("no standby can take over")
+	ErrNoStandby   = errors.New("no standby can take over")
 	ErrHandingOver = errors.New("a handover is under way")
 
-	errPortDown = fmt.Errorf("%w: the local port is down", ErrNoSuccessor)
+	errPortDown = fmt.Errorf("%w: the local port is down", ErrNoStandby)
 )
 
 // Resignation says how to give up the role of master.
@@ -59,9 +59,9 @@ func (m *Machine) Resign(now time.Time, r Resignation) error {
 	case m.handover != nil:
 		return ErrHandingOver
 	case r.To != 0 && (len(candidates) == 0 || candidates[0].guid != r.To):
-		return fmt.Errorf("%w: %v is not a known standby", ErrNoSuccessor, r.To)
+		return fmt.Errorf("%w: %v is not a known standby", ErrNoStandby, r.To)
 	case len(candidates) == 0:
-		return ErrNoSuccessor
+		return ErrNoStandby
 	}
 	m.startHandover(&handover{candidates: candidates, reason: ReasonResigned})
 	return nil
@@ -93,7 +93,7 @@ func (m *Machine) successors(first mad.GUID, leaving bool) []*peer {
 }
 
 func (m *Machine) startHandover(h *handover) {
-	h.due, h.from, h.err = m.now, m.serial+1, ErrNoSuccessor
+	h.due, h.from, h.err = m.now, m.serial+1, ErrNoStandby
 	m.handover = h
 	m.settleHandover()
 }
@@ -119,7 +119,7 @@ func (m *Machine) settleHandover() {
 			return
 		default:
 			h.unanswered = true
-			m.nextCandidate(fmt.Errorf("%w: %v did not answer", ErrNoSuccessor, p.guid))
+			m.nextCandidate(fmt.Errorf("%w: %v did not answer", ErrNoStandby, p.guid))
 		}
 	}
 	m.abandonHandover(h.err)
@@ -137,7 +137,7 @@ func (m *Machine) handoverResponded(r Request, accepted bool, err error) {
 		h.candidates[0].path = r.Path
 		m.completeHandover()
 	case refused:
-		m.nextCandidate(fmt.Errorf("%w: %v refused: %w", ErrNoSuccessor, r.Peer, err))
+		m.nextCandidate(fmt.Errorf("%w: %v refused: %w", ErrNoStandby, r.Peer, err))
 	}
 }
 

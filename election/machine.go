@@ -59,7 +59,7 @@ func New(config Config, now time.Time) (*Machine, error) {
 	}
 	m := &Machine{config: config.withDefaults(), now: now, ours: map[mad.GUID]bool{}}
 	m.coldUntil = now.Add(config.WarmUp)
-	if !config.NotActive {
+	if !config.Inactive {
 		m.role = mad.SMDiscovering
 		m.emit(Discover{})
 	}

@@ -119,7 +119,7 @@ func (s *script) disturb(verb string, guid mad.GUID) {
 	case "start":
 		config := election.Config{
 			GUID: guid, Priority: mad.Priority(s.number("priority", "0")), MasterPriority: mad.Priority(s.number("master-priority", "0")),
-			Key: new(mad.Key(s.number("key", "1"))), NotActive: slices.Contains(s.words, "not-active"),
+			Key: new(mad.Key(s.number("key", "1"))), Inactive: slices.Contains(s.words, "not-active"),
 			WarmUp: s.duration(s.option("warm-up", "0s")), PollInterval: s.duration(s.option("poll", "0s")),
 		}
 		if s.option("retries", "") != "" {

@@ -159,7 +159,7 @@ func (g *groupFlags) set(name string, value textfile.Span) (err error) {
 	case "Q_Key":
 		g.QKey = mad.QKey(number(1<<32 - 1))
 	case "TClass":
-		g.TrafficClass = uint8(number(255))
+		g.TClass = uint8(number(255))
 	case "sl":
 		g.SL = mad.SL(number(15))
 	case "FlowLabel":
@@ -172,7 +172,7 @@ func (g *groupFlags) set(name string, value textfile.Span) (err error) {
 func (p *parser) group(mgid, flags textfile.Span) error {
 	def := p.open
 	group := def.groupFlags
-	group.TrafficClass = 0 // the one flag that OpenSM does not hand down
+	group.TClass = 0 // the one flag that OpenSM does not hand down
 	var err error
 	if group.MGID, err = mad.ParseGID(mgid.Text); err != nil || !group.MGID.IsMulticast() {
 		return mgid.Errorf("invalid mgid %s: want a multicast GID such as ff12:401b::1", mgid.Quoted())

@@ -17,26 +17,22 @@ type Group struct {
 	// MTU and Rate are 2048 bytes and 10 Gb/s if zero.
 	MTU  mad.MTU
 	Rate mad.Rate
-	// QKey is 0x0b1b in an IP group if zero.
-	QKey         mad.QKey
-	TrafficClass uint8
-	FlowLabel    uint32
+	// QKey is [mad.IPoIBQKey] in an IP group if zero.
+	QKey      mad.QKey
+	TClass    uint8
+	FlowLabel uint32
 }
 
 const (
 	defaultMTU   = mad.MTU2048
 	defaultRate  = mad.Rate10
-	ipQKey       = 0x0b1b
 	linkLocal    = 2
 	maxFlowLabel = 1<<20 - 1
 )
 
-// Scope returns the scope in the group's MGID: 2 is link-local.
-func (g Group) Scope() uint8 { return g.MGID[1] & 0xf }
-
 // broadcast returns the IPoIB broadcast group of RFC 4391.
 func (p *Partition) broadcast() Group {
-	mgid := mad.GID{0xff, 0x10 | linkLocal, 0x40, 0x1b, 12: 0xff, 0xff, 0xff, 0xff}
+	mgid := mad.IPoIBBroadcastGID(p.Key, mad.ScopeLink)
 	return Group{MGID: mgid, SL: p.SL, MTU: p.MTU, Rate: p.Rate}.resolve(p.Key)
 }
 
@@ -47,12 +43,12 @@ func (g Group) ipKey() mad.PKey { return mad.PKey(binary.BigEndian.Uint16(g.MGID
 // resolve fills in what g leaves to its partition and to the defaults.
 func (g Group) resolve(key mad.PKey) Group {
 	g.MTU, g.Rate = cmp.Or(g.MTU, defaultMTU), cmp.Or(g.Rate, defaultRate)
-	if g.Scope() == 0 {
+	if g.MGID.Scope() == 0 {
 		g.MGID[1] |= linkLocal
 	}
 	if g.isIP() {
 		binary.BigEndian.PutUint16(g.MGID[4:], uint16(key.Full()))
-		g.QKey = cmp.Or(g.QKey, ipQKey)
+		g.QKey = cmp.Or(g.QKey, mad.IPoIBQKey)
 	}
 	return g
 }

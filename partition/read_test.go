@@ -42,7 +42,7 @@ keyless : ALL_CAS; keyless : 0x15=full;
 `
 
 func TestReadEveryForm(t *testing.T) {
-	other := partition.Group{MGID: gid("ff15::7"), SL: 2, MTU: mad.MTU512, Rate: mad.Rate100, QKey: 0xbeef, TrafficClass: 3, FlowLabel: 9}
+	other := partition.Group{MGID: gid("ff15::7"), SL: 2, MTU: mad.MTU512, Rate: mad.Rate100, QKey: 0xbeef, TClass: 3, FlowLabel: 9}
 	wider := other
 	wider.MGID = gid("ff18::7")
 	want := []partition.Partition{

@@ -69,11 +69,11 @@ func (p *Partition) writeHeader(out *bytes.Buffer, flags string, mtu mad.MTU, ra
 
 func (g Group) write(out *bytes.Buffer) {
 	fmt.Fprintf(out, "\tmgid=%v, sl=%d", g.MGID, g.SL)
-	if g.Scope() != linkLocal {
-		writeFlag(out, ", scope=%d", g.Scope())
+	if g.MGID.Scope() != linkLocal {
+		writeFlag(out, ", scope=%d", g.MGID.Scope())
 	}
 	writeFlag(out, ", Q_Key=%#x", g.QKey)
-	writeFlag(out, ", TClass=%d", g.TrafficClass)
+	writeFlag(out, ", TClass=%d", g.TClass)
 	writeFlag(out, ", FlowLabel=%#x", g.FlowLabel)
 	out.WriteByte('\n')
 }

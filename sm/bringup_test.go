@@ -110,7 +110,7 @@ func TestManagerOnASwitch(t *testing.T) {
 
 func TestRestartChangesNothing(t *testing.T) {
 	simulate(t, "ft2-64", testfabric.Options{}, func(t *testing.T, r *rig) {
-		config := sm.Config{Store: sm.NewMemoryStore()}
+		config := sm.Config{Store: new(sm.MemoryStore)}
 		r.bringUp(config).crash()
 		r.ResetCounts()
 		r.bringUp(config)
@@ -120,7 +120,7 @@ func TestRestartChangesNothing(t *testing.T) {
 
 func TestLIDsOutliveAPowerCut(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
-		config, late := sm.Config{Store: sm.NewMemoryStore()}, r.hosts[3]
+		config, late := sm.Config{Store: new(sm.MemoryStore)}, r.hosts[3]
 		// Coming late gives the host a LID that no fresh assignment would.
 		r.PowerOff(late.Node)
 		m := r.bringUp(config)
@@ -231,7 +231,7 @@ func TestSickNodesDoNotStopTheRest(t *testing.T) {
 
 func TestDryRun(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
-		conn, config := r.Connect(t, r.hosts[0]), sm.Config{Store: sm.NewMemoryStore()}
+		conn, config := r.Connect(t, r.hosts[0]), sm.Config{Store: new(sm.MemoryStore)}
 		preview, err := sm.DryRun(t.Context(), conn, config)
 		require.NoError(t, err)
 		assert.Zero(t, r.Counts().Sets())

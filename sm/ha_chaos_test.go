@@ -91,7 +91,7 @@ func newChaos(r *rig, seed uint64) *chaos {
 	for i, place := range c.random.Perm(5)[:2+c.random.IntN(4)] {
 		s := &seat{port: hosts(0, 3, 6, 9, 10)[place], store: &flakyStore{Store: store}}
 		if !c.shared {
-			s.store.Store = sm.NewMemoryStore()
+			s.store.Store = new(sm.MemoryStore)
 		}
 		s.config = sm.Config{
 			Priority: mad.Priority(c.random.IntN(3)), Store: s.store, Partitions: together(tenants...),

@@ -148,11 +148,11 @@ func TestStuckMasterStepsDown(t *testing.T) {
 		second.await((*sm.Snapshot).Up)
 		r.requireHealthy()
 		assert.Equal(t, "stuck", first.await(inRole(mad.SMNotActive)).Reason())
-		assert.Error(t, first.Healthy())
+		assert.Error(t, first.Health())
 
 		close(hang)
 		first.await((*sm.Snapshot).Up)
-		assert.NoError(t, first.Healthy())
+		assert.NoError(t, first.Health())
 		r.requireMaster(first)
 	})
 }

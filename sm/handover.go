@@ -10,7 +10,7 @@ import (
 )
 
 // ErrNoStandby is returned by [Manager.Handover] when no other manager takes the subnet.
-var ErrNoStandby = election.ErrNoSuccessor
+var ErrNoStandby = election.ErrNoStandby
 
 // Handover gives the subnet to the standby on the port with the GUID to, or to
 // the best one if that is 0 or does not accept. This manager becomes a standby, and does not

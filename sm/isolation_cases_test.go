@@ -111,7 +111,7 @@ func TestARebootJustBeforeArmingOpensNothing(t *testing.T) {
 func TestARevocationOutlivesARestart(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
 		stays, leaves, joins := r.hosts[1], r.hosts[5], r.hosts[9]
-		config := sm.Config{Partitions: oneTenant(stays, leaves), Store: sm.NewMemoryStore()}
+		config := sm.Config{Partitions: oneTenant(stays, leaves), Store: new(sm.MemoryStore)}
 		m := r.bringUp(config)
 		r.Silence(leaves.Peer.Node) // it forwards all the same
 		require.ErrorAs(t, m.UpdatePartitions(t.Context(), replaceWith(oneTenant(stays, joins))), new(*sm.DegradedError))
@@ -166,7 +166,7 @@ func TestAPartThatMissedAChangeIsNarrowedBeforeItIsJoined(t *testing.T) {
 func TestASilentNodeHoldsBackNoAdditionAfterARestart(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
 		silent, joins := r.hosts[5], r.hosts[9]
-		config := sm.Config{Partitions: oneTenant(r.hosts[1], silent), Store: sm.NewMemoryStore()}
+		config := sm.Config{Partitions: oneTenant(r.hosts[1], silent), Store: new(sm.MemoryStore)}
 		r.bringUp(config).crash()
 		r.Silence(silent.Peer.Node)
 		m := r.start(r.hosts[0], config)

@@ -65,7 +65,7 @@ func TestNoSetWidensIsolation(t *testing.T) {
 				d.PartitionCap, d.EnforcementCap = shape.host, shape.port
 			}}
 			simulateRacing(t, design, options, func(_ *testing.T, r *rig) {
-				run := &isolationRun{rig: r, store: sm.NewMemoryStore(), keys: shape.keys, random: rand.New(rand.NewPCG(seed, 5))}
+				run := &isolationRun{rig: r, store: new(sm.MemoryStore), keys: shape.keys, random: rand.New(rand.NewPCG(seed, 5))}
 				run.play(shape.keys == 4)
 			})
 		})

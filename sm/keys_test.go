@@ -42,7 +42,7 @@ func TestAnMKeyOutlivesRestartsAndChanges(t *testing.T) {
 	for protection := range uint8(4) {
 		t.Run(fmt.Sprint("level ", protection), func(t *testing.T) {
 			simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
-				store := sm.NewMemoryStore()
+				store := new(sm.MemoryStore)
 				m := r.bringUp(keyed(store, firstMKey, protection))
 				r.requireMKey(firstMKey, protection)
 				before := r.state()
@@ -78,7 +78,7 @@ func TestAnMKeyOutlivesRestartsAndChanges(t *testing.T) {
 func TestACrashDuringAKeyChangeLocksNobodyOut(t *testing.T) {
 	for _, sets := range []int32{1, 2, 9, 18} {
 		simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
-			store := sm.NewMemoryStore()
+			store := new(sm.MemoryStore)
 			m := r.bringUp(keyed(store, firstMKey, 2))
 			var sent atomic.Int32
 			ctx, cut := context.WithCancel(t.Context())
@@ -116,7 +116,7 @@ func TestAKeyChangeSurvivesLoss(t *testing.T) {
 
 func TestAHostThatMissedAKeyChangeIsNotLockedAway(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
-		store, absent := sm.NewMemoryStore(), r.hosts[7]
+		store, absent := new(sm.MemoryStore), r.hosts[7]
 		m := r.bringUp(keyed(store, firstMKey, 2))
 		r.Cut(absent)
 		r.settle()

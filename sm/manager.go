@@ -69,7 +69,7 @@ func New(conn *umad.Conn, config Config) (*Manager, error) {
 		elector: elector{mu: make(turn, 1)},
 	}
 	if m.store == nil {
-		m.store = NewMemoryStore()
+		m.store = new(MemoryStore)
 	}
 	m.config.Store(settings)
 	m.stored.Store(&records{})

@@ -56,7 +56,7 @@ func TestLanesFitEachLink(t *testing.T) {
 				}
 			}}
 			simulate(t, "ft2-16", options, func(t *testing.T, r *rig) {
-				narrow, config := r.hosts[narrowHost], sm.Config{QoS: laneSettings(20), Store: sm.NewMemoryStore()}
+				narrow, config := r.hosts[narrowHost], sm.Config{QoS: laneSettings(20), Store: new(sm.MemoryStore)}
 				m := r.bringUp(config)
 				r.requireLanes(20, narrow)
 

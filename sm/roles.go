@@ -44,7 +44,7 @@ func (m *Manager) startElection(ctx context.Context) error {
 	config := m.config.Load()
 	options := election.Config{
 		GUID: m.port.GUID, Priority: config.Priority, MasterPriority: config.Election.MasterPriority, Key: config.Keys.SM,
-		NotActive: config.Election.Inactive, PollInterval: config.Election.PollInterval, WarmUp: warmUp,
+		Inactive: config.Election.Inactive, PollInterval: config.Election.PollInterval, WarmUp: warmUp,
 		FailoverAfter: config.Election.FailoverAfter,
 	}
 	if config.Election.PollRetries > 0 {
@@ -240,8 +240,8 @@ func alarmError(alarm election.Alarm) error {
 	return errStuck
 }
 
-// Healthy returns nil while the manager runs and its loop is not stuck. A watchdog can call it.
-func (m *Manager) Healthy() error {
+// Health returns nil while the manager runs and its loop is not stuck. A watchdog can call it.
+func (m *Manager) Health() error {
 	var err error
 	running := m.elect(func(*election.Machine, time.Time) {
 		if slices.ContainsFunc(m.elector.alarms, func(a election.Alarm) bool { return a.Kind == election.AlarmStuck }) {

@@ -26,7 +26,7 @@ func TestSAFollowsThePolicy(t *testing.T) {
 		}
 		m := r.bringUp(sm.Config{
 			Partitions: &partition.Policy{Partitions: []partition.Partition{tenant}}, QoS: &qos.Settings{},
-			QoSPolicy: &qos.Policy{Rules: []qos.Rule{{ServiceIDs: []qos.Range[uint64]{{First: 9, Last: 9}}, Level: qos.Level{SL: 3}}}},
+			QoSPolicy: &qos.Policy{Rules: []qos.Rule{{ServiceIDs: []qos.Range[mad.ServiceID]{{First: 9, Last: 9}}, Level: qos.Level{SL: 3}}}},
 		})
 		var group mad.MCMemberRecord
 		for _, host := range hosts {

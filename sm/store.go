@@ -45,7 +45,7 @@ type StoredState struct {
 	Shared bool
 }
 
-// MemoryStore is a [Store] that lasts as long as the process.
+// MemoryStore is a [Store] that lasts as long as the process. The zero value is empty and ready for use.
 type MemoryStore struct {
 	// Shared is reported as [StoredState.Shared]. Set it before the first use
 	// when all the managers of a subnet are given this store.
@@ -55,9 +55,6 @@ type MemoryStore struct {
 	epoch  Epoch
 	values map[string][]byte
 }
-
-// NewMemoryStore returns an empty store.
-func NewMemoryStore() *MemoryStore { return &MemoryStore{} }
 
 // Load implements [Store].
 func (s *MemoryStore) Load(ctx context.Context) (StoredState, error) {

@@ -24,15 +24,15 @@ const (
 	maxFilePorts = 1 << 21
 )
 
-// Load returns the built-in fabric of that name (see [Names]), or else reads the file
+// Load returns the built-in fabric of that name (see [ShapeNames]), or else reads the file
 // at that path. Write "./ft2-64" for a file that has a built-in name.
 func Load(nameOrPath string) (*Fabric, error) {
-	if slices.Contains(Names(), nameOrPath) {
+	if slices.Contains(ShapeNames(), nameOrPath) {
 		return Generate(Named(nameOrPath), GenerateOptions{})
 	}
 	fabric, err := ReadFile(nameOrPath)
 	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(nameOrPath, `./\`) {
-		return nil, fmt.Errorf("%w, and it is not a built-in fabric: %s", err, strings.Join(Names(), ", "))
+		return nil, fmt.Errorf("%w, and it is not a built-in fabric: %s", err, strings.Join(ShapeNames(), ", "))
 	}
 	return fabric, err
 }

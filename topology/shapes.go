@@ -11,7 +11,7 @@ type Shape interface {
 	draw() (*blueprint, error)
 }
 
-// Named is a built-in shape, such as "ft2-64". [Names] lists them.
+// Named is a built-in shape, such as "ft2-64". [ShapeNames] lists them.
 type Named string
 
 var builtIn = []struct {
@@ -31,9 +31,9 @@ var builtIn = []struct {
 	{"torus-144", Torus{Radix: 36, Side: 6, Hosts: 4}},
 }
 
-// Names returns the names of the built-in shapes. In "ft3-8k", "ft3" is a fat tree
+// ShapeNames returns the names of the built-in shapes. In "ft3-8k", "ft3" is a fat tree
 // of three levels and "8k" is about its number of hosts.
-func Names() []string {
+func ShapeNames() []string {
 	names := make([]string, len(builtIn))
 	for i, entry := range builtIn {
 		names[i] = entry.name
@@ -47,7 +47,7 @@ func (n Named) draw() (*blueprint, error) {
 			return entry.shape.draw()
 		}
 	}
-	return nil, fmt.Errorf("no built-in fabric is named %q: choose from %s", string(n), strings.Join(Names(), ", "))
+	return nil, fmt.Errorf("no built-in fabric is named %q: choose from %s", string(n), strings.Join(ShapeNames(), ", "))
 }
 
 // TwoLevel is a fat tree in which every leaf is cabled to every spine.

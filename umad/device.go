@@ -200,7 +200,7 @@ func encodeAddress(a *Address) umadabi.Header {
 		binary.BigEndian.PutUint32(h.QKey[:], uint32(mad.GSIQKey))
 	}
 	if g := &a.Global; g.GID != (mad.GID{}) {
-		h.GRHPresent, h.GID, h.GIDIndex, h.HopLimit, h.TrafficClass = 1, g.GID, g.GIDIndex, g.HopLimit, g.TrafficClass
+		h.GRHPresent, h.GID, h.GIDIndex, h.HopLimit, h.TClass = 1, g.GID, g.GIDIndex, g.HopLimit, g.TClass
 		binary.BigEndian.PutUint32(h.FlowLabel[:], g.FlowLabel)
 	}
 	return h
@@ -213,7 +213,7 @@ func decodeAddress(h *umadabi.Header) Address {
 	}
 	if h.GRHPresent != 0 {
 		a.Global = GlobalRoute{
-			GID: h.GID, GIDIndex: h.GIDIndex, HopLimit: h.HopLimit, TrafficClass: h.TrafficClass,
+			GID: h.GID, GIDIndex: h.GIDIndex, HopLimit: h.HopLimit, TClass: h.TClass,
 			FlowLabel: binary.BigEndian.Uint32(h.FlowLabel[:]),
 		}
 	}

@@ -78,11 +78,11 @@ type Address struct {
 
 // GlobalRoute is the content of a global route header.
 type GlobalRoute struct {
-	GID          mad.GID
-	GIDIndex     uint8 // of the local GID
-	HopLimit     uint8
-	TrafficClass uint8
-	FlowLabel    uint32
+	GID       mad.GID
+	GIDIndex  uint8 // of the local GID
+	HopLimit  uint8
+	TClass    uint8
+	FlowLabel uint32
 }
 
 // Packet is one MAD, or one whole RMPP message, and its address.

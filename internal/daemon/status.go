@@ -95,7 +95,7 @@ func (d *Daemon) notifySystemd(ctx context.Context) {
 			ready = true
 			d.notify(systemd.SdNotifyReady)
 		}
-		if watchdog > 0 && d.manager.Healthy() == nil {
+		if watchdog > 0 && d.manager.Health() == nil {
 			d.notify(systemd.SdNotifyWatchdog)
 		}
 	}

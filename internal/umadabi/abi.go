@@ -12,24 +12,24 @@ const Version = 5
 
 // Header precedes each MAD that is read or written. It is struct ib_user_mad_hdr.
 type Header struct {
-	Agent        uint32
-	Status       uint32
-	TimeoutMS    uint32
-	Retries      uint32
-	Length       uint32
-	QPN          [4]byte
-	QKey         [4]byte
-	LID          [2]byte
-	SL           uint8
-	PathBits     uint8
-	GRHPresent   uint8
-	GIDIndex     uint8
-	HopLimit     uint8
-	TrafficClass uint8
-	GID          [16]byte
-	FlowLabel    [4]byte
-	PKeyIndex    uint16
-	_            [6]byte
+	Agent      uint32
+	Status     uint32
+	TimeoutMS  uint32
+	Retries    uint32
+	Length     uint32
+	QPN        [4]byte
+	QKey       [4]byte
+	LID        [2]byte
+	SL         uint8
+	PathBits   uint8
+	GRHPresent uint8
+	GIDIndex   uint8
+	HopLimit   uint8
+	TClass     uint8
+	GID        [16]byte
+	FlowLabel  [4]byte
+	PKeyIndex  uint16
+	_          [6]byte
 }
 
 // HeaderSize is the length of a [Header] in bytes.

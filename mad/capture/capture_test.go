@@ -105,7 +105,7 @@ func asPcapng(t testing.TB, file []byte, bare bool) []byte {
 func TestEveryContainerGivesThePacketsBack(t *testing.T) {
 	global := samplePacket()
 	global.Datagram = capture.Datagram{
-		SL: 3, SLID: 2, DLID: 9, SGID: mad.NewGID(mad.DefaultSubnetPrefix, 5), DGID: mad.NewGID(1, 6), TrafficClass: 0xab,
+		SL: 3, SLID: 2, DLID: 9, SGID: mad.NewGID(mad.DefaultSubnetPrefix, 5), DGID: mad.NewGID(1, 6), TClass: 0xab,
 		FlowLabel: 0x12345, HopLimit: 64, PKey: 0x8001, SourceQP: 1, DestinationQP: 1, QKey: mad.GSIQKey, SequenceNumber: 77,
 	}
 	file := write(t, samplePacket(), global)

@@ -43,8 +43,8 @@ type Datagram struct {
 	SLID, DLID mad.LID
 	// SGID and DGID are zero if the packet has no global route header.
 	SGID, DGID mad.GID
-	// TrafficClass, FlowLabel and HopLimit belong to the global route header too.
-	TrafficClass            uint8
+	// TClass, FlowLabel and HopLimit belong to the global route header too.
+	TClass                  uint8
 	FlowLabel               uint32
 	HopLimit                uint8
 	PKey                    mad.PKey
@@ -93,7 +93,7 @@ func (d *Datagram) DecodeFromBytes(data []byte, feedback gopacket.DecodeFeedback
 		return short()
 	}
 	if grh := data[lrhSize:]; next == nextIsGRH {
-		d.TrafficClass, d.FlowLabel, d.HopLimit = uint8(be.Uint16(grh)>>4), be.Uint32(grh)&(1<<20-1), grh[7]
+		d.TClass, d.FlowLabel, d.HopLimit = uint8(be.Uint16(grh)>>4), be.Uint32(grh)&(1<<20-1), grh[7]
 		d.SGID, d.DGID = mad.GID(grh[8:]), mad.GID(grh[24:])
 	}
 	bth := data[at:]
@@ -147,7 +147,7 @@ func (d *Datagram) appendHeaders(b []byte, payload int) []byte {
 	b = be.AppendUint16(b, uint16(length/4))
 	b = be.AppendUint16(b, uint16(d.SLID))
 	if next == nextIsGRH {
-		b = be.AppendUint32(b, 6<<28|uint32(d.TrafficClass)<<20|d.FlowLabel&(1<<20-1))
+		b = be.AppendUint32(b, 6<<28|uint32(d.TClass)<<20|d.FlowLabel&(1<<20-1))
 		b = append(be.AppendUint16(b, uint16(transport)), grhNextIsBTH, d.HopLimit)
 		b = append(append(b, d.SGID[:]...), d.DGID[:]...)
 	}

@@ -90,7 +90,7 @@ func (t *tap) envelope(far umad.Address, class mad.Class, sent bool, now time.Ti
 	}
 	if route := far.Global; route.GID != (mad.GID{}) {
 		d.SGID, d.DGID = mad.NewGID(t.info.Prefix, t.info.GUID), route.GID
-		d.TrafficClass, d.FlowLabel, d.HopLimit = route.TrafficClass, route.FlowLabel, route.HopLimit
+		d.TClass, d.FlowLabel, d.HopLimit = route.TClass, route.FlowLabel, route.HopLimit
 	}
 	if !sent {
 		d.SLID, d.DLID, d.SGID, d.DGID = d.DLID, d.SLID, d.DGID, d.SGID

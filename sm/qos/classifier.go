@@ -63,7 +63,7 @@ func (c *Classifier) Level(source, destination mad.GUID, query *mad.PathRecord, 
 
 func (r *Rule) matches(query *mad.PathRecord, mask mad.ComponentMask) bool {
 	return (len(r.PKeys) == 0 || mask.Has(mad.PathMaskPKey) && hasKey(r.PKeys, query.PKey)) &&
-		(len(r.ServiceIDs) == 0 || mask.Has(mad.PathMaskServiceID) && has(r.ServiceIDs, uint64(query.ServiceID))) &&
+		(len(r.ServiceIDs) == 0 || mask.Has(mad.PathMaskServiceID) && has(r.ServiceIDs, query.ServiceID)) &&
 		(len(r.Classes) == 0 || mask.Has(mad.PathMaskQoSClass) && has(r.Classes, query.QoSClass))
 }
 

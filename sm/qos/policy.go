@@ -40,7 +40,7 @@ func (l *Level) Allows(key mad.PKey) bool { return len(l.PKeys) == 0 || hasKey(l
 type Rule struct {
 	Source, Destination []*PortGroup
 	PKeys               []Range[mad.PKey]
-	ServiceIDs          []Range[uint64]
+	ServiceIDs          []Range[mad.ServiceID]
 	Classes             []Range[uint16]
 	Level               Level
 }

@@ -48,11 +48,11 @@ func (r *Rule) setULP(text textfile.Span) error {
 	ports := &PortGroup{Name: text.Text}
 	switch strings.ToLower(protocol.Text) + " " + criterion.Text {
 	case "sdp ":
-		r.ServiceIDs = []Range[uint64]{{sdpServices, sdpServices + math.MaxUint16}}
+		r.ServiceIDs = []Range[mad.ServiceID]{{sdpServices, sdpServices + math.MaxUint16}}
 	case "rds ":
-		r.ServiceIDs = []Range[uint64]{{rdmaServices + rdsPort, rdmaServices + rdsPort}}
+		r.ServiceIDs = []Range[mad.ServiceID]{{rdmaServices + rdsPort, rdmaServices + rdsPort}}
 	case "iser ":
-		r.ServiceIDs = []Range[uint64]{{rdmaServices + iserPort, rdmaServices + iserPort}}
+		r.ServiceIDs = []Range[mad.ServiceID]{{rdmaServices + iserPort, rdmaServices + iserPort}}
 	case "ipoib ":
 		r.PKeys = []Range[mad.PKey]{{mad.DefaultPKey, mad.DefaultPKey}}
 	case "sdp port-num":
@@ -76,7 +76,7 @@ func (r *Rule) setULP(text textfile.Span) error {
 	return appendRanges(&ports.GUIDs, values, "port GUID", math.MaxUint64)
 }
 
-func (r *Rule) setServicePorts(base uint64, list textfile.Span) error {
+func (r *Rule) setServicePorts(base mad.ServiceID, list textfile.Span) error {
 	err := appendRanges(&r.ServiceIDs, list, "port number", math.MaxUint16)
 	for i := range r.ServiceIDs {
 		r.ServiceIDs[i].First += base

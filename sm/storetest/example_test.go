@@ -10,7 +10,7 @@ import (
 func ExampleRun() {
 	var t *testing.T // the argument of your test function
 	storetest.Run(t, func(*testing.T) storetest.Open {
-		store := sm.NewMemoryStore() // yours, new and empty
+		store := new(sm.MemoryStore) // yours, new and empty
 		return func() sm.Store { return store }
 	})
 }

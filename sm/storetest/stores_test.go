@@ -9,7 +9,7 @@ import (
 
 func TestMemoryStore(t *testing.T) {
 	storetest.Run(t, func(*testing.T) storetest.Open {
-		store := sm.NewMemoryStore()
+		store := new(sm.MemoryStore)
 		return func() sm.Store { return store }
 	})
 }

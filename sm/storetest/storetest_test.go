@@ -57,7 +57,7 @@ func TestSuiteCatchesFlaws(t *testing.T) {
 			// A race may take a few runs to show.
 			var err error
 			for try := 0; try < 100 && err == nil; try++ {
-				err = check.run(&subject{ctx: t.Context(), open: sync.OnceValue(func() sm.Store { return flawed{sm.NewMemoryStore(), commit} })})
+				err = check.run(&subject{ctx: t.Context(), open: sync.OnceValue(func() sm.Store { return flawed{new(sm.MemoryStore), commit} })})
 			}
 			require.Error(t, err, check.name)
 		}

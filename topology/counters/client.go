@@ -14,8 +14,8 @@ import (
 
 // The defaults of [Options].
 const (
-	DefaultWindow = 32
-	DefaultLimit  = 30 * time.Second
+	DefaultWindow      = 32
+	DefaultScanTimeout = 30 * time.Second
 )
 
 var (
@@ -34,8 +34,8 @@ type Options struct {
 	Timeout time.Duration
 	// Attempts is how often a query is sent; 0 means [umad.DefaultAttempts].
 	Attempts int
-	// Limit bounds a whole scan; 0 means [DefaultLimit].
-	Limit time.Duration
+	// ScanTimeout bounds a whole scan; 0 means [DefaultScanTimeout].
+	ScanTimeout time.Duration
 	// SL is the service level of the queries.
 	SL mad.SL
 	// Progress is called now and then during a scan, from one goroutine at a time.
@@ -58,8 +58,8 @@ func (o Options) NewClient(conn *umad.Conn) *Client {
 		info, _ := conn.Info() // a failing port shows in the first request
 		o.Window = cmp.Or(info.Window, DefaultWindow)
 	}
-	if o.Limit <= 0 {
-		o.Limit = DefaultLimit
+	if o.ScanTimeout <= 0 {
+		o.ScanTimeout = DefaultScanTimeout
 	}
 	o.Attempts, o.Timeout = max(o.Attempts, 0), max(o.Timeout, 0)
 	return &Client{conn: conn, options: o, window: make(window, o.Window)}

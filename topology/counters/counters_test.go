@@ -110,7 +110,7 @@ func TestSilentNodesSpoilOnlyTheirOwnSamples(t *testing.T) {
 		}
 
 		began = time.Now()
-		failed = slices.Collect(r.scan(counters.Options{Timeout: time.Hour, Limit: 3 * time.Second}).Failed())
+		failed = slices.Collect(r.scan(counters.Options{Timeout: time.Hour, ScanTimeout: 3 * time.Second}).Failed())
 		assert.Equal(t, 3*time.Second, time.Since(began))
 		require.Len(t, failed, 1+9)
 		assert.ErrorIs(t, failed[0].Err, context.DeadlineExceeded)

@@ -53,14 +53,14 @@ func (s *Scan) Failed() iter.Seq[*Sample] {
 
 // Scan reads every port of fabric, or of the given nodes only. The fabric must have the LIDs
 // that are now in use. A port that does not answer, or is not reached within
-// [Options.Limit], has the cause in its sample.
+// [Options.ScanTimeout], has the cause in its sample.
 //
 // There is an error only if ctx ended or the local port failed. The Scan is never nil: it
 // then holds what was read until then.
 func (c *Client) Scan(ctx context.Context, fabric *topology.Fabric, nodes ...*topology.Node) (*Scan, error) {
 	scan, jobs := plan(fabric, nodes)
-	limited, cancel := context.WithTimeoutCause(ctx, c.options.Limit,
-		fmt.Errorf("not read within the scan's limit of %v: %w", c.options.Limit, context.DeadlineExceeded))
+	limited, cancel := context.WithTimeoutCause(ctx, c.options.ScanTimeout,
+		fmt.Errorf("not read within the scan's limit of %v: %w", c.options.ScanTimeout, context.DeadlineExceeded))
 	defer cancel()
 	template, err := c.newAgent()
 	if err != nil {

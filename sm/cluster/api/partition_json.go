@@ -81,23 +81,23 @@ func (v memberView) member() partition.Member {
 }
 
 type fixedGroupView struct {
-	MGID         mad.GID  `json:"mgid"`
-	SL           mad.SL   `json:"sl"`
-	MTU          mtu      `json:"mtu,omitzero"`
-	Rate         rate     `json:"rate_gbps,omitzero"`
-	QKey         mad.QKey `json:"qkey,omitzero"`
-	TrafficClass uint8    `json:"traffic_class,omitzero"`
-	FlowLabel    uint32   `json:"flow_label,omitzero"`
+	MGID      mad.GID  `json:"mgid"`
+	SL        mad.SL   `json:"sl"`
+	MTU       mtu      `json:"mtu,omitzero"`
+	Rate      rate     `json:"rate_gbps,omitzero"`
+	QKey      mad.QKey `json:"qkey,omitzero"`
+	TClass    uint8    `json:"traffic_class,omitzero"`
+	FlowLabel uint32   `json:"flow_label,omitzero"`
 }
 
 func viewFixedGroup(g partition.Group) fixedGroupView {
-	return fixedGroupView{g.MGID, g.SL, mtu(g.MTU), rate(g.Rate), g.QKey, g.TrafficClass, g.FlowLabel}
+	return fixedGroupView{g.MGID, g.SL, mtu(g.MTU), rate(g.Rate), g.QKey, g.TClass, g.FlowLabel}
 }
 
 func (v fixedGroupView) group() partition.Group {
 	return partition.Group{
 		MGID: v.MGID, SL: v.SL, MTU: mad.MTU(v.MTU), Rate: mad.Rate(v.Rate), QKey: v.QKey,
-		TrafficClass: v.TrafficClass, FlowLabel: v.FlowLabel,
+		TClass: v.TClass, FlowLabel: v.FlowLabel,
 	}
 }
 

@@ -51,7 +51,7 @@ type probeView struct {
 }
 
 func (h *handler) health(w http.ResponseWriter, _ *http.Request) error {
-	if err := h.manager.Healthy(); err != nil {
+	if err := h.manager.Health(); err != nil {
 		return unavailable.errorf("%v", err)
 	}
 	return reply(w, http.StatusOK, probeView{h.manager.Snapshot().Role()})

@@ -117,7 +117,7 @@ func (c *collector) collectState(out sink, s *sm.Snapshot) {
 			ports[problem.Port] = true
 		}
 	}
-	out.flag(c.healthy, c.manager.Healthy() == nil)
+	out.flag(c.healthy, c.manager.Health() == nil)
 	out.flag(c.up, s.Up())
 	out.flag(c.storeUp, !slices.ContainsFunc(s.Warnings(), func(p sm.Problem) bool { return errors.Is(p, sm.ErrStoreUnavailable) }))
 	out.gauge(c.problems, float64(len(problems)))

@@ -158,7 +158,7 @@ func TestPathKeyAndServiceLevel(t *testing.T) {
 	assert.False(t, new(must(client.ClassPortInfo(ctx))(t)).SACapabilities().Has(mad.SACapQoS))
 
 	policy := qos.Policy{Default: qos.Level{SL: 1}, Rules: []qos.Rule{
-		{ServiceIDs: []qos.Range[uint64]{{First: 10, Last: 19}}, Level: qos.Level{SL: 4, MTU: mad.MTU1024, Rate: mad.Rate40, PacketLifetime: new(mad.Lifetime(12))}},
+		{ServiceIDs: []qos.Range[mad.ServiceID]{{First: 10, Last: 19}}, Level: qos.Level{SL: 4, MTU: mad.MTU1024, Rate: mad.Rate40, PacketLifetime: new(mad.Lifetime(12))}},
 		{Classes: []qos.Range[uint16]{{First: 3, Last: 3}}, Level: qos.Level{SL: 5, PKeys: []qos.Range[mad.PKey]{{First: 0x7fff, Last: 0x7fff}}}},
 	}}
 	r.subnet.QoS = policy.Classifier(r.subnet.Fabric, r.subnet.Partitions)

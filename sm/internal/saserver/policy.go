@@ -54,7 +54,7 @@ func (v *view) policyGroups() []mad.MCMemberRecord {
 	records := make([]mad.MCMemberRecord, len(groups))
 	for i, g := range groups {
 		records[i] = mad.MCMemberRecord{
-			MGID: g.MGID, QKey: g.QKey, TClass: g.TrafficClass, PKey: g.PKey, SL: g.SL, FlowLabel: g.FlowLabel,
+			MGID: g.MGID, QKey: g.QKey, TClass: g.TClass, PKey: g.PKey, SL: g.SL, FlowLabel: g.FlowLabel,
 			MTUSelector: mad.Exactly, MTU: g.MTU, RateSelector: mad.Exactly, Rate: g.Rate,
 			LifetimeSelector: mad.Exactly, Lifetime: v.PacketLifetime, Scope: g.MGID.Scope(),
 		}
