@@ -15,7 +15,7 @@ import (
 type Write struct {
 	Switch *topology.Node
 	Block  int
-	// Ports is the block's [BlockSize] entries. Do not modify them. A block that is written in
+	// Ports is the block's [mad.LIDsPerBlock] entries. Do not modify them. A block that is written in
 	// several waves holds a mix of old and new entries in all but the last.
 	Ports []byte
 }
@@ -29,7 +29,7 @@ type Write struct {
 func WriteOrder(held func(mad.GUID) []byte, wanted *Tables) [][]Write {
 	g := wanted.graph
 	p := &writePlan{wanted: wanted, held: make([][]byte, g.Len()), stager: flow.NewStager(g), waves: make([][]Write, 1)}
-	blocks := g.Stride() / BlockSize
+	blocks := g.Stride() / mad.LIDsPerBlock
 	changed := make([][]int32, blocks)
 	for s, node := range g.Switches {
 		if held != nil {
@@ -53,8 +53,8 @@ func WriteOrder(held func(mad.GUID) []byte, wanted *Tables) [][]Write {
 
 // blockOf returns a block of row, or nil if row ends before the block does.
 func blockOf(row []byte, block int) []byte {
-	if end := (block + 1) * BlockSize; end <= len(row) {
-		return row[end-BlockSize : end : end]
+	if end := (block + 1) * mad.LIDsPerBlock; end <= len(row) {
+		return row[end-mad.LIDsPerBlock : end : end]
 	}
 	return nil
 }
@@ -82,7 +82,7 @@ func (p *writePlan) addBlock(block int, switches []int32) {
 	due := map[int32][]uint64{} // by switch, then wave: the entries that must be written in that wave
 	for ; diverted != 0; diverted &= diverted - 1 {
 		i := bits.TrailingZeros64(diverted)
-		for _, step := range p.stager.Stage(p.held, p.wanted.entries, block*BlockSize+i, switches) {
+		for _, step := range p.stager.Stage(p.held, p.wanted.entries, block*mad.LIDsPerBlock+i, switches) {
 			entries := due[step.Switch]
 			entries = append(entries, make([]uint64, max(step.Wave+1-len(entries), 0))...)
 			entries[step.Wave] |= 1 << i

@@ -12,9 +12,6 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
-// BlockSize is the number of LIDs in one block of a linear forwarding table.
-const BlockSize = graph.Block
-
 // Tables holds the linear forwarding tables of all switches of a Fabric.
 // Those of a [Result] never change, so any number of goroutines may read them.
 type Tables struct {

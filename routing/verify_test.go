@@ -78,11 +78,11 @@ func TestWriteOrderNeverLoops(t *testing.T) {
 		for _, wave := range waves {
 			for _, i := range random.Perm(len(wave)) {
 				write := wave[i]
-				block := live.Row(write.Switch)[write.Block*routing.BlockSize:][:routing.BlockSize]
+				block := live.Row(write.Switch)[write.Block*mad.LIDsPerBlock:][:mad.LIDsPerBlock]
 				require.NotEqual(t, block, write.Ports, "a write that changes nothing")
 				copy(block, write.Ports)
 				for offset := range block {
-					_, err := live.Trace(nil, &write.Switch.Ports[0], mad.LID(write.Block*routing.BlockSize+offset))
+					_, err := live.Trace(nil, &write.Switch.Ports[0], mad.LID(write.Block*mad.LIDsPerBlock+offset))
 					require.NotErrorIs(t, err, routing.ErrForwardingLoop)
 				}
 			}
@@ -90,7 +90,7 @@ func TestWriteOrderNeverLoops(t *testing.T) {
 		for _, node := range switches {
 			require.Equal(t, wanted.Row(node), live.Row(node))
 		}
-		require.Len(t, slices.Concat(routing.WriteOrder(nil, wanted)...), len(switches)*len(wanted.Row(switches[0]))/routing.BlockSize)
+		require.Len(t, slices.Concat(routing.WriteOrder(nil, wanted)...), len(switches)*len(wanted.Row(switches[0]))/mad.LIDsPerBlock)
 	})
 	assert.NotZero(t, staged, "some change needed more than one wave")
 }

@@ -190,9 +190,9 @@ func (p *pass) writeIdleSwitches() {
 	}
 	broken := switchSet{}
 	// Taking the switches in turn spares each a burst.
-	_ = p.client.Each(p.ctx, len(idle)*len(tables.Row(idle[0]))/routing.BlockSize, func(i int) { // the owner of the pass checks its context
+	_ = p.client.Each(p.ctx, len(idle)*len(tables.Row(idle[0]))/mad.LIDsPerBlock, func(i int) { // the owner of the pass checks its context
 		node, block := idle[i%len(idle)], i/len(idle)
-		p.writeBlock(routing.Write{Switch: node, Block: block, Ports: tables.Row(node)[block*routing.BlockSize:]}, broken)
+		p.writeBlock(routing.Write{Switch: node, Block: block, Ports: tables.Row(node)[block*mad.LIDsPerBlock:]}, broken)
 	})
 	p.noteWritten(idle, broken)
 }
@@ -218,10 +218,10 @@ type switchSet map[*topology.Node]bool
 
 func (p *pass) writeBlock(write routing.Write, broken switchSet) {
 	node := write.Switch
-	if write.Block*routing.BlockSize >= int(node.Switch.LinearFDBCap) {
+	if write.Block*mad.LIDsPerBlock >= int(node.Switch.LinearFDBCap) {
 		return
 	}
-	block := mad.LinearForwardingTable{Ports: [routing.BlockSize]byte(write.Ports)}
+	block := mad.LinearForwardingTable{Ports: [mad.LIDsPerBlock]byte(write.Ports)}
 	if err := p.set(&node.Ports[0], uint32(write.Block), &block); err != nil {
 		p.fail(&node.Ports[0], err)
 		p.mu.Lock()

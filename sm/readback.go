@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/sm/internal/mcast"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -44,7 +43,7 @@ func (r *round) readRoutes(node *topology.Node) {
 	if !top.IsUnicast() {
 		entries = 0
 	}
-	table := make([]byte, 0, entries+routing.BlockSize)
+	table := make([]byte, 0, entries+mad.LIDsPerBlock)
 	var got mad.LinearForwardingTable
 	for block := uint32(0); len(table) < entries; block++ {
 		if err := r.get(&node.Ports[0], block, &got); err != nil {

@@ -98,7 +98,7 @@ func (p *planner) checkTables(ctx context.Context, fabric *topology.Fabric, fabr
 func unlisted(tables *routing.Tables) *topology.Port {
 	top := tables.TopLID()
 	for node := range tables.Fabric().Switches() {
-		if top%routing.BlockSize != 0 || tables.Port(node, top) != mad.NoPort {
+		if top%mad.LIDsPerBlock != 0 || tables.Port(node, top) != mad.NoPort {
 			return nil
 		}
 	}

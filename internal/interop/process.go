@@ -192,9 +192,6 @@ func (p *Process) Wait() Result {
 	return Result{Stdout: string(p.stdout), Stderr: string(p.stderr), Code: p.cmd.ProcessState.ExitCode(), Took: p.took, process: p}
 }
 
-// Exited is closed once the process has ended.
-func (p *Process) Exited() <-chan struct{} { return p.exited }
-
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 

@@ -87,9 +87,6 @@ func (c *Control) Word() uint32 { return binary.NativeEndian.Uint32(c.Data[:]) }
 // SetWord sets what [Control.Word] returns.
 func (c *Control) SetWord(n uint32) { binary.NativeEndian.PutUint32(c.Data[:], n) }
 
-// WantsSM reports whether a Connect request comes from a subnet manager.
-func (c *Control) WantsSM() bool { return binary.NativeEndian.Uint32(c.Data[8:]) != 0 }
-
 // Name returns the node name of a Connect message.
 func (c *Control) Name() string {
 	name, _, _ := bytes.Cut(c.Data[nameOffset:][:MaxName], []byte{0})

@@ -45,14 +45,14 @@ func readRow(ctx context.Context, client *smp.Client, port *topology.Port, row [
 	// A switch disregards the entries above its top, whatever they hold.
 	row = row[:min(len(row), int(port.Node.Switch.LinearFDBTop)+1)]
 	var table mad.LinearForwardingTable
-	for block := 0; block*routing.BlockSize < len(row); block++ {
-		if len(lids) > 0 && !slices.ContainsFunc(lids, func(lid mad.LID) bool { return int(lid)/routing.BlockSize == block }) {
+	for block := 0; block*mad.LIDsPerBlock < len(row); block++ {
+		if len(lids) > 0 && !slices.ContainsFunc(lids, func(lid mad.LID) bool { return int(lid)/mad.LIDsPerBlock == block }) {
 			continue
 		}
 		if err := client.Get(ctx, port.Route(), uint32(block), &table); err != nil {
 			return fmt.Errorf("reading its forwarding table: %w", err)
 		}
-		copy(row[block*routing.BlockSize:], table.Ports[:])
+		copy(row[block*mad.LIDsPerBlock:], table.Ports[:])
 	}
 	return nil
 }
