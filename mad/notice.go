@@ -2,6 +2,7 @@ package mad
 
 import (
 	"encoding/binary"
+	"fmt"
 	"strconv"
 )
 
@@ -95,7 +96,7 @@ func (t TrapNumber) String() string {
 // LID returns the port or switch that the details of traps 128 to 259 name first, and otherwise 0.
 func (n *Notice) LID() LID {
 	switch {
-	case !n.Generic || n.Trap < TrapLinkStateChanged || n.Trap > TrapBadSwitchPKey:
+	case !n.isAmong(TrapLinkStateChanged, TrapBadSwitchPKey):
 		return 0
 	case n.Trap == TrapLinkStateChanged:
 		return LID(binary.BigEndian.Uint16(n.Details[:]))
@@ -103,11 +104,40 @@ func (n *Notice) LID() LID {
 	return LID(binary.BigEndian.Uint16(n.Details[2:]))
 }
 
-// PortNumber returns the port that traps 129 to 131 are about.
-func (n *Notice) PortNumber() PortNumber { return PortNumber(n.Details[4]) }
+// PortNumber returns the port that traps 129 to 131 are about, and otherwise 0.
+func (n *Notice) PortNumber() PortNumber {
+	if !n.isAmong(TrapLinkIntegrity, TrapFlowControlWatchdog) {
+		return 0
+	}
+	return PortNumber(n.Details[4])
+}
 
-// GID returns the port or group that traps 64 to 67 are about.
-func (n *Notice) GID() GID { return GID(n.Details[6:22]) }
+// GID returns the port or group that traps 64 to 67 are about, and otherwise the zero GID.
+func (n *Notice) GID() GID {
+	if !n.isAmong(TrapGIDInService, TrapGroupDeleted) {
+		return GID{}
+	}
+	return GID(n.Details[6:22])
+}
+
+func (n *Notice) isAmong(first, last TrapNumber) bool {
+	return n.Generic && n.Trap >= first && n.Trap <= last
+}
+
+// String gives the trap and what it is about, as in "trap 128 (link state changed): LID 7".
+func (n Notice) String() string {
+	switch {
+	case !n.Generic:
+		return fmt.Sprintf("a trap of vendor %#x from LID %v", uint32(n.Producer), n.IssuerLID)
+	case n.GID() != GID{}:
+		return fmt.Sprintf("%v: %v", n.Trap, n.GID())
+	case n.PortNumber() != 0:
+		return fmt.Sprintf("%v: LID %v port %d", n.Trap, n.LID(), n.PortNumber())
+	case n.LID() != 0:
+		return fmt.Sprintf("%v: LID %v", n.Trap, n.LID())
+	}
+	return fmt.Sprintf("%v from LID %v", n.Trap, n.IssuerLID)
+}
 
 // LocalChanges returns the details of trap 144.
 func (n *Notice) LocalChanges() LocalChanges {

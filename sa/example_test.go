@@ -71,6 +71,6 @@ func ExampleClient_Subscribe() {
 	}
 	defer subscription.Close(ctx)
 	for notice := range subscription.Notices() {
-		fmt.Println(notice.Trap, notice.GID())
+		fmt.Println(notice)
 	}
 }

@@ -1,6 +1,7 @@
 package sa
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -113,10 +114,7 @@ func (s *Subscription) withdraw(ctx context.Context, infos []mad.InformInfo) err
 
 func (s *Subscription) offer(n *mad.ReportedNotice) {
 	wanted := slices.ContainsFunc(s.infos, func(info mad.InformInfo) bool { return info.Trap == mad.AnyTrap || info.Trap == n.Trap })
-	subject := n.IssuerGID
-	if n.Trap >= mad.TrapGIDInService && n.Trap <= mad.TrapGroupDeleted {
-		subject = n.GID()
-	}
+	subject := cmp.Or(n.GID(), n.IssuerGID)
 	if !n.Generic || !wanted || s.gid != (mad.GID{}) && s.gid != subject {
 		return
 	}

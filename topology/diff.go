@@ -41,6 +41,8 @@ type Place struct {
 // Diff lists how after differs from before: first the nodes, then the links, those of missing
 // and added nodes included. Nodes are matched by GUID. LIDs are not compared, nor are
 // widths and speeds that one fabric does not know.
+//
+// A node that discovery could not read is missing too, so report a [*DiscoveryError] with the changes.
 func Diff(before, after *Fabric) []Change {
 	d := differ{twins: matchNodes(before, after), explained: map[*Port]bool{}}
 	for _, node := range before.nodes {

@@ -17,6 +17,11 @@ import (
 // It does not modify old. Given no nodes, it returns old itself if nothing has changed. Its errors
 // are those of [Discover], and cover only what it looked at. Switches tell of a change
 // until the subnet manager acknowledges it, so other programs should name the nodes.
+func Refresh(ctx context.Context, client *smp.Client, old *Fabric, nodes ...*Node) (*Fabric, error) {
+	return DiscoverOptions{}.Refresh(ctx, client, old, nodes...)
+}
+
+// Refresh is like the function [Refresh], with options.
 func (o DiscoverOptions) Refresh(ctx context.Context, client *smp.Client, old *Fabric, nodes ...*Node) (*Fabric, error) {
 	if old.Local == nil || old.Local.Info.State == 0 {
 		return nil, errors.New("only a fabric that was discovered can be refreshed")

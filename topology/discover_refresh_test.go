@@ -244,7 +244,7 @@ func TestRefreshFindsWhatAnotherManagerHasDealtWith(t *testing.T) {
 			old := l.bringUp(t)
 			told := change(l)
 			l.Configure(l.design.Local)
-			found, err := topology.DiscoverOptions{}.Refresh(t.Context(), l.client, old, told...)
+			found, err := topology.Refresh(t.Context(), l.client, old, told...)
 			require.NoError(t, err, name)
 			l.requireCurrent(t, found, name)
 		})
@@ -253,7 +253,7 @@ func TestRefreshFindsWhatAnotherManagerHasDealtWith(t *testing.T) {
 
 func TestRefreshNeedsADiscovery(t *testing.T) {
 	inLab(t, "ft2-16", func(t *testing.T, l *lab) {
-		_, err := topology.DiscoverOptions{}.Refresh(t.Context(), l.client, l.design)
+		_, err := topology.Refresh(t.Context(), l.client, l.design)
 		require.ErrorContains(t, err, "only a fabric that was discovered")
 	})
 }

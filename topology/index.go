@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,6 +50,21 @@ func (x *Index) ByLID(lid mad.LID) *Port {
 
 // ByGUID returns the end port with the given port GUID, or nil.
 func (x *Index) ByGUID(guid mad.GUID) *Port { return x.byGUID[guid] }
+
+// ByNotice returns the port that a notice is about, or nil if that is a group or is unknown.
+// A change of link state names only a switch, and gives its port 0: [Refresh] that node to find the link.
+func (x *Index) ByNotice(notice mad.Notice) *Port {
+	if gid := notice.GID(); gid.IsMulticast() {
+		return nil
+	} else if gid != (mad.GID{}) {
+		return x.ByGUID(gid.GUID())
+	}
+	port := x.ByLID(cmp.Or(notice.LID(), notice.IssuerLID))
+	if number := notice.PortNumber(); port != nil && number != 0 {
+		return port.Node.Port(number)
+	}
+	return port
+}
 
 // TopLID returns the highest LID in use, or 0 if there is none.
 func (x *Index) TopLID() mad.LID { return mad.LID(max(len(x.byLID)-1, 0)) }

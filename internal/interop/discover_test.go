@@ -51,7 +51,7 @@ func TestRefreshFindsWhatIbnetdiscoverFinds(t *testing.T) {
 		func() { sim.Unlink(x, 4) }, func() { sim.Unlink(x, 20) }, func() { sim.Relink(x, 4) },
 	} {
 		change()
-		found, err = topology.DiscoverOptions{}.Refresh(t.Context(), client, found)
+		found, err = topology.Refresh(t.Context(), client, found)
 		require.NoError(t, err)
 		requireSameAsIbnetdiscover(t, sim, found)
 	}

@@ -55,6 +55,8 @@ func (s *Scan) Failed() iter.Seq[*Sample] {
 // that are now in use. A port that does not answer, or is not reached within
 // [Options.ScanTimeout], has the cause in its sample.
 //
+// A silent node is absent from a new discovery. To keep it in view, scan the earlier fabric.
+//
 // There is an error only if ctx ended or the local port failed. The Scan is never nil: it
 // then holds what was read until then.
 func (c *Client) Scan(ctx context.Context, fabric *topology.Fabric, nodes ...*topology.Node) (*Scan, error) {
