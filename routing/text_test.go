@@ -22,9 +22,7 @@ import (
 
 func dump(t testing.TB, tables *routing.Tables) string {
 	var text strings.Builder
-	n, err := tables.WriteTo(&text)
-	require.NoError(t, err)
-	require.EqualValues(t, text.Len(), n)
+	require.NoError(t, tables.Write(&text))
 	return text.String()
 }
 
