@@ -3,7 +3,6 @@ package flow
 import (
 	"iter"
 	"math/bits"
-	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/kernel"
@@ -85,10 +84,13 @@ func (t *Tracker) Fan(column []byte) *Fan {
 		}
 	}
 	if emptied {
-		f.Met = slices.DeleteFunc(f.Met, func(s int32) bool {
-			f.listed[s] = f.Flow[s] != 0
-			return !f.listed[s]
-		})
+		met := f.Met[:0]
+		for _, s := range f.Met {
+			if f.listed[s] = f.Flow[s] != 0; f.listed[s] {
+				met = append(met, s)
+			}
+		}
+		f.Met = met
 	}
 	return f
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/flow"
 )
@@ -84,7 +85,8 @@ func (b *balancer) run(ctx context.Context, columns []Column) error {
 
 // pass lets flows leave the channels that are above both their share and floor.
 func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, floor int32) error {
-	if !b.setLimits(shares, floor) {
+	hot := b.setLimits(shares, floor)
+	if len(hot) == 0 {
 		return nil
 	}
 	b.tracker.MarkAll()
@@ -92,7 +94,11 @@ func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, f
 		if i%256 == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		b.improve(&columns[i])
+		// Looking for a few channels in a column is cheaper than following its flows.
+		const few = 256
+		if ports := columns[i].Ports; len(hot) > few || slices.ContainsFunc(hot, func(e exit) bool { return ports[e.s] == e.port }) {
+			b.improve(&columns[i])
+		}
 	}
 	return nil
 }
@@ -132,14 +138,21 @@ func (b *balancer) fairShares(levelSlack, leafSlack int32) []int32 {
 	return shares
 }
 
-// setLimits reports whether any channel is over its new limit.
-func (b *balancer) setLimits(shares []int32, floor int32) (over bool) {
+// exit names a channel as a column does.
+type exit struct {
+	s    int32
+	port byte
+}
+
+// setLimits returns the channels that are over their new limits.
+func (b *balancer) setLimits(shares []int32, floor int32) (hot []exit) {
 	for i := range b.channels {
 		c := &b.channels[i]
-		c.limit = max(shares[i], floor)
-		over = over || c.load > c.limit
+		if c.limit = max(shares[i], floor); c.load > c.limit {
+			hot = append(hot, exit{int32(i / b.Graph.Radix), byte(i % b.Graph.Radix)})
+		}
 	}
-	return over
+	return hot
 }
 
 // worst returns the highest load that is more than its channel's share.

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"math"
+
 	"github.com/ibkit/ibkit/routing/internal/kernel"
 	"github.com/ibkit/ibkit/routing/internal/memory"
 )
@@ -38,7 +40,7 @@ func (l *layer) makeTemplates() {
 	for _, i := range l.Memo.HostOrder {
 		l.findTemplates(&l.lanes[i], g.Ends[i].Switch, first)
 	}
-	c := &cone{layer: l, used: make([]int32, len(l.order.links)), slot: make([]uint8, g.Len()), ports: make([]byte, g.Width())}
+	c := &cone{layer: l, used: make([]int32, len(l.order.links)), slot: make([]uint8, g.Len()), least: make([]int32, g.Len()), ports: make([]byte, g.Width())}
 	for _, top := range l.order.fromLeaves {
 		if first[top] == 0 {
 			continue
@@ -78,8 +80,9 @@ type cone struct {
 	members     []int32 // the top, then the others by distance
 	rise, ports []byte
 	slot        []uint8 // by switch: its way up
-	others      []fork  // further ways that are as short
-	forks       []int32 // the switches that have such ways
+	least       []int32 // by switch: the use of that way, while fill compares them
+	others      []fork  // every way up of the switches that have several
+	forks       []int32 // those switches
 	steps       []step
 }
 
@@ -123,13 +126,19 @@ func (c *cone) search(top int32) {
 func (c *cone) isFew() bool { return len(c.members) <= c.Graph.Width()/fewSteps }
 
 // fill has each switch with several ways up take the one that has served
-// the fewest lanes, and of those the slot that t's own lanes have at its level.
+// the fewest lanes. It favours the way that t's own lanes take at its level, so that switches act alike.
 func (c *cone) fill(t *template) {
 	o := c.order
+	for _, s := range c.forks {
+		c.least[s] = math.MaxInt32
+	}
 	for _, other := range c.others {
-		used := c.used[o.first[other.s]:]
-		if own, rival := used[other.slot], used[c.slot[other.s]]; own < rival || own == rival && c.mirrors(t, other) {
-			c.slot[other.s] = other.slot
+		used := c.used[o.first[other.s]+int32(other.slot)]
+		if c.mirrors(t, other) {
+			used -= used/64 + t.lanes
+		}
+		if used < c.least[other.s] {
+			c.slot[other.s], c.least[other.s] = other.slot, used
 		}
 	}
 	for _, s := range c.forks {
