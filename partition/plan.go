@@ -140,22 +140,6 @@ func strongest(keys []mad.PKey, partition mad.PKey) (key mad.PKey) {
 	return key
 }
 
-// SharedKey returns a's key for a partition in which a and b can talk, or false
-// if there is none. It picks the default partition only if it must, and does
-// not allocate.
-func (p *Plan) SharedKey(a, b mad.GUID) (mad.PKey, bool) {
-	ours, theirs := p.Keys(a), p.Keys(b)
-	var best mad.PKey
-	for i, key := range ours {
-		if (best == 0 || rank(key) < rank(best)) && key.Matches(strongest(theirs, key)) {
-			if best = key; i > 0 {
-				break
-			}
-		}
-	}
-	return strongest(ours, best), best != 0
-}
-
 // Partitions returns all partitions, the default one included. Their keys have
 // no membership bit. Do not modify them.
 func (p *Plan) Partitions() []Partition { return p.partitions }

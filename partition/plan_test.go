@@ -88,13 +88,12 @@ func TestLookupsAgreeWithTheKeys(t *testing.T) {
 		for _, a := range guids {
 			for _, b := range guids {
 				talk := slices.ContainsFunc(plan.Keys(a), func(key mad.PKey) bool { return slices.ContainsFunc(plan.Keys(b), key.Matches) })
-				key, shared := plan.SharedKey(a, b)
 				why := plan.Explain(a, b)
-				require.Equal(t, talk, shared)
 				require.Equal(t, talk, why.CanTalk())
-				if talk {
+				for _, shared := range why.Partitions {
+					key := plan.Key(a, shared)
 					require.Contains(t, plan.Keys(a), key)
-					require.Equal(t, why.Partitions[0], key.Base())
+					require.True(t, key.Matches(plan.Key(b, shared)))
 					require.Equal(t, key.Base(), plan.Partition(key).Key)
 				}
 			}
@@ -105,8 +104,7 @@ func TestLookupsAgreeWithTheKeys(t *testing.T) {
 func TestLookupsDoNotAllocate(t *testing.T) {
 	p := plan(t, "a=1 : ALL=full; b=2 : 2;", partition.Options{})
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
-		key, _ := p.SharedKey(2, 3)
-		p.Partition(p.Key(3, key))
+		p.Partition(p.Key(3, 1))
 	}))
 	assert.Nil(t, p.Partition(3))
 }

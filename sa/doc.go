@@ -1,7 +1,7 @@
 // Package sa is a client of subnet administration (SA), the service through which
 // the master subnet manager tells hosts about paths, nodes and groups.
 //
-// Each record has a typed query, such as [Client.Paths] or [Client.Nodes]. A query
+// Each common record has a typed query, such as [Client.Paths] or [Client.Nodes]. A query
 // field left at zero matches anything; where zero is a legal value the field is
 // a pointer, so that new(mad.SL(0)) asks for it. [Table] and [Get] match on any
 // component of any record, and [Client.Do] sends any request.

@@ -19,14 +19,6 @@ func (c *Client) LinearForwarding(ctx context.Context, q ForwardingQuery) ([]mad
 	return Table(ctx, c, r, mask)
 }
 
-// RandomForwarding returns the blocks of random forwarding tables that match q.
-// It needs an SA with [mad.SACapOptionalRecords].
-func (c *Client) RandomForwarding(ctx context.Context, q ForwardingQuery) ([]mad.RFTRecord, error) {
-	var r mad.RFTRecord
-	mask := put(&r.LID, q.LID, mad.RFTMaskLID) | putOptional(&r.Block, q.Block, mad.RFTMaskBlock)
-	return Table(ctx, c, r, mask)
-}
-
 // MulticastForwardingQuery selects blocks of switches' multicast routes.
 type MulticastForwardingQuery struct {
 	LID      mad.LID
