@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/internal/errlist"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -14,7 +15,7 @@ import (
 // Causes of a [Problem], and errors of the [Manager]'s methods.
 var (
 	// ErrNotMaster is wrapped by a [*NotMasterError].
-	ErrNotMaster = errors.New("this manager is not the master")
+	ErrNotMaster = election.ErrNotMaster
 	// ErrStoreUnavailable means that a change was refused because it could not be stored.
 	ErrStoreUnavailable = errors.New("the store is unavailable")
 	// ErrPolicyUnconfirmed means that an earlier master may have had a later partition
@@ -71,26 +72,10 @@ type DegradedError struct {
 }
 
 // Error lists the first few problems.
-func (e *DegradedError) Error() string {
-	const shown = 5
-	lines := []string{"the subnet is degraded"}
-	for _, problem := range e.Problems[:min(shown, len(e.Problems))] {
-		lines = append(lines, problem.Error())
-	}
-	if more := len(e.Problems) - shown; more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(lines, "\n\t")
-}
+func (e *DegradedError) Error() string { return errlist.Text("the subnet is degraded", e.Problems) }
 
 // Unwrap returns each [Problem].
-func (e *DegradedError) Unwrap() []error {
-	errs := make([]error, len(e.Problems))
-	for i, problem := range e.Problems {
-		errs[i] = problem
-	}
-	return errs
-}
+func (e *DegradedError) Unwrap() []error { return errlist.Unwrap(e.Problems) }
 
 // degraded returns nil if there are no problems.
 func degraded(problems []Problem) error {

@@ -3,8 +3,8 @@ package topology
 import (
 	"context"
 	"fmt"
-	"strings"
 
+	"github.com/ibkit/ibkit/internal/errlist"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/smp"
 )
@@ -74,27 +74,10 @@ type DiscoveryError struct {
 }
 
 // Error lists the first few problems.
-func (e *DiscoveryError) Error() string {
-	const shown = 5
-	var text strings.Builder
-	text.WriteString("discovery is incomplete")
-	for _, problem := range e.Problems[:min(shown, len(e.Problems))] {
-		text.WriteString("\n\t" + problem.Error())
-	}
-	if more := len(e.Problems) - shown; more > 0 {
-		fmt.Fprintf(&text, "\n\tand %d more", more)
-	}
-	return text.String()
-}
+func (e *DiscoveryError) Error() string { return errlist.Text("discovery is incomplete", e.Problems) }
 
 // Unwrap returns each [Problem].
-func (e *DiscoveryError) Unwrap() []error {
-	errs := make([]error, len(e.Problems))
-	for i, problem := range e.Problems {
-		errs[i] = problem
-	}
-	return errs
-}
+func (e *DiscoveryError) Unwrap() []error { return errlist.Unwrap(e.Problems) }
 
 // checkNodeInfo refuses an answer that cannot describe a node reached over a cable.
 func checkNodeInfo(info *mad.NodeInfo) error {
