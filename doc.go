@@ -33,4 +33,19 @@
 //   - [github.com/ibkit/ibkit/sm/cluster]: etcd, Prometheus and an HTTP API, in a module of its own.
 //
 // The programs in examples/ show each of these at work.
+//
+// # Conventions
+//
+// The zero value of an Options, a Config or a query is the default. Name the fields that you
+// set, since later versions add more. Options are a function's last argument, or else the receiver
+// of a method with the function's name: smp.NewClient(conn) is smp.Options{}.NewClient(conn).
+//
+// A function that reads a text format takes an io.Reader, and has a twin ending in File that takes
+// a path. A mistake is a *ParseError with its file and line, which is one type in all packages.
+//
+// On a sick fabric, functions that read many nodes return what they got. Discovery returns
+// an error with it, so test the result for nil to tell a partial one from a failure.
+//
+// The interfaces that you can implement (umad.Port, umad.Gate, mad.Attribute, routing.Engine
+// and sm.Store) will get no more methods. Lists of constants can grow.
 package ibkit

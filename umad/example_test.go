@@ -11,7 +11,7 @@ import (
 	"github.com/ibkit/ibkit/umad"
 )
 
-func ExampleOpen() {
+func Example() {
 	port, err := umad.Open(umad.Options{}) // or Options{Adapter: "mlx5_0"}
 	if err != nil {
 		log.Fatal(err) // says what to do, such as which module to load

@@ -7,7 +7,7 @@ import (
 	"github.com/ibkit/ibkit/sm/storetest"
 )
 
-func ExampleRun() {
+func Example() {
 	var t *testing.T // the argument of your test function
 	storetest.Run(t, func(*testing.T) storetest.Open {
 		store := new(sm.MemoryStore) // yours, new and empty

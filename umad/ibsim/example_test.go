@@ -11,7 +11,7 @@ import (
 )
 
 // This asks a simulator that is already running, such as "ibsim -s fabric.net", which switch a host is cabled to.
-func ExampleDial() {
+func Example() {
 	port, err := ibsim.Dial(ibsim.Options{Node: "node00003 mlx5_0"})
 	if err != nil {
 		log.Fatal(err)
