@@ -168,14 +168,14 @@ func (m *Machine) heard(p *peer, info mad.SMInfo) {
 	if restarted || info.Priority > before.Priority {
 		p.passedOver = false
 	}
-	switch {
-	case m.role == mad.SMMaster:
+	switch m.role {
+	case mad.SMMaster:
 		// This also catches a frozen predecessor, which may have sent a last window of writes on waking.
 		if (before.State == mad.SMMaster || woken) && info.State != mad.SMMaster {
 			m.doubt = ReasonRivalGone
 		}
 		m.noteRival(p)
-	case m.role == mad.SMStandby:
+	case mad.SMStandby:
 		m.standbyHeard(p)
 	}
 	interval := m.cadence(p).interval

@@ -139,7 +139,7 @@ func TestStore(t *testing.T) {
 		require.NoError(t, err)
 		_, err = store.Load(t.Context())
 		require.ErrorContains(t, err, `load from etcd under "/ibkit/default": no member answered within 500ms`)
-		require.ErrorContains(t, err, "connection")
+		require.ErrorContains(t, err, "deadline exceeded (", "gRPC's account follows, whose words vary")
 	})
 }
 
