@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/mcast"
@@ -47,11 +48,17 @@ func (t *term) writeRegistrations(r *round) {
 		due = append(due, node)
 	}
 	// Removals go first everywhere, since parts of an old and a new tree could form a loop.
+	var stuck atomic.Bool
 	each(r, due, func(node *topology.Node) {
-		if err := r.writeBlocks(node, r.device(node).removals(blocks[node.GUID()])); err != nil {
+		if err := r.writeRemovals(node, blocks[node.GUID()]); err != nil {
 			r.fail(&node.Ports[0], err)
+			stuck.Store(true)
 		}
 	})
+	// The additions wait for one more try, and no longer: a sick switch must not stop all joins.
+	if t.additionsWait = stuck.Load() && !t.additionsWait; t.additionsWait {
+		due = nil
+	}
 	each(r, due, func(node *topology.Node) {
 		if err := r.writeMulticast(node, blocks[node.GUID()], changes.Top); err != nil {
 			r.fail(&node.Ports[0], err)
@@ -60,26 +67,32 @@ func (t *term) writeRegistrations(r *round) {
 	t.writeAliases(r, changes.GUIDs)
 }
 
-// removals returns the blocks that lose a port, without the ports that they gain.
-func (d *device) removals(blocks []mcast.Block) (narrowed []mcast.Block) {
-	for _, block := range blocks {
-		held := d.mft[block.Modifier()]
-		for i, mask := range held.Masks {
-			block.Table.Masks[i] &= mask
+// writeRemovals writes the blocks that lose a port, without the ports that they gain.
+func (r *round) writeRemovals(node *topology.Node, blocks []mcast.Block) error {
+	d := r.device(node)
+	if d.mft == nil {
+		d.mft = map[uint32]mad.MulticastForwardingTable{}
+	}
+	blocks = slices.Clone(blocks)
+	for i := range blocks {
+		block := &blocks[i]
+		held, known := d.mft[block.Modifier()]
+		if !known && block.Block*mad.MLIDsPerBlock < int(node.Switch.MulticastFDBCap) {
+			if err := r.get(&node.Ports[0], block.Modifier(), &held); err != nil {
+				return err
+			}
+			d.mft[block.Modifier()] = held
 		}
-		if block.Table != held {
-			narrowed = append(narrowed, block)
+		for mlid, mask := range held.Masks {
+			block.Table.Masks[mlid] &= mask
 		}
 	}
-	return narrowed
+	return r.writeBlocks(node, blocks)
 }
 
 // writeBlocks writes those that differ. Of two for one place the later counts.
 func (r *round) writeBlocks(node *topology.Node, blocks []mcast.Block) error {
 	d, end, room := r.device(node), &node.Ports[0], int(node.Switch.MulticastFDBCap)
-	if d.mft == nil {
-		d.mft = map[uint32]mad.MulticastForwardingTable{}
-	}
 	wanted := map[uint32]mad.MulticastForwardingTable{}
 	for i := range blocks {
 		if blocks[i].Block*mad.MLIDsPerBlock < room {

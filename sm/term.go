@@ -63,6 +63,7 @@ type term struct {
 	traps          trapLog
 	last           verdict
 	multicastTop   mad.LID
+	additionsWait  bool // to multicast trees, because a removal has failed
 	unaudited      []mad.GUID
 	retry          work
 	retryAt        time.Time
