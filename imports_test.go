@@ -56,7 +56,8 @@ func TestImportsRunOneWay(t *testing.T) {
 			if depFolder, depLayer := place(strings.TrimPrefix(dep, module)); strings.HasPrefix(dep, module) && depFolder != "" {
 				assert.True(t, depFolder == folder || depLayer < layer, "%s imports %s", pkg, dep)
 			}
-			if strings.HasPrefix(dep, "github.com/") && !strings.HasPrefix(dep, module) {
+			// Only tests import routetest. If a package did, it would fail here for what routetest imports.
+			if strings.HasPrefix(dep, "github.com/") && !strings.HasPrefix(dep, module) && pkg != "routing/internal/routetest" {
 				assert.True(t, slices.Contains([]string{"examples", "mad/capture"}, folder), "%s imports %s", pkg, dep)
 			}
 		}
