@@ -18,12 +18,12 @@ import (
 // not two at once. No result refers to it. The zero value is ready.
 type Scratch struct{ arena memory.Arena }
 
-type seal = plan.Seal
+type seal = plan.Seal //nolint:unused // package plan calls its promoted method
 
 // Builder holds tables while an engine fills them. Finishing it does
 // the repair that a [Request] asks for, so the engine can always start afresh.
 type Builder struct {
-	seal
+	seal    //nolint:unused // as above
 	request Request
 	graph   *graph.Graph
 	draft   *Tables

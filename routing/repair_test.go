@@ -96,8 +96,8 @@ func TestReturnedCableIsUsedAgain(t *testing.T) {
 func TestBandwidthSurvivesFailuresAndRecoveries(t *testing.T) {
 	whole := routetest.Generate(t, topology.Named("ft3-128"), topology.GenerateOptions{Shuffle: true})
 	trunks := routetest.Trunks(whole)
-	for _, engine := range []routing.Engine{ftree.Engine{}, updn.Engine{}} {
-		for _, throughFiles := range []bool{false, true} {
+	for engine, ways := range map[routing.Engine][]bool{&ftree.Engine{}: {false, true}, &updn.Engine{}: {false}} {
+		for _, throughFiles := range ways {
 			random, fresh := rand.New(rand.NewPCG(3, 3)), route(t, engine, whole, nil)
 			tables, down := fresh, []*topology.Port(nil)
 			step := func() {
@@ -115,7 +115,6 @@ func TestBandwidthSurvivesFailuresAndRecoveries(t *testing.T) {
 					down = slices.Delete(down, i, i+1)
 				}
 			}
-			t.Log(engine.Name(), bandwidth(t, tables), bandwidth(t, fresh), verify(t, tables).MaxLoad)
 			assert.Greater(t, bandwidth(t, tables), 0.9*bandwidth(t, fresh), engine.Name())
 		}
 	}

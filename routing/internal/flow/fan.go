@@ -47,8 +47,8 @@ type Fan struct {
 	inlets []uint64 // by switch: the set of ports by which first links come in
 	listed []bool   // by switch: it is in Met
 
-	columns int32   // carried so far
-	since   []int32 // by switch: the value of columns when its first link last changed
+	columns int32       // carried so far
+	links   []firstLink // by switch
 }
 
 // Tracker adds up the load of many columns. On a tree the switches with hosts treat whole classes of
@@ -106,38 +106,46 @@ func (t *Tracker) class(column []byte) *Fan {
 		n := g.Len()
 		t.fans[key] = &Fan{
 			Flow: make([]int32, n), Changed: NewSet(n), stuck: len(g.Sources), ports: make([]byte, g.Width()),
-			inlets: make([]uint64, n*t.words), listed: make([]bool, n), since: make([]int32, n),
+			inlets: make([]uint64, n*t.words), listed: make([]bool, n), links: make([]firstLink, n),
 		}
 		memory.Fill(t.fans[key].ports, graph.NoPort)
 	}
 	return t.fans[key]
 }
 
+// firstLink is where a switch with hosts forwards to.
+type firstLink struct {
+	peer  int32 // counted from 1, so that the zero value leads nowhere
+	since int32 // the Fan's columns when the link was chosen
+	inlet uint8
+}
+
 // leave takes the first link of s out of f, and reports whether it was the last to its peer.
 func (t *Tracker) leave(f *Fan, s int32) bool {
-	g := t.g
-	channel := g.Channel(s, f.ports[s])
-	peer := g.Peer[channel]
+	link, hosts := f.links[s], t.g.Hosts[s]
+	peer := link.peer - 1
 	if peer == graph.None {
 		f.stuck--
 		return false
 	}
-	t.load[channel] += int64(g.Hosts[s]) * int64(f.columns-f.since[s])
-	t.Inlets(f, peer).Remove(int32(g.PeerPort[channel]))
-	f.Flow[peer] -= g.Hosts[s]
+	if columns := f.columns - link.since; columns != 0 {
+		t.load[t.g.Channel(s, f.ports[s])] += int64(hosts) * int64(columns)
+	}
+	t.Inlets(f, peer).Remove(int32(link.inlet))
+	f.Flow[peer] -= hosts
 	return f.Flow[peer] == 0
 }
 
 func (t *Tracker) enter(f *Fan, s int32, port byte) {
 	g := t.g
-	f.ports[s], f.since[s] = port, f.columns
 	channel := g.Channel(s, port)
-	peer := g.Peer[channel]
+	peer, inlet := g.Peer[channel], g.PeerPort[channel]
+	f.ports[s], f.links[s] = port, firstLink{peer + 1, f.columns, inlet}
 	if peer == graph.None {
 		f.stuck++
 		return
 	}
-	t.Inlets(f, peer).Add(int32(g.PeerPort[channel]))
+	t.Inlets(f, peer).Add(int32(inlet))
 	if f.Flow[peer] += g.Hosts[s]; !f.listed[peer] {
 		f.listed[peer], f.Met = true, append(f.Met, peer)
 	}
