@@ -25,10 +25,16 @@ func (b *Builder) adopt(ctx context.Context) (*Tables, error) {
 // draftGuide offers finished tables to a repair.
 type draftGuide struct{ *Tables }
 
-func (d draftGuide) Column(column []byte, lid int)                       { d.graph.ReadColumn(column, d.entries, lid) }
-func (draftGuide) Moved(int) bool                                        { return false }
-func (draftGuide) Loose(int, int32, byte) bool                           { return false }
-func (draftGuide) Balance(context.Context, []plan.Column, []int64) error { return nil }
+func (d draftGuide) Column(column []byte, lid int) { d.graph.ReadColumn(column, d.entries, lid) }
+func (draftGuide) Moved(int) bool                  { return false }
+func (draftGuide) Loose(int, int32, byte) bool     { return false }
+
+func (d draftGuide) Balance(_ context.Context, tables []byte, columns []plan.Column, _ []int64) error {
+	for _, c := range columns {
+		d.graph.WriteColumn(c.Ports, tables, c.LID)
+	}
+	return nil
+}
 
 // compute makes the tables of a built-in engine.
 func (b *Builder) compute(ctx context.Context, rule *plan.Rule) (*Tables, error) {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/flow"
 	"github.com/ibkit/ibkit/routing/internal/graph"
@@ -89,7 +90,8 @@ type Column struct {
 
 // Balance evens out the load by changing the free entries of some hosts' columns.
 // load is by channel, for all hosts, and counts each of these columns as it was before.
-func (p *Plan) Balance(ctx context.Context, columns []Column, load []int64) error {
+// It writes the columns to the flat tables.
+func (p *Plan) Balance(ctx context.Context, tables []byte, columns []Column, load []int64) error {
 	tracker := flow.NewTracker(p.Graph)
 	for _, c := range columns {
 		tracker.Carry(c.Before, -1)
@@ -97,7 +99,46 @@ func (p *Plan) Balance(ctx context.Context, columns []Column, load []int64) erro
 	for _, c := range columns {
 		tracker.Carry(c.Ports, 1)
 	}
-	return newBalancer(p, tracker, load, tracker.Load()).run(ctx, columns)
+	b := newBalancer(p, tracker, load, tracker.Load())
+	if err := b.run(ctx, columns); err != nil {
+		return err
+	}
+	p.write(tables, columns)
+	if !p.Grown {
+		return nil
+	}
+	return b.relieve(ctx, tables)
+}
+
+func (p *Plan) write(tables []byte, columns []Column) {
+	for _, c := range columns {
+		p.Graph.WriteColumn(c.Ports, tables, c.LID)
+	}
+}
+
+// relieve lets any flow leave the few channels that are furthest over their share. Repairs that
+// may move only what broke leave such channels behind, and added cables make room to undo that.
+func (b *balancer) relieve(ctx context.Context, tables []byte) error {
+	const few = 4
+	g, lane := b.Graph, int32(len(b.Memo.HostOrder))
+	hot := b.setLimits(b.fairShares(lane/4, lane/4), lane+lane/4)
+	slices.SortStableFunc(hot, func(x, y exit) int { return int(b.out(y.s, y.port).load - b.out(x.s, x.port).load) })
+	hot = hot[:min(len(hot), few)]
+	var columns []Column
+	for lid, owner := range g.Owner {
+		uses := func(e exit) bool { return g.Row(tables, e.s)[lid] == e.port }
+		if owner != graph.None && g.Ends[owner].Host && slices.ContainsFunc(hot, uses) {
+			columns = append(columns, Column{LID: lid, Ports: make([]byte, g.Width())})
+			g.ReadColumn(columns[len(columns)-1].Ports, tables, lid)
+		}
+	}
+	if len(columns) == 0 {
+		return nil
+	}
+	b.stage = anyFlow
+	err := b.pass(ctx, columns, b.fairShares(lane/laneSlack, lane/straySlack), lane+lane/laneSlack)
+	b.write(tables, columns)
+	return err
 }
 
 // Loose reports whether a LID could go by a port of s, and has no lane that decides whether it does.

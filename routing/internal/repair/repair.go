@@ -20,8 +20,8 @@ type Guide interface {
 	Moved(lid int) bool
 	// Loose reports whether only balancing can tell if a LID should use a port of switch s.
 	Loose(lid int, s int32, port byte) bool
-	// Balance may improve the mended columns of hosts.
-	Balance(ctx context.Context, columns []plan.Column, load []int64) error
+	// Balance may improve the mended columns of hosts, and writes them to tables.
+	Balance(ctx context.Context, tables []byte, columns []plan.Column, load []int64) error
 }
 
 // Copy returns tables for g with the entries of the old ones, apart from those of unused LIDs.
@@ -99,13 +99,7 @@ func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Surve
 			g.WriteColumn(column.Ports, tables, lid)
 		}
 	}
-	if err := guide.Balance(ctx, hosts, survey.Load); err != nil {
-		return false, err
-	}
-	for _, column := range hosts {
-		g.WriteColumn(column.Ports, tables, column.LID)
-	}
-	return changed, nil
+	return changed || len(added) > 0, guide.Balance(ctx, tables, hosts, survey.Load)
 }
 
 type mender struct {
