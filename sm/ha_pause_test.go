@@ -174,3 +174,14 @@ func TestStarvedPairStopsFlapping(t *testing.T) {
 		assert.True(t, first.Snapshot().Up())
 	})
 }
+
+func TestMasterThatCameAndWentIsNoticed(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		m := r.bringUp(sm.Config{})
+		for end := range r.design.EndPorts() {
+			r.EditPortInfo(end, func(info *mad.PortInfo) { info.MasterSMLID = r.LID(r.hosts[7]) })
+		}
+		time.Sleep(10 * time.Second)
+		r.requireMaster(m)
+	})
+}

@@ -69,7 +69,10 @@ func (m *Manager) answerSMInfo(packet *mad.SMP) bool {
 	}
 	var info, sender mad.SMInfo
 	status := mad.StatusOK
-	if sender.Decode(packet.Data[:]) != nil || !m.elect(func(machine *election.Machine, now time.Time) {
+	if sender.Decode(packet.Data[:]) != nil {
+		return false
+	}
+	running := m.elect(func(machine *election.Machine, now time.Time) {
 		if packet.Method == mad.MethodSet {
 			info, status = machine.Set(now, mad.SMControl(packet.Modifier), sender)
 		} else {
@@ -78,8 +81,13 @@ func (m *Manager) answerSMInfo(packet *mad.SMP) bool {
 		if m.elector.keyless && machine.Role() != mad.SMMaster {
 			info.Key = 0 // so as not to be handed a subnet that it cannot write to
 		}
-	}) {
-		return false
+	})
+	// A successor that looks around while this manager lingers must not have to wait for a timeout.
+	if !running {
+		info = mad.SMInfo{GUID: m.port.GUID, Key: orDefault(keys.SM, election.DefaultKey), State: mad.SMNotActive}
+		if packet.Method == mad.MethodSet {
+			status = mad.StatusInvalidValue
+		}
 	}
 	if !trusted && keys.Protection == 1 {
 		info.Key = 0

@@ -97,14 +97,15 @@ func (m *Manager) Run(ctx context.Context) error {
 	// The manager outlives ctx by as long as the handover takes.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	release, err := m.listen()
-	if err != nil {
-		return err
-	}
-	defer release()
 	if err := m.startElection(running); err != nil {
 		return err
 	}
+	release, err := m.listen()
+	if err != nil {
+		m.stopElection()
+		return err
+	}
+	defer release()
 	m.tasks.Go(func() { m.work(running) })
 	select {
 	case <-ctx.Done():

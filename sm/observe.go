@@ -19,6 +19,9 @@ var errUnreadNeighbour = errors.New("the node at the far end cannot be read")
 func (t *term) observe(r *round, w *work) (bool, error) {
 	t.meters.begin("discovering")
 	before := r.fabric
+	if w.light && !w.walk && t.spotsStrangers(r) {
+		w.walk, w.configure = true, true
+	}
 	fabric, err := t.look(r, w)
 	if cause := checkReach(fabric, err); cause != nil {
 		return false, cause
@@ -51,6 +54,10 @@ func (t *term) observe(r *round, w *work) (bool, error) {
 		w.multicast, w.inherit = true, true
 		r.mirror.doubt()
 		t.doubtPolicy()
+		if !w.walk {
+			w.walk = true
+			return t.observe(r, w) // the ports that were not read again may have changed too
+		}
 	}
 	return true, nil
 }
@@ -118,21 +125,6 @@ func (t *term) tellManagers(ctx context.Context, always bool) {
 		t.managers = managers
 		t.reportManagers(ctx, t.known.fabric)
 	}
-}
-
-// meetsStrangers reports whether another master has been at a switch since the first pass.
-// Hosts do not count, or a tenant could put the policy in doubt.
-func (t *term) meetsStrangers(walked bool) (met bool) {
-	fabric := t.known.fabric
-	rivalled := walked && t.rivalled.Swap(false)
-	for node := range fabric.Switches() {
-		end := &node.Ports[0]
-		state, master := t.known.port(end), end.Info.MasterSMLID
-		// After a merge both masters may have had one LID.
-		foreign := master != 0 && master != fabric.Local.LID() && master != state.master || rivalled && !state.ours
-		met, state.master = met || foreign && inUse(end), master
-	}
-	return met && t.settled
 }
 
 // compare announces the cables that have gone, come, or been down in between.

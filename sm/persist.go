@@ -82,7 +82,11 @@ func (t *term) policyAfterLoad(current *policyState, stored *records, first bool
 	case first && config.Isolation.DropStored && !t.dropped.Swap(true):
 		return config.policy.asConfirmed()
 	case first && !current.confirmed:
-		return choosePolicy(config.policy, stored, t.succession)
+		s := t.succession
+		if t.disturbed.Load() {
+			s.predecessor = unknownMaster
+		}
+		return choosePolicy(config.policy, stored, s)
 	case !first && stored.shared && stored.policy != nil && (stored.master != t.port.GUID || !current.confirmed):
 		return stored.policy
 	case errors.Is(current.doubt, errStoreUnread):

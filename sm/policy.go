@@ -172,6 +172,7 @@ func (t *term) refute(policy *policyState, evidence error) {
 
 // doubtPolicy withdraws the trust in the policy, because another master has been at work.
 func (t *term) doubtPolicy() {
+	t.disturbed.Store(true)
 	var doubt error
 	if t.stored.Load().shared {
 		doubt = errStoreUnread

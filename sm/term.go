@@ -38,6 +38,7 @@ type term struct {
 	inherited  atomic.Pointer[coverage] // the ports of which it held all that they have registered
 	rivalled   atomic.Bool              // another master has been seen since the last walk
 	foundSMLID atomic.Uint32            // the nearest switch's master, until this one has given it its own LID
+	disturbed  atomic.Bool              // another master has been at work during this term
 	handedOver atomic.Bool
 	retired    chan struct{}
 
@@ -54,6 +55,7 @@ type term struct {
 	lidsSaved      bool
 	moved          []mad.GUID // ports whose groups have changed
 	predecessorLID mad.LID
+	spotted        int        // the switch that was last asked for its master
 	managers       []mad.GUID // the ports with IsSM, as the election was last told
 	routes         routes
 	scratch        routing.Scratch
@@ -119,7 +121,7 @@ func (t *term) interruptible(f func(context.Context)) {
 // distrust ends the pass that is under way, and has everything read again.
 func (t *term) distrust(reason election.Reason) {
 	t.log.Info("checking the whole subnet again", "reason", reason)
-	if reason == election.ReasonRivalGone {
+	if reason != election.ReasonHandoverDoubt {
 		t.rivalled.Store(true)
 	}
 	t.keeper.reopen()

@@ -171,8 +171,10 @@ func TestFrozenMasterOnIBSim(t *testing.T) {
 	a.requireMaster(second)
 
 	first.Stop().OK()
-	filter := fmt.Sprintf("infiniband.mad.method == %d && frame.time_epoch >= %d.%09d", mad.MethodSet, resumed.Unix(), resumed.Nanosecond())
-	stale := strings.Count(interop.Run(t, "tshark", "-r", capture, "-Y", filter).OK(), "\n")
+	filter := fmt.Sprintf("infiniband.mad.method == %d", mad.MethodSet)
+	times := strings.Fields(interop.Run(t, "tshark", "-r", capture, "-Y", filter, "-T", "fields", "-e", "frame.time_epoch").OK())
+	require.NotEmpty(t, times)
+	stale := len(slices.DeleteFunc(times, func(at string) bool { return at < fmt.Sprintf("%d.%09d", resumed.Unix(), resumed.Nanosecond()) }))
 	port, err := a.host.Info()
 	require.NoError(t, err)
 	t.Logf("%d stale writes, with a window of %d", stale, port.Window)
