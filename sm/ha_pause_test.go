@@ -178,8 +178,9 @@ func TestStarvedPairStopsFlapping(t *testing.T) {
 func TestMasterThatCameAndWentIsNoticed(t *testing.T) {
 	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
 		m := r.bringUp(sm.Config{})
+		other := r.LID(r.hosts[7])
 		for end := range r.design.EndPorts() {
-			r.EditPortInfo(end, func(info *mad.PortInfo) { info.MasterSMLID = r.LID(r.hosts[7]) })
+			r.EditPortInfo(end, func(info *mad.PortInfo) { info.MasterSMLID = other })
 		}
 		time.Sleep(10 * time.Second)
 		r.requireMaster(m)
