@@ -132,6 +132,7 @@ func (t *term) commitPolicy(ctx context.Context, old, next *policyState) (err er
 	// A word from the operator ends a hold even without the Store.
 	for !old.confirmed && ctx.Err() == nil {
 		if t.replacePolicy(old, next, true) {
+			t.ahead.Store(true)
 			return nil
 		}
 		old = t.policy.Load()

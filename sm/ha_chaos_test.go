@@ -235,6 +235,9 @@ func (c *chaos) restart(s *seat) {
 	c.note("%v starts", s.port.GUID)
 	// A master that stops while its Store is down, and succeeds itself, cannot know what the Store lacks.
 	if s.Snapshot().Warnings() != nil {
+		if !c.shared {
+			c.overrule()()
+		}
 		for _, t := range c.tenants {
 			t.register()
 		}

@@ -33,8 +33,10 @@ func (r *rig) freezeWhileGranting(m *manager) (thaw func()) {
 	return m.freeze()
 }
 
+type frozenCase struct{ shared, failBack, successorDies bool }
+
 func TestFrozenMasterUndoesNothing(t *testing.T) {
-	for name, c := range map[string]struct{ shared, failBack, successorDies bool }{
+	for name, c := range map[string]frozenCase{
 		"shared store":                        {true, false, false},
 		"shared store, fail-back":             {true, true, false},
 		"shared store, the successor dies":    {true, false, true},
@@ -43,52 +45,54 @@ func TestFrozenMasterUndoesNothing(t *testing.T) {
 		"separate stores, the successor dies": {false, false, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
-				config := sm.Config{Partitions: together()}
-				if c.shared {
-					config.Store = &sm.MemoryStore{Shared: true}
-				}
-				if !c.failBack {
-					config.Election.MasterPriority = 15
-				}
-				first, second := r.startPair(config, config)
-				thaw := r.freezeWhileGranting(first)
-				second.await((*sm.Snapshot).Configured)
-				require.NoError(t, second.Reload(t.Context(), sm.Config{Priority: 5, Partitions: together(r.hosts[9], r.hosts[10])}))
-				r.Cut(r.trunks()[3])
-				r.settle()
-				want := r.state()
-				if c.successorDies {
-					second.crash()
-				}
-
-				var stale atomic.Int32
-				r.OnSet(func(p testfabric.Packet) {
-					if p.From == first.port && p.AttributeID == mad.AttrPKeyTable && (p.To.Node.IsSwitch() && !c.successorDies || slices.Contains(r.hosts[1:11], p.To)) {
-						stale.Add(1)
-					}
-				})
-				thaw()
-				time.Sleep(5 * time.Second)
-				if c.successorDies || c.failBack {
-					r.requireMaster(first)
-				} else {
-					r.requireMaster(second)
-					assert.LessOrEqual(t, int(stale.Load()), smp.DefaultWindow)
-				}
-				r.requireHealthy()
-				assert.Equal(t, want.LFTs, r.state().LFTs)
-				if c.successorDies && !c.shared {
-					// Nobody is left who knows which writes were stale.
-					first.await(suffers(sm.ErrPolicyUnconfirmed))
-					assert.LessOrEqual(t, int(stale.Load()), smp.DefaultWindow)
-					return
-				}
-				for i, host := range r.hosts {
-					assert.Equal(t, i == 9 || i == 10, r.isMember(host), host)
-				}
-			})
+			simulateSmall(t, testfabric.Options{}, c.run)
 		})
+	}
+}
+
+func (c frozenCase) run(t *testing.T, r *rig) {
+	config := sm.Config{Partitions: together()}
+	if c.shared {
+		config.Store = &sm.MemoryStore{Shared: true}
+	}
+	if !c.failBack {
+		config.Election.MasterPriority = 15
+	}
+	first, second := r.startPair(config, config)
+	thaw := r.freezeWhileGranting(first)
+	second.await((*sm.Snapshot).Configured)
+	require.NoError(t, second.Reload(t.Context(), sm.Config{Priority: 5, Partitions: together(r.hosts[9], r.hosts[10])}))
+	r.Cut(r.trunks()[3])
+	r.settle()
+	want := r.state()
+	if c.successorDies {
+		second.crash()
+	}
+
+	var stale atomic.Int32
+	r.OnSet(func(p testfabric.Packet) {
+		if p.From == first.port && p.AttributeID == mad.AttrPKeyTable && (p.To.Node.IsSwitch() && !c.successorDies || slices.Contains(r.hosts[1:11], p.To)) {
+			stale.Add(1)
+		}
+	})
+	thaw()
+	time.Sleep(5 * time.Second)
+	if c.successorDies || c.failBack {
+		r.requireMaster(first)
+	} else {
+		r.requireMaster(second)
+		assert.LessOrEqual(t, int(stale.Load()), smp.DefaultWindow)
+	}
+	r.requireHealthy()
+	assert.Equal(t, want.LFTs, r.state().LFTs)
+	if c.successorDies && !c.shared {
+		// Nobody is left who knows which writes were stale.
+		first.await(suffers(sm.ErrPolicyUnconfirmed))
+		assert.LessOrEqual(t, int(stale.Load()), smp.DefaultWindow)
+		return
+	}
+	for i, host := range r.hosts {
+		assert.Equal(t, i == 9 || i == 10, r.isMember(host), host)
 	}
 }
 
@@ -176,7 +180,7 @@ func TestStarvedPairStopsFlapping(t *testing.T) {
 }
 
 func TestMasterThatCameAndWentIsNoticed(t *testing.T) {
-	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+	simulateSmall(t, testfabric.Options{}, func(_ *testing.T, r *rig) {
 		m := r.bringUp(sm.Config{})
 		other := r.LID(r.hosts[7])
 		for end := range r.design.EndPorts() {

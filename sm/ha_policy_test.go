@@ -29,8 +29,8 @@ func TestChoosePolicy(t *testing.T) {
 	edited.origin = file.origin
 	disputed := edited.asUnconfirmed(errAnotherPolicy)
 	disputed.rival = newFile.digest
-	says := func(policy *policyState, behind bool) *identity {
-		return &identity{ours: true, sure: true, policy: policy.digest, behind: behind}
+	says := func(policy *policyState, ahead bool) *identity {
+		return &identity{ours: true, policy: policy.digest, ahead: ahead}
 	}
 	const confirmed, upToTheFabric, held = "confirmed", "up to the fabric", "held"
 
@@ -54,7 +54,7 @@ func TestChoosePolicy(t *testing.T) {
 		"a shared store outranks the file":    {newFile, records{master: third, policy: edited, shared: true}, other, nil, edited, confirmed},
 		"a shared store outranks an old word": {file, records{master: other, policy: edited, shared: true}, other, says(file, false), edited, confirmed},
 		"a shared store that is behind":       {file, records{master: other, policy: edited, shared: true}, other, says(newFile, true), edited, held},
-		"a predecessor that never read it":    {file, records{master: third, policy: edited, shared: true}, other, &identity{ours: true, behind: true}, edited, confirmed},
+		"a predecessor that was fenced off":   {file, records{master: third, policy: edited, shared: true}, other, &identity{ours: true, behind: true}, edited, confirmed},
 		"a store that the predecessor wrote":  {file, records{master: other, policy: edited}, other, nil, edited, confirmed},
 		"separate stores, the same policy":    {file, records{}, other, says(file, false), file, upToTheFabric},
 		"separate stores, another policy":     {file, records{}, other, says(edited, false), file, held},

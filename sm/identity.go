@@ -17,7 +17,7 @@ const identityName = "ibkit.sm.master"
 const (
 	identityFormat = 0 // index of the record's format, 1
 	identityBehind = 1 // index of a flag: the Store may lack something that was acknowledged
-	identitySure   = 2 // index of a flag: the policy is confirmed
+	identityAhead  = 2 // index of a flag: the operator has given it a policy that the Store lacks
 )
 
 const (
@@ -32,7 +32,7 @@ type identity struct {
 	guid   mad.GUID
 	ours   bool
 	policy digest
-	sure   bool
+	ahead  bool
 	behind bool
 	at     time.Time
 }
@@ -46,10 +46,10 @@ func (t *term) identityRecord() mad.ServiceRecord {
 	if t.keeper.lag() > behindAfter {
 		record.Data8[identityBehind] = 1
 	}
-	policy := t.policy.Load()
-	if record.Data64 = policy.claim().words(); policy.confirmed {
-		record.Data8[identitySure] = 1
+	if t.ahead.Load() {
+		record.Data8[identityAhead] = 1
 	}
+	record.Data64 = t.policy.Load().claim().words()
 	return record
 }
 
@@ -86,7 +86,7 @@ func (m *Manager) askIdentity(ctx context.Context, master mad.GUID) (*identity, 
 	}
 	return &identity{
 		guid: master, ours: true, policy: digestFromWords(record.Data64), at: time.Now(),
-		sure: record.Data8[identitySure] != 0, behind: record.Data8[identityBehind] != 0,
+		ahead: record.Data8[identityAhead] != 0, behind: record.Data8[identityBehind] != 0,
 	}, record.GID.GUID() == master
 }
 

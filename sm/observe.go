@@ -38,7 +38,7 @@ func (t *term) observe(r *round, w *work) (bool, error) {
 	}
 	r.adopt(fabric)
 	if w.doubt {
-		r.mirror.doubt()
+		r.doubt()
 	}
 	if incomplete, ok := errors.AsType[*topology.DiscoveryError](err); ok {
 		for _, problem := range incomplete.Problems {
@@ -52,7 +52,7 @@ func (t *term) observe(r *round, w *work) (bool, error) {
 	t.tellManagers(r.ctx, w.walk || fabric != before && t.settled && len(t.managers) > 0)
 	if t.meetsStrangers(w.walk) {
 		w.multicast, w.inherit = true, true
-		r.mirror.doubt()
+		r.doubt()
 		t.doubtPolicy()
 		if !w.walk {
 			w.walk = true

@@ -114,7 +114,9 @@ func (t *term) storeTried(err error) {
 	if err == nil && t.Snapshot().storeErr != nil {
 		t.order(func(w *work) { w.configure = true }) // an M_Key may have been waiting
 	}
-	t.noteStore(err)
+	if t.noteStore(err); err == nil && t.keeper.lag() == 0 {
+		t.ahead.Store(false)
+	}
 }
 
 // saveRegistrations stores what hosts register before they are told that it holds. If

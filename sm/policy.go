@@ -106,7 +106,7 @@ func choosePolicy(configured *policyState, stored *records, s succession) *polic
 	latest := stored.shared || stored.master == s.predecessor || s.predecessor == 0
 	chosen := configured
 	if old := stored.policy; old != nil && (configured.implicit || old.origin == configured.origin || takeover && latest) {
-		outdated := s.said != nil && s.said.behind && s.said.sure && s.said.policy != old.digest
+		outdated := s.said != nil && s.said.ahead && s.said.policy != old.digest
 		if chosen = old; latest && old.confirmed && !outdated {
 			return old.asConfirmed()
 		}

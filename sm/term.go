@@ -39,6 +39,7 @@ type term struct {
 	rivalled   atomic.Bool              // another master has been seen since the last walk
 	foundSMLID atomic.Uint32            // the nearest switch's master, until this one has given it its own LID
 	disturbed  atomic.Bool              // another master has been at work during this term
+	ahead      atomic.Bool              // a reload has ended a hold, and is not stored yet
 	handedOver atomic.Bool
 	retired    chan struct{}
 
