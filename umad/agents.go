@@ -13,11 +13,12 @@ import (
 	"github.com/ibkit/ibkit/mad"
 )
 
+const responseBit mad.Method = 0x80
+
 const (
-	responseBit     mad.Method = 0x80
-	rmppFlagsOffset            = 26
-	rmppActive                 = 1
-	ouiOffset                  = 37
+	rmppFlagsOffset = 26
+	rmppActive      = 1
+	ouiOffset       = 37
 )
 
 // clientKey names the kernel agent that sends the requests of one class.

@@ -4,7 +4,6 @@ package guest_test
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -23,7 +21,6 @@ const (
 	// verdict precedes the tests' exit code on the console, since QEMU's own is always 0.
 	verdict   = "guest exit code: "
 	flagsFile = "/flags"
-	bootLimit = 15 * time.Minute
 )
 
 func TestMain(m *testing.M) {
@@ -46,11 +43,10 @@ func runGuest() error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), bootLimit)
-	defer cancel()
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", append(processor(), "-m", "1024",
+	qemu := exec.Command("qemu-system-x86_64", append(processor(), "-m", "1024",
 		"-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio", "-no-reboot", "-kernel", kernel, "-initrd", initramfs,
 		"-append", "console=ttyS0 quiet loglevel=3 panic=-1 panic_on_warn=1 oops=panic mitigations=off cryptomgr.notests")...)
+	// If the guest hangs, go test ends this process at its -timeout, and QEMU with it.
 	qemu.Stderr, qemu.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	console, err := qemu.StdoutPipe()
 	if err != nil {
@@ -59,7 +55,7 @@ func runGuest() error {
 	if err := qemu.Start(); err != nil {
 		return err
 	}
-	return errors.Join(relay(console), qemu.Wait(), ctx.Err())
+	return errors.Join(relay(console), qemu.Wait())
 }
 
 // processor returns QEMU's flags for the CPU. The emulated one's clock counts instructions, one
