@@ -82,7 +82,8 @@ func (p *pass) isReady(port *topology.Port) bool {
 
 func (p *pass) endIsReady(port *topology.Port) bool {
 	if port.Node.IsSwitch() && port.Number != 0 {
-		return p.device(port.Node).lftSure && !(p.config.Isolation.RequireEnforcement && p.guards(port) && !canEnforce(port.Node))
+		refused := p.config.Isolation.RequireEnforcement && p.guards(port) && !canEnforce(port.Node)
+		return p.device(port.Node).lftSure && !refused
 	}
 	state := p.port(port)
 	return port.LID() != 0 && !state.unsure && (state.keysSafe || port.Info.State >= mad.PortArmed && !p.policy.confirmed)

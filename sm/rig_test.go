@@ -79,7 +79,7 @@ type manager struct {
 // start runs a manager on a port. With -v it logs.
 func (r *rig) start(port *topology.Port, config sm.Config) *manager {
 	r.t.Helper()
-	if config.Logger == nil && testing.Verbose() {
+	if config.Logger == nil && testing.Verbose() && *soakTime == 0 {
 		config.Logger = slog.New(slog.NewTextHandler(r.t.Output(), nil)).With("manager", port.GUID)
 	}
 	m := &manager{t: r.t, port: port, process: r.Attach(port), done: make(chan struct{})}

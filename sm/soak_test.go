@@ -49,7 +49,7 @@ func newSoak(r *rig, store sm.Store) *soak {
 		require.NoError(r.t, policy.AddMember(s.tenant[i], partition.Member{GUID: host.GUID, Membership: partition.Full}))
 	}
 	s.config = sm.Config{
-		Partitions: policy, Store: store, Election: sm.ElectionConfig{MasterPriority: 15},
+		Partitions: policy, Store: store, Election: sm.ElectionConfig{MasterPriority: 15, FailoverAfter: time.Second},
 		Links: sm.LinkConfig{FlapPeriod: 10 * time.Second}, Sweep: sm.SweepConfig{Interval: time.Second, FullInterval: time.Minute},
 	}
 	s.pair[0] = r.start(managers[0], s.config)
