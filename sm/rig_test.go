@@ -94,7 +94,13 @@ func (r *rig) start(port *topology.Port, config sm.Config) *manager {
 		defer conn.Close()
 		m.err = m.Run(ctx)
 	}()
-	r.t.Cleanup(func() { m.process.Resume(); m.cancel(); <-m.done })
+	r.t.Cleanup(func() {
+		if m.process != nil {
+			m.process.Resume()
+			m.cancel()
+			<-m.done
+		}
+	})
 	return m
 }
 

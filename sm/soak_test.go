@@ -117,7 +117,7 @@ func (s *soak) failOver() {
 	} else {
 		old.crash()
 	}
-	old.Manager = nil // the test's clean-up would keep it
+	*old = manager{port: old.port} // the test's clean-up would keep the rest
 	s.pair[0] = s.pair[1]
 	s.pair[0].await((*sm.Snapshot).Up)
 	s.pair[1] = s.start(old.port, s.config)

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/ibkit/ibkit/internal/interop"
 	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
@@ -100,7 +102,8 @@ func BenchmarkScale(b *testing.B) {
 	}
 }
 
-// BenchmarkRepair times ft3-8k in testfabric from the loss of a cable between switches to repaired tables.
+// BenchmarkRepair times ft3-8k in testfabric from the loss of a cable between switches to the last
+// write of a forwarding table, and to the Snapshot that shows it.
 func BenchmarkRepair(b *testing.B) {
 	const cuts = 21
 	design, fabric, run := simulated(b, "ft3-8k")
@@ -112,6 +115,13 @@ func BenchmarkRepair(b *testing.B) {
 			trunks = append(trunks, a)
 		}
 	}
+	var written atomic.Pointer[time.Time]
+	written.Store(new(time.Time))
+	fabric.OnSet(func(set testfabric.Packet) {
+		if set.AttributeID == mad.AttrLinearForwardingTable {
+			written.Store(new(time.Now()))
+		}
+	})
 	unchanged := func(*partition.Policy) error { return nil }
 	await := func(cable *topology.Port, cabled bool) {
 		_, err := manager.Await(b.Context(), func(s *sm.Snapshot) bool {
@@ -120,7 +130,7 @@ func BenchmarkRepair(b *testing.B) {
 		require.NoError(b, err)
 	}
 	for b.Loop() {
-		var times []time.Duration
+		var times, untilUp []time.Duration
 		var packets uint64
 		for i := range cuts {
 			require.NoError(b, manager.UpdatePartitions(b.Context(), unchanged)) // waits for any pass that is due
@@ -129,7 +139,9 @@ func BenchmarkRepair(b *testing.B) {
 			sent, began := manager.Stats().Packets, time.Now()
 			fabric.Cut(cable)
 			await(cable, false)
-			times, packets = append(times, time.Since(began)), packets+manager.Stats().Packets-sent
+			untilUp, packets = append(untilUp, time.Since(began)), packets+manager.Stats().Packets-sent
+			require.True(b, written.Load().After(began), "the cable carried no route")
+			times = append(times, written.Load().Sub(began))
 			fabric.Restore(cable)
 			await(cable, true)
 		}
@@ -137,6 +149,8 @@ func BenchmarkRepair(b *testing.B) {
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(times[cuts/2].Seconds()*1000, "median-ms")
 		b.ReportMetric(times[cuts-1].Seconds()*1000, "worst-ms")
+		slices.Sort(untilUp)
+		b.ReportMetric(untilUp[cuts/2].Seconds()*1000, "up-median-ms")
 		b.ReportMetric(float64(packets)/cuts, "SMPs")
 	}
 }
