@@ -1,0 +1,125 @@
+//go:build interop
+
+package ibkit_test
+
+import (
+	"fmt"
+	"go/ast"
+	"go/importer"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// pages returns the text of the manual, by file.
+func pages(t *testing.T) map[string]string {
+	names, err := filepath.Glob("docs/*.md")
+	require.NoError(t, err)
+	texts := map[string]string{}
+	for _, name := range append(names, "README.md", "CONTRIBUTING.md") {
+		text, err := os.ReadFile(name)
+		require.NoError(t, err)
+		texts[name] = string(text)
+	}
+	return texts
+}
+
+func TestLinksOfTheManual(t *testing.T) {
+	link := regexp.MustCompile(`\]\(([^)#:]+\.\w+)(#[^)]*)?\)`)
+	all := pages(t)
+	for name, text := range all {
+		for _, match := range link.FindAllStringSubmatch(text, -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(name), match[1]))
+			assert.NoError(t, err, name)
+		}
+		assert.True(t, name == "README.md" || strings.Contains(all["README.md"], "("+name+")"), "the README does not list %s", name)
+	}
+}
+
+// given declares what the manual's snippets take for granted.
+const given = `
+var (
+	ctx context.Context; t *testing.T; conn *umad.Conn; client *smp.Client; fabric *topology.Fabric
+	manager *sm.Manager; policy *partition.Policy; members []partition.Member; old *routing.Tables
+	guid, host mad.GUID; peer, group mad.GID; previous *counters.Scan; err error
+	scrape func(context.Context, *umad.Conn) string
+)
+func must[T any](value T, _ error) T { return value }
+`
+
+func TestGoCodeOfTheManualCompiles(t *testing.T) {
+	list := exec.Command("go", "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Name}} {{.Export}}", "./...", "../../...", "testing")
+	list.Dir = "sm/cluster" // its workspace holds both modules
+	out, err := list.Output()
+	require.NoError(t, err)
+	exports, imports := map[string]string{}, ""
+	for line := range strings.Lines(string(out)) {
+		fields := append(strings.Fields(line), "")
+		path := fields[0]
+		exports[path] = fields[2]
+		public := strings.HasPrefix(path, module) && !strings.Contains(path, "internal") && fields[1] != "main"
+		if public || slices.Contains([]string{"context", "errors", "fmt", "log", "os", "testing", "time", "github.com/prometheus/client_golang/prometheus"}, path) {
+			imports += fmt.Sprintf("import %q;", path)
+		}
+	}
+	files, checked := token.NewFileSet(), 0
+	packages := importer.ForCompiler(files, "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	for name, text := range pages(t) {
+		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatchIndex(text, -1) {
+			code := fmt.Sprintf("//line %s:%d\n%s", name, 1+strings.Count(text[:block[2]], "\n"), text[block[2]:block[3]])
+			if !strings.HasPrefix(text[block[2]:], "func ") {
+				code = "func _() {\n" + code + "}"
+			}
+			file, err := parser.ParseFile(files, "", "package manual;"+imports+given+code, 0)
+			require.NoError(t, err)
+			config := types.Config{Importer: packages, Error: func(err error) {
+				assert.Contains(t, err.Error(), "not used")
+			}}
+			_, _ = config.Check("manual", files, []*ast.File{file}, nil) // each error goes to config.Error
+			checked++
+		}
+	}
+	assert.NotZero(t, checked)
+}
+
+// A command that needs neither a fabric nor a file is run. Of the others the flags are checked, since they might find real hardware.
+func TestCommandsOfTheManual(t *testing.T) {
+	bin := t.TempDir()
+	out, err := exec.Command("go", "build", "-o", bin, "./examples/...").CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	command := regexp.MustCompile(`(?m)^ *(?:sudo |bin/|go run \./examples/)?(refsm|failover|fabricscan|routeplan|simfabric|smpquery|saquery|sminfo)\b((?: +[-\w/][^\s|>&;#]*)*) *(?:$|[|>&;#])`)
+	blocks := regexp.MustCompile("(?ms)^```sh\n.*?^```|^    [^\n]*")
+	ran := 0
+	for name, text := range pages(t) {
+		for _, match := range command.FindAllStringSubmatch(strings.Join(blocks.FindAllString(text, -1), "\n"), -1) {
+			program, args := filepath.Join(bin, match[1]), strings.Fields(match[2])
+			offline := match[1] == "failover" || match[1] == "routeplan" || strings.Contains(match[2], "--sim") && slices.Contains(args, "--once")
+			if offline && !strings.Contains(match[2], ".") {
+				run := exec.Command(program, args...)
+				run.Dir = t.TempDir()
+				out, err := run.CombinedOutput()
+				assert.NoError(t, err, "%s: %s\n%s", name, match[0], out)
+				ran++
+				continue
+			}
+			help, _ := exec.Command(program, "--help").CombinedOutput() // some exit with 2, as their C namesakes do
+			for _, arg := range args {
+				if flag, _, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "-") {
+					assert.Regexp(t, `\s`+flag+`\b`, string(help), "%s: %s", name, match[0])
+				}
+			}
+		}
+	}
+	assert.NotZero(t, ran)
+}
