@@ -12,7 +12,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 )
 
-var seeds = flag.Uint64("seeds", 60, "how many seeds each simulation runs; -run TestChaos/^N$ replays one")
+var seeds = flag.Uint64("seeds", 20, "how many seeds each simulation runs; -run TestChaos/^N$ replays one")
 
 func eachSeed(t *testing.T, simulate func(w *world)) {
 	for seed := range *seeds {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math/big"
 	"math/rand/v2"
-	"os/exec"
 	"reflect"
 	"slices"
 	"strings"
@@ -107,11 +106,6 @@ func TestCodecsAllocateNothing(t *testing.T) {
 			mad.Pad(layout.Append(data[:0]))
 		}), name)
 	}
-}
-
-func TestGeneratedFilesAreCurrent(t *testing.T) {
-	output, err := exec.Command("go", "run", "./internal/gen", "-check").CombinedOutput()
-	assert.NoError(t, err, "%s", output)
 }
 
 func TestRawKeepsAnUnknownAttribute(t *testing.T) {

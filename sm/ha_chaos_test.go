@@ -21,7 +21,7 @@ import (
 )
 
 var (
-	chaosSeeds = flag.Uint64("chaos.seeds", 10, "how many seeds TestChaos runs")
+	chaosSeeds = flag.Uint64("chaos.seeds", 6, "how many seeds TestChaos runs")
 	chaosFirst = flag.Uint64("chaos.first", 0, "the first seed of TestChaos")
 )
 

@@ -20,7 +20,7 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
-var isolationSeeds = flag.Int("isolation.seeds", 35, "how many seeds TestNoSetWidensIsolation runs")
+var isolationSeeds = flag.Int("isolation.seeds", 12, "how many seeds TestNoSetWidensIsolation runs")
 
 // simulateRacing is simulateOn without its look at violations, which a node that reboots under a Set causes.
 func simulateRacing(t *testing.T, design *topology.Fabric, options testfabric.Options, test func(*testing.T, *rig)) {

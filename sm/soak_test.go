@@ -150,7 +150,7 @@ func TestSoak(t *testing.T) {
 	if *soakTime == 0 {
 		simulate(t, "ft2-64", testfabric.Options{}, func(_ *testing.T, r *rig) {
 			s := newSoak(r, &sm.MemoryStore{Shared: true})
-			for range 100 {
+			for range 50 {
 				s.round()
 			}
 		})

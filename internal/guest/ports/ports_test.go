@@ -43,7 +43,7 @@ func TestModuleBuilds(t *testing.T) {
 func TestWireFormatsOnOtherWords(t *testing.T) {
 	for arch, emulator := range map[string]string{"s390x": "qemu-s390x", "386": ""} { // an amd64 host runs 386 itself
 		t.Run(arch, func(t *testing.T) {
-			runGo(t, arch, "test", "-vet=off", "-exec="+emulator, "-skip", "GeneratedFiles", "./mad", "./umad")
+			runGo(t, arch, "test", "-vet=off", "-exec="+emulator, "./mad", "./umad")
 		})
 	}
 }

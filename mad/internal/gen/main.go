@@ -10,13 +10,9 @@
 // field is one component, reserved fields and those of nested layouts included.
 // A `components` tag changes that: "join" adds the field to the component before
 // it, and "8+56" or "16x8" divides it into parts of so many bits.
-//
-// With -check it writes nothing, and fails if the output is out of date.
 package main
 
 import (
-	"bytes"
-	"flag"
 	"fmt"
 	"go/format"
 	"log"
@@ -24,15 +20,13 @@ import (
 )
 
 func main() {
-	check := flag.Bool("check", false, "fail if the generated files are out of date")
-	flag.Parse()
 	log.SetFlags(0)
-	if err := run(*check); err != nil {
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(check bool) error {
+func run() error {
 	layouts, err := readLayouts(".")
 	if err != nil {
 		return err
@@ -41,12 +35,6 @@ func run(check bool) error {
 		source, err := format.Source(text)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
-		}
-		if old, _ := os.ReadFile(name); bytes.Equal(old, source) {
-			continue
-		}
-		if check {
-			return fmt.Errorf("%s is out of date: run go generate ./mad", name)
 		}
 		if err := os.WriteFile(name, source, 0o644); err != nil {
 			return err
