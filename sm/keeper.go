@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -21,15 +22,16 @@ type keeper struct {
 	term *term
 	// wake is for new values, and reopened for a request to open the Store again.
 	wake, reopened signal
+	// since is the time of the oldest value that is not saved, or nil. It changes under mu.
+	since atomic.Pointer[time.Time]
 
 	mu       sync.Mutex
 	values   map[string][]byte // the latest of each key
 	saved    map[string][]byte
 	dirty    map[string][]byte
-	since    time.Time // of the oldest value that is not saved
-	next     *commit   // takes what is dirty
-	err      error     // of the latest try
-	opening  *commit   // ends with the first try under the latest epoch
+	next     *commit // takes what is dirty
+	err      error   // of the latest try
+	opening  *commit // ends with the first try under the latest epoch
 	openedAt time.Time
 	shared   bool
 }
@@ -70,9 +72,7 @@ func (k *keeper) put(produce func() map[string][]byte) *commit {
 	values := produce()
 	maps.Copy(k.values, values)
 	maps.Copy(k.dirty, values)
-	if k.since.IsZero() {
-		k.since = time.Now()
-	}
+	k.since.CompareAndSwap(nil, new(time.Now()))
 	k.wake.raise()
 	return k.next
 }
@@ -102,13 +102,12 @@ func (k *keeper) failure() error {
 	return k.err
 }
 
+// lag takes no lock: subnet administration asks for it under its own, which put takes after mu.
 func (k *keeper) lag() time.Duration {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.since.IsZero() {
-		return 0
+	if since := k.since.Load(); since != nil {
+		return time.Since(*since)
 	}
-	return time.Since(k.since)
+	return 0
 }
 
 // reopen takes a new epoch and reads the Store again, because another master may have written to it.
@@ -210,9 +209,9 @@ func (k *keeper) flush(ctx context.Context, epoch Epoch, err error) error {
 		maps.Copy(changes, k.dirty)
 		k.dirty = changes
 	} else if maps.Copy(k.saved, changes); len(k.dirty) == 0 {
-		k.since = time.Time{}
+		k.since.Store(nil)
 	} else {
-		k.since = started
+		k.since.Store(&started)
 	}
 	ending.end(err)
 	select {

@@ -18,6 +18,7 @@ type Config struct {
 	// ShareSolicitedNodeMLIDs gives all IPv6 solicited-node groups of a partition one MLID.
 	ShareSolicitedNodeMLIDs bool
 	// Identity answers any Get of a ServiceRecord with its name. It is in no table, and cannot be registered.
+	// It is called under the server's lock, so it must take none.
 	Identity func() mad.ServiceRecord
 	// HoldReplies keeps back the reply to a change until [Server.Release].
 	HoldReplies bool
