@@ -59,7 +59,8 @@ type seat struct {
 	config sm.Config
 	store  *flakyStore
 	*manager
-	thaw func() // nil unless frozen
+	thaw    func()   // nil unless frozen
+	stopped *manager // the last that was told to stop
 }
 
 func (s *seat) runs() bool {
@@ -129,7 +130,11 @@ func (c *chaos) run() {
 	c.eventually(c.checkParts)
 	c.note("all cables are restored")
 	c.heal()
-	if !slices.ContainsFunc(c.seats, (*seat).runs) {
+	// One that is still looking for a successor will not stay.
+	if !slices.ContainsFunc(c.seats, func(s *seat) bool { return s.runs() && s.stopped != s.manager }) {
+		for _, s := range c.seats {
+			<-s.done
+		}
 		c.restart(c.seats[0])
 	}
 	c.eventually(c.checkParts, c.CheckReachability, c.checkPolicy, c.checkRegistrations)
@@ -168,6 +173,7 @@ func (c *chaos) strike(random *rand.Rand) {
 	case event < 3:
 		c.note("%v is stopped", victim.port.GUID)
 		victim.cancel()
+		victim.stopped = victim.manager
 	case event < 5 && victim.thaw == nil && victim.runs():
 		c.note("%v is frozen", victim.port.GUID)
 		victim.store.stalled.Store(true)
