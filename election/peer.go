@@ -115,6 +115,10 @@ func (m *Machine) Peers() []Peer {
 func (m *Machine) Discovered(now time.Time, managers []Found) {
 	m.advance(now)
 	for _, p := range m.peers {
+		// One that has been out of reach may have become a master meanwhile.
+		if !p.listed && m.role == mad.SMMaster && slices.ContainsFunc(managers, func(found Found) bool { return found.GUID == p.guid }) {
+			m.await(p)
+		}
 		p.listed = false
 	}
 	for _, found := range managers {

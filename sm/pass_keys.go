@@ -39,6 +39,9 @@ func keyHolders(end *topology.Port) []*topology.Port {
 // addition waits while any port may still hold a revoked key of the same partition.
 func (p *pass) applyKeys() {
 	hidden := p.hiddenHosts()
+	if now := p.term.policy.Load(); !now.confirmed && now.digest == p.policy.digest {
+		p.policy = now // trust can be withdrawn during a pass
+	}
 	if !p.policy.confirmed {
 		p.confirmPolicy()
 	}

@@ -111,6 +111,9 @@ func (t *term) isStored(key mad.Key) bool {
 
 // storeTried follows each try of the keeper.
 func (t *term) storeTried(err error) {
+	if errors.Is(err, ErrStaleEpoch) {
+		t.unconfirmPolicy(errStoreUnread) // the master that took the epoch may have changed it
+	}
 	if err == nil && t.Snapshot().storeErr != nil {
 		t.order(func(w *work) { w.configure = true }) // an M_Key may have been waiting
 	}

@@ -177,12 +177,16 @@ func (t *term) doubtPolicy() {
 	if t.stored.Load().shared {
 		doubt = errStoreUnread
 	}
+	t.unconfirmPolicy(doubt)
+	t.keeper.reopen()
+}
+
+func (t *term) unconfirmPolicy(doubt error) {
 	for old := t.policy.Load(); t.ctx.Err() == nil; old = t.policy.Load() {
 		if !old.confirmed || t.replacePolicy(old, old.asUnconfirmed(doubt), doubt == nil) {
 			break
 		}
 	}
-	t.keeper.reopen()
 }
 
 func (s *policyState) unconfirmedError(doubt error) error {
