@@ -42,7 +42,9 @@ func (a *audience) join(host *topology.Port, state mad.JoinState) {
 	a.t.Helper()
 	record, err := a.saClient(host).Join(a.t.Context(), sa.JoinRequest{MGID: a.mgid, State: state, Create: &sa.GroupSettings{QKey: 0xb1b}})
 	require.NoError(a.t, err)
-	a.mlid, a.members[host] = record.MLID, record.JoinState
+	if a.members[host] = record.JoinState; a.mlid != record.MLID { // a hook may be reading it
+		a.mlid = record.MLID
+	}
 }
 
 func (a *audience) leave(host *topology.Port) {
@@ -97,6 +99,13 @@ func churnMulticast(t *testing.T, r *rig) {
 	})
 	var cut []*topology.Port
 	for range 25 {
+		// Two cables are out at a time, which parts none of these fabrics. A cut during a discovery can
+		// hide a switch for a moment, and these hosts would not join again when they are asked to.
+		if len(cut) == 2 {
+			r.Restore(cut[0])
+			cut = cut[1:]
+			r.settle()
+		}
 		for range 6 {
 			if g, host := groups[random.IntN(3)], r.hosts[1+random.IntN(len(r.hosts)-1)]; g.members[host] != 0 && random.IntN(2) == 0 {
 				g.leave(host)
@@ -104,17 +113,14 @@ func churnMulticast(t *testing.T, r *rig) {
 				g.join(host, 1<<random.IntN(4))
 			}
 		}
-		// Two cables are out at a time, which parts none of these fabrics. Those of a tree are preferred.
-		if len(cut) == 2 {
-			r.Restore(cut[0])
-			cut = cut[1:]
-		}
+		// The cables of a tree are preferred.
 		random.Shuffle(len(trunks), func(i, j int) { trunks[i], trunks[j] = trunks[j], trunks[i] })
 		next := trunks[slices.IndexFunc(trunks, func(p *topology.Port) bool {
 			return !slices.Contains(cut, p) && slices.Contains(r.MFT(p.Node, groups[0].mlid), p.Number)
 		})]
 		r.Cut(next)
 		cut = append(cut, next)
+		time.Sleep(5 * time.Second) // writes that were under way over the cable have to time out
 		r.settle()
 		for _, g := range groups {
 			g.requireDelivery()
