@@ -129,9 +129,9 @@ type ElectionConfig struct {
 	// Inactive starts the manager as not-active: it takes no part until a master tells it to.
 	Inactive bool
 	// PollInterval and PollRetries set how a master of another make is watched.
-	// With 0 they are OpenSM's 10 seconds and 4. One of ours is always watched closely.
+	// With 0 and nil they are OpenSM's 10 seconds and 4. One of ours is always watched closely.
 	PollInterval time.Duration
-	PollRetries  int
+	PollRetries  *int
 	// FailoverAfter is how long one of ours may be silent: 300 ms if 0. A master that is itself
 	// paused for two thirds of it looks for a successor before it writes. Give all managers the same.
 	FailoverAfter time.Duration
@@ -188,7 +188,7 @@ func (c *Config) Validate() error {
 	}
 	limit("the priority", int64(c.Priority), int64(mad.MaxPriority))
 	limit("the master priority", int64(c.Election.MasterPriority), int64(mad.MaxPriority))
-	limit("the number of polling retries", int64(c.Election.PollRetries), 1<<16)
+	limit("the number of polling retries", int64(orDefault(c.Election.PollRetries, 0)), 1<<16)
 	limit("the polling interval in seconds", int64(c.Election.PollInterval.Seconds()), 1<<16)
 	limit("the LMC", int64(c.Addresses.LMC), int64(mad.MaxLMC))
 	limit("the kind of enforcement", int64(c.Isolation.Enforcement), int64(EnforceOff))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"time"
 
@@ -208,7 +209,7 @@ func (t *term) policyAfterReload(old *policyState, next *settings) *policyState 
 
 func (m *Manager) replaceSettings(next *settings) {
 	old := m.config.Load()
-	if next.Election != old.Election || orDefault(next.Keys.SM, election.DefaultKey) != orDefault(old.Keys.SM, election.DefaultKey) {
+	if !reflect.DeepEqual(next.Election, old.Election) || orDefault(next.Keys.SM, election.DefaultKey) != orDefault(old.Keys.SM, election.DefaultKey) {
 		m.log.Warn("the election's settings and the SM_Key change only at a restart")
 	}
 	next.Election, next.Keys.SM = old.Election, old.Keys.SM

@@ -45,10 +45,7 @@ func (m *Manager) startElection(ctx context.Context) error {
 	options := election.Config{
 		GUID: m.port.GUID, Priority: config.Priority, MasterPriority: config.Election.MasterPriority, Key: config.Keys.SM,
 		Inactive: config.Election.Inactive, PollInterval: config.Election.PollInterval, WarmUp: warmUp,
-		FailoverAfter: config.Election.FailoverAfter,
-	}
-	if config.Election.PollRetries > 0 {
-		options.PollRetries = &config.Election.PollRetries
+		PollRetries: config.Election.PollRetries, FailoverAfter: config.Election.FailoverAfter,
 	}
 	machine, err := election.New(options, time.Now())
 	if err != nil {

@@ -55,7 +55,7 @@ var honoured = withLaneOptions(map[string]setter{
 	"master_sm_priority":     number(mad.MaxPriority, func(r *reader, p mad.Priority) { r.Config.Election.MasterPriority = p }),
 	"sm_inactive":            boolean(func(r *reader, on bool) { r.Config.Election.Inactive = on }),
 	"sminfo_polling_timeout": number(1<<16*1000, func(r *reader, n time.Duration) { r.Config.Election.PollInterval = n * time.Millisecond }),
-	"polling_retry_number":   number(1<<16, func(r *reader, n int) { r.Config.Election.PollRetries = max(n, 1) }),
+	"polling_retry_number":   number(1<<16, func(r *reader, n int) { r.Config.Election.PollRetries = &n }),
 
 	"sweep_interval":      number(math.MaxUint32, (*reader).setSweepInterval),
 	"sweep_on_trap":       boolean(func(r *reader, on bool) { r.Config.Sweep.IgnoreTraps = !on }),

@@ -64,7 +64,7 @@ overrun_errors_threshold 3
 master_sm_priority 15
 sm_inactive TRUE
 sminfo_polling_timeout 500
-polling_retry_number 2
+polling_retry_number 0
 sweep_interval 30
 sweep_on_trap FALSE
 force_heavy_sweep TRUE
@@ -94,7 +94,7 @@ func TestEveryHonouredOption(t *testing.T) {
 			HeadOfQueue: new(mad.Lifetime(20)), HostHeadOfQueue: new(mad.Lifetime(0)),
 			VLStalls: new(uint8(6)), HostVLStalls: new(uint8(5)), PhyErrors: new(uint8(4)), OverrunErrors: new(uint8(3)),
 		},
-		Election: sm.ElectionConfig{MasterPriority: 15, Inactive: true, PollInterval: time.Second / 2, PollRetries: 2},
+		Election: sm.ElectionConfig{MasterPriority: 15, Inactive: true, PollInterval: time.Second / 2, PollRetries: new(0)},
 		Sweep: sm.SweepConfig{
 			Interval: 30 * time.Second, FullInterval: 30 * time.Second, IgnoreTraps: true, Window: 8, Timeout: time.Second / 10, Attempts: 6,
 		},
