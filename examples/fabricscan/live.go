@@ -86,7 +86,7 @@ func (s *scanner) trace(ctx context.Context, args []string) error {
 }
 
 func (s *scanner) doctor(ctx context.Context, _ []string) error {
-	if err := s.connect(); err != nil {
+	if err := s.connect(ctx); err != nil {
 		return err
 	}
 	options := doctor.Options{Interval: s.interval, Names: s.names, Progress: func(step string) { s.progress.Setf("%s", step) }}

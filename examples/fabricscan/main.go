@@ -42,7 +42,7 @@ type scanner struct {
 
 	progress *cli.Progress
 	names    topology.NameMap
-	open     func() (*umad.Conn, error)
+	open     func(context.Context) (*umad.Conn, error)
 	client   *smp.Client
 	// incomplete is reported once the partial result has been printed.
 	incomplete error
@@ -97,12 +97,12 @@ func (s *scanner) run(ctx context.Context, args []string) (err error) {
 	return errors.Join(err, s.incomplete)
 }
 
-func (s *scanner) connect() error {
+func (s *scanner) connect(ctx context.Context) error {
 	key, err := mad.ParseKey(s.key)
 	if err != nil {
 		return cli.Usagef("--m_key: %w", err)
 	}
-	conn, err := s.open()
+	conn, err := s.open(ctx)
 	if err == nil {
 		s.client = smp.Options{MKeys: []mad.Key{key}}.NewClient(conn)
 	}
@@ -113,7 +113,7 @@ func (s *scanner) connect() error {
 func (s *scanner) fabric(ctx context.Context, args ...string) (fabric *topology.Fabric, err error) {
 	if len(args) > 0 {
 		fabric, err = topology.Load(args[0])
-	} else if err = s.connect(); err == nil {
+	} else if err = s.connect(ctx); err == nil {
 		defer s.progress.Clear()
 		options := topology.DiscoverOptions{Progress: func(nodes int) { s.progress.Setf("discovering: %d nodes", nodes) }}
 		fabric, err = options.Discover(ctx, s.client)

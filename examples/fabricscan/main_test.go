@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,7 +39,7 @@ func TestCommands(t *testing.T) {
 			var out bytes.Buffer
 			s := newScanner()
 			s.Stdout, s.Stderr = &out, &out
-			s.open = func() (*umad.Conn, error) { return s.Connect(sim.Attach(design.Local)) }
+			s.open = func(context.Context) (*umad.Conn, error) { return s.Connect(sim.Attach(design.Local)) }
 			assert.Equal(t, code, s.Run(t.Context(), strings.Fields(command), s.run), "%s\n%s", command, &out)
 			for _, text := range texts {
 				assert.Contains(t, out.String(), text, command)

@@ -26,7 +26,7 @@ const exitFailure = 5
 
 type tool struct {
 	*cli.Program
-	open            func() (*umad.Conn, error)
+	open            func(context.Context) (*umad.Conn, error)
 	client          *sa.Client
 	style           diags.RecordStyle
 	action          action
@@ -63,7 +63,7 @@ func (t *tool) run(ctx context.Context, args []string) error {
 	} else if t.action == nil {
 		t.action = find("NR")
 	}
-	err := t.connect()
+	err := t.connect(ctx)
 	if err == nil {
 		err = t.action(t, ctx, args)
 	}
@@ -73,7 +73,7 @@ func (t *tool) run(ctx context.Context, args []string) error {
 	return cli.Exit(exitFailure, err)
 }
 
-func (t *tool) connect() error {
+func (t *tool) connect(ctx context.Context) error {
 	config, err := diags.ReadConfig(t.config)
 	if err != nil {
 		return err
@@ -82,7 +82,7 @@ func (t *tool) connect() error {
 		return err
 	}
 	t.Port.Adapter, t.Port.Port = cmp.Or(t.Port.Adapter, config.Adapter), cmp.Or(t.Port.Port, config.Port)
-	conn, err := t.open()
+	conn, err := t.open(ctx)
 	if err != nil {
 		return err
 	}

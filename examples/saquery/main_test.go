@@ -54,7 +54,7 @@ func onManagedFabric(t *testing.T, test func(*testing.T, command)) {
 			var stdout, stderr bytes.Buffer
 			tool := newTool()
 			tool.Stdout, tool.Stderr = &stdout, &stderr
-			tool.open = func() (*umad.Conn, error) { return tool.Connect(sim.Attach(design.Nodes()[1].Port(1))) }
+			tool.open = func(context.Context) (*umad.Conn, error) { return tool.Connect(sim.Attach(design.Nodes()[1].Port(1))) }
 			code := tool.Run(ctx, strings.Split("-z,"+os.DevNull+","+args, ","), tool.run)
 			return code, stdout.String(), stderr.String()
 		})

@@ -43,7 +43,7 @@ func cpuUsed(b *testing.B, p *interop.Process) time.Duration {
 // It uses a bare port, so that the asking takes as little as it can of the cores that all share.
 func askForPaths(b *testing.B, sim *interop.Sim, node string, hosts []mad.GID) float64 {
 	const inFlight, period = 64, 3 * time.Second
-	port, err := ibsim.Dial(ibsim.Options{Socket: sim.Socket, Node: node})
+	port, err := ibsim.Dial(b.Context(), ibsim.Options{Socket: sim.Socket, Node: node})
 	require.NoError(b, err)
 	defer port.Close()
 	defer time.AfterFunc(time.Minute, func() { _ = port.Close() }).Stop() // a lost query is not repeated

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -29,8 +30,8 @@ func (p *Program) TransportFlags() {
 }
 
 // Open connects to the port that the flags choose. The connection is closed when the program ends.
-func (p *Program) Open() (*umad.Conn, error) {
-	port, err := p.openPort()
+func (p *Program) Open(ctx context.Context) (*umad.Conn, error) {
+	port, err := p.openPort(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -66,9 +67,9 @@ func (p *Program) createCapture() (*capture.Writer, error) {
 	return p.captured, err
 }
 
-func (p *Program) openPort() (umad.Port, error) {
+func (p *Program) openPort(ctx context.Context) (umad.Port, error) {
 	if p.IBSim {
-		port, err := ibsim.Dial(ibsim.Options{Socket: os.Getenv("IBSIM_SOCKNAME"), Node: os.Getenv("SIM_HOST")})
+		port, err := ibsim.Dial(ctx, ibsim.Options{Socket: os.Getenv("IBSIM_SOCKNAME"), Node: os.Getenv("SIM_HOST")})
 		if errors.Is(err, ibsim.ErrNotRunning) {
 			err = fmt.Errorf("%w\nStart one with \"go run ./examples/simfabric\" or ibsim, and give both the same $IBSIM_SOCKNAME", err)
 		}

@@ -5,7 +5,7 @@
 //		p := cli.New("hello", "[options] LID", "Prints a node's name.")
 //		p.PortFlags()
 //		p.Main(func(ctx context.Context, args []string) error {
-//			conn, err := p.Open()
+//			conn, err := p.Open(ctx)
 //			...
 //		})
 //	}

@@ -65,7 +65,7 @@ func TestFlagsMayFollowArguments(t *testing.T) {
 func TestNoAdapterPointsToTheSimulator(t *testing.T) {
 	result := runProgram(t.Context(), "", func(p *Program, _ []string) error {
 		p.Port.Root = t.TempDir()
-		_, err := p.Open()
+		_, err := p.Open(t.Context())
 		return err
 	})
 	assert.Regexp(t, `(?s)no InfiniBand adapter found.*add --ibsim`, result.stderr)

@@ -64,7 +64,7 @@ func (d *Daemon) Run(ctx context.Context, args []string) (err error) {
 	if d.started, err = d.load(); err != nil {
 		return err
 	}
-	if d.Conn, err = d.connect(d.started.Port); err != nil {
+	if d.Conn, err = d.connect(ctx, d.started.Port); err != nil {
 		return err
 	}
 	if d.started.Config.Store, err = d.openStore(ctx); err != nil {

@@ -22,12 +22,12 @@ const stateRoot = "/var/lib/ibkit"
 func (d *Daemon) simulated() bool { return d.flags.sim != "" || d.program.IBSim }
 
 // connect opens the local port with that GUID, or the first usable one for 0.
-func (d *Daemon) connect(guid mad.GUID) (*umad.Conn, error) {
+func (d *Daemon) connect(ctx context.Context, guid mad.GUID) (*umad.Conn, error) {
 	if d.flags.sim != "" {
 		return d.simulate(guid)
 	}
 	d.program.Port.GUID = guid
-	conn, err := d.program.Open()
+	conn, err := d.program.Open(ctx)
 	if errors.Is(err, umad.ErrNoAdapter) {
 		return nil, fmt.Errorf("%w\nOr add --sim, to manage a simulated fabric within this program", err)
 	}

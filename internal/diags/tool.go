@@ -150,7 +150,7 @@ func (t *Tool) Reach(ctx context.Context, a Address) (*Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := t.Open()
+	conn, err := t.Open(ctx)
 	if err != nil {
 		return nil, err
 	}

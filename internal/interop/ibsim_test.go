@@ -102,7 +102,7 @@ func TestIBSimPortLeavesCleanly(t *testing.T) {
 	for range 25 {
 		require.NoError(t, sim.Dial("sw").Close())
 	}
-	_, err := ibsim.Dial(ibsim.Options{Socket: sim.Socket, Node: "nowhere"})
+	_, err := ibsim.Dial(t.Context(), ibsim.Options{Socket: sim.Socket, Node: "nowhere"})
 	require.ErrorContains(t, err, `no node "nowhere"`)
 
 	conn := sim.Dial("")

@@ -123,7 +123,7 @@ func (s *Sim) change(command string) {
 // Dial attaches to a node until the test ends.
 func (s *Sim) Dial(node string) *umad.Conn {
 	s.t.Helper()
-	port, err := ibsim.Dial(ibsim.Options{Socket: s.Socket, Node: node})
+	port, err := ibsim.Dial(s.t.Context(), ibsim.Options{Socket: s.Socket, Node: node})
 	if err != nil {
 		s.t.Fatal(err)
 	}

@@ -2,6 +2,7 @@ package ibsim
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -16,7 +17,8 @@ import (
 // ErrNotRunning is returned when no simulator listens on the socket, or when it has exited.
 var ErrNotRunning = errors.New("no simulator is running")
 
-const defaultTimeout = 10 * time.Second
+// patience limits each wait for the simulator itself to answer.
+const patience = 10 * time.Second
 
 // Options say which simulator to use, and where to attach. The C tools take the
 // first two from IBSIM_SOCKNAME and SIM_HOST; this package reads no environment.
@@ -26,20 +28,47 @@ type Options struct {
 	// Node is the id or the description of a node; "" means the first one in the
 	// topology file. A host is attached at port 1, a switch at port 0.
 	Node string
-	// Timeout limits each wait for the simulator itself to answer; 0 means 10 s.
-	Timeout time.Duration
 }
 
 // Dial attaches to a node of a running simulator. Stock ibsim has room for ten
 // clients, and frees a place when the port is closed.
-func Dial(options Options) (umad.Port, error) {
+//
+// The context governs only the attaching. Whatever its deadline, a simulator that is
+// silent for 10 s fails Dial, or a later call that asks it, with [os.ErrDeadlineExceeded].
+func Dial(ctx context.Context, options Options) (umad.Port, error) {
 	options.Socket = cmp.Or(options.Socket, simwire.DefaultSocket)
-	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
-	p, err := dial(options)
+	p, err := dialContext(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("attaching to simulator %q: %w", options.Socket, err)
 	}
 	return p, nil
+}
+
+// dialContext leaves an abandoned attempt to finish and detach by itself. Cut short, it would
+// keep its place in ibsim, which also aborts if a client's socket is gone when it comes to it.
+func dialContext(ctx context.Context, options Options) (*port, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	var p *port
+	outcome := make(chan error)
+	go func() {
+		var err error
+		p, err = dial(options)
+		select {
+		case outcome <- err:
+		case <-ctx.Done():
+			if err == nil {
+				_ = p.Close()
+			}
+		}
+	}()
+	select {
+	case err := <-outcome:
+		return p, err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
 }
 
 func dial(options Options) (*port, error) {
@@ -85,7 +114,7 @@ func (p *port) attach(token uint32) error {
 
 // identify asks the node for the port's GUID, which the control messages get wrong.
 func (p *port) identify() error {
-	answer, err := p.askLocally(mad.AttrNodeInfo)
+	answer, err := p.askLocally(mad.AttrNodeInfo, patience)
 	if err != nil {
 		return err
 	}
@@ -103,7 +132,7 @@ func (p *port) identify() error {
 }
 
 // askLocally sends a Get to the port itself, and returns nil if that bounces. Nobody else may be receiving.
-func (p *port) askLocally(attribute mad.AttributeID) (*mad.DirectedSMP, error) {
+func (p *port) askLocally(attribute mad.AttributeID, timeout time.Duration) (*mad.DirectedSMP, error) {
 	packet := mad.DirectedSMP{
 		Header: mad.NewHeader(mad.ClassSMPDirected, mad.MethodGet, attribute, 0),
 		DrSLID: mad.PermissiveLID, DrDLID: mad.PermissiveLID,
@@ -114,7 +143,7 @@ func (p *port) askLocally(attribute mad.AttributeID) (*mad.DirectedSMP, error) {
 		return nil, err
 	}
 	defer p.data.limit(0)
-	p.data.limit(p.options.Timeout)
+	p.data.limit(timeout)
 	for {
 		var answer umad.Packet
 		if err := p.Receive(&answer); err != nil {
@@ -138,7 +167,7 @@ func (p *port) call(message *simwire.Control) error {
 	defer p.calling.Unlock()
 	op := message.Op
 	message.Slot = p.slot
-	p.control.limit(p.options.Timeout)
+	p.control.limit(patience)
 	if err := p.control.write(message.Append(nil)); err != nil {
 		return err
 	}

@@ -12,11 +12,12 @@ import (
 
 // This asks a simulator that is already running, such as "ibsim -s fabric.net", which switch a host is cabled to.
 func Example() {
-	port, err := ibsim.Dial(ibsim.Options{Node: "node00003 mlx5_0"})
+	ctx := context.Background()
+	port, err := ibsim.Dial(ctx, ibsim.Options{Node: "node00003 mlx5_0"})
 	if err != nil {
 		log.Fatal(err)
 	}
 	conn := umad.NewConn(port)
 	defer conn.Close()
-	fmt.Println(smp.NewClient(conn).NodeDescription(context.Background(), smp.Directed(1)))
+	fmt.Println(smp.NewClient(conn).NodeDescription(ctx, smp.Directed(1)))
 }

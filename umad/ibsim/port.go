@@ -173,8 +173,7 @@ func (p *port) checkVacant() error {
 		return errors.Join(errClaimed, err)
 	}
 	defer probe.Close()
-	probe.options.Timeout = probeTimeout
-	answer, err := probe.askLocally(mad.AttrSMInfo)
+	answer, err := probe.askLocally(mad.AttrSMInfo, probeTimeout)
 	if answer != nil || errors.Is(err, os.ErrDeadlineExceeded) {
 		return errClaimed
 	}

@@ -1,8 +1,8 @@
 package ibsim_test
 
 import (
+	"context"
 	"net"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -107,19 +107,59 @@ func TestOneManagerHoldsAPortAndGetsItsRequests(t *testing.T) {
 
 func TestDialSaysWhatIsWrong(t *testing.T) {
 	sim, _, _ := serve(t)
-	_, err := ibsim.Dial(ibsim.Options{Socket: sim.Socket, Node: "nowhere"})
+	_, err := ibsim.Dial(t.Context(), ibsim.Options{Socket: sim.Socket, Node: "nowhere"})
 	require.ErrorContains(t, err, `no node "nowhere"`)
-	_, err = ibsim.Dial(ibsim.Options{Socket: sim.Socket, Node: strings.Repeat("x", 32)})
+	_, err = ibsim.Dial(t.Context(), ibsim.Options{Socket: sim.Socket, Node: strings.Repeat("x", 32)})
 	require.ErrorContains(t, err, "over the protocol's 31 bytes")
 
 	unused := interop.NewSim(t).Socket
-	_, err = ibsim.Dial(ibsim.Options{Socket: unused})
+	_, err = ibsim.Dial(t.Context(), ibsim.Options{Socket: unused})
 	require.ErrorIs(t, err, ibsim.ErrNotRunning)
-	frozen, err := net.ListenPacket("unixgram", simwire.ServerControl(unused))
-	require.NoError(t, err)
-	defer frozen.Close()
-	_, err = ibsim.Dial(ibsim.Options{Socket: unused, Timeout: time.Millisecond})
-	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+}
+
+func TestACancelledDialGivesItsPlaceBack(t *testing.T) {
+	const slot = 3
+	socket := interop.NewSim(t).Socket
+	listen := func(name string) *net.UnixConn {
+		conn, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = conn.Close() })
+		return conn
+	}
+	control, data := listen(simwire.ServerControl(socket)), listen(simwire.ServerData(socket, slot))
+	echo := func(conn *net.UnixConn, edit func(message []byte) []byte) {
+		buffer := make([]byte, simwire.FrameSize)
+		n, sender, err := conn.ReadFromUnix(buffer)
+		require.NoError(t, err)
+		_, err = conn.WriteToUnix(edit(buffer[:n]), &net.UnixAddr{Name: sender.Name + "\x00", Net: "unixgram"})
+		require.NoError(t, err)
+	}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	failure := make(chan error)
+	go func() {
+		_, err := ibsim.Dial(ctx, ibsim.Options{Socket: socket})
+		failure <- err
+	}()
+	var request simwire.Control
+	echo(control, func(message []byte) []byte {
+		cancel()
+		require.ErrorIs(t, <-failure, context.Canceled)
+		require.True(t, request.Decode(message))
+		request.SetWord(slot)
+		return request.Append(nil)
+	})
+	echo(data, func(message []byte) []byte {
+		const methodOffset = simwire.FrameSize - mad.Size + 3
+		message[methodOffset] = byte(mad.MethodGetResp)
+		return message
+	})
+	echo(control, func(message []byte) []byte {
+		require.True(t, request.Decode(message))
+		return message
+	})
+	assert.Equal(t, simwire.Disconnect, request.Op)
+	assert.EqualValues(t, slot, request.Slot)
 }
 
 func TestAPortEndsWithItsSimulator(t *testing.T) {
