@@ -84,12 +84,6 @@ var differences = []difference{
 		}),
 	},
 	{
-		reason: "OpenSM has SL-to-VL maps for one input port more than a switch has",
-		excuses: asking(func(q question, r *mad.SLToVLRecord, _, _ reply) bool {
-			return q.Mask.Has(mad.SLToVLMaskInPort) && r.InPort == 7
-		}),
-	},
-	{
 		reason: "a port that the requester may not see is an invalid GID in a MultiPathRecord, like one that does not exist; OpenSM tells them apart",
 		excuses: asking(func(_ question, _ *mad.MultiPathRecord, theirs, ours reply) bool {
 			return ours.status == mad.StatusInvalidGID && theirs.records == nil

@@ -104,7 +104,8 @@ func (g *generator) inventory() sa.Request {
 	record := blankLike(kind.blank)
 	_ = record.Decode(data)
 	if lanes, ok := record.(*mad.SLToVLRecord); ok {
-		lanes.OutPort %= 7 // OpenSM stops answering when asked for the port after a switch's last
+		// OpenSM does not check these against the switch's six ports, and what it reads beyond them is chance.
+		lanes.InPort, lanes.OutPort = lanes.InPort%7, lanes.OutPort%7
 	}
 	return sa.Request{Method: g.read(), Attribute: record, Mask: mask}
 }
