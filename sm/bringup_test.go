@@ -21,7 +21,7 @@ func TestSecondPassSendsNoSet(t *testing.T) {
 	for name, options := range map[string]testfabric.Options{
 		"strict devices":             {},
 		"devices that ignore fields": {Device: forgetful},
-		"enhanced port 0":            {Device: func(_ *topology.Node, d *testfabric.Device) { d.EnhancedPort0 = true }},
+		"base port 0":                {Device: basePort0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, "ft2-64", options, func(t *testing.T, r *rig) {

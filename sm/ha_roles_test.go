@@ -15,6 +15,7 @@ import (
 	"github.com/ibkit/ibkit/routing/minhop"
 	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -246,6 +247,23 @@ func TestNewMKeyOnOneManagerOnly(t *testing.T) {
 			assert.NotEqual(t, mad.SMMaster, second.Snapshot().Role(), c)
 			assert.Len(t, first.events(sm.EventRole), 1, c)
 			r.requireMaster(first)
+		})
+	}
+}
+
+// A master sends the key that the port has, as OpenSM does.
+func TestFirstMKeyOnTheStandbyOnly(t *testing.T) {
+	for _, protection := range []uint8{0, 1, 2} {
+		simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+			first, second := r.startPair(sm.Config{}, sm.Config{Keys: sm.KeyConfig{M: 0x2e3, Protection: protection}})
+			require.NoError(t, first.Handover(t.Context(), 0), protection)
+			first.stop()
+			second.await((*sm.Snapshot).Up)
+			r.requireMKey(0x2e3, protection)
+			if protection == 2 {
+				_, err := smp.NewClient(r.Connect(t, r.hosts[1])).SMInfo(t.Context(), smp.ToLID(r.LID(second.port)))
+				assert.ErrorIs(t, err, umad.ErrTimeout)
+			}
 		})
 	}
 }

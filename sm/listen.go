@@ -54,16 +54,25 @@ func (m *Manager) handleSMP(request *umad.Packet) {
 	default:
 		packet.Header = packet.Reply(mad.StatusUnsupportedAttribute)
 	}
-	if answer {
-		_ = m.conn.Send(request.Addr, packet.Append(nil)) // the requester asks again
+	if !answer {
+		return
 	}
+	to := request.Addr
+	// A trap of the local port can come with no source.
+	if packet.Method == mad.MethodTrapRepress && to.LID == 0 {
+		if port, err := m.conn.Info(); err == nil {
+			to.LID = port.LID
+		}
+	}
+	_ = m.conn.Send(to, packet.Append(nil)) // the requester asks again
 }
 
 // answerSMInfo turns a request into its response, and reports whether to send that.
 func (m *Manager) answerSMInfo(packet *mad.SMP) bool {
 	keys := &m.config.Load().Keys
 	// An earlier key lets a standby that has yet to be given the new one see that the master lives.
-	trusted := keys.M == 0 || slices.Contains(m.mkeys(), packet.MKey)
+	// Peers send the key that the port has, which is none until a master has given it one.
+	trusted := keys.M == 0 || m.peers.open.Load() || slices.Contains(m.mkeys(), packet.MKey)
 	if !trusted && (packet.Method == mad.MethodSet || keys.Protection >= 2) {
 		return false
 	}

@@ -68,7 +68,8 @@ func (t *term) runPass(ctx context.Context, w *work) (*pass, error) {
 	if p == nil {
 		return nil, err
 	}
-	if bounced := p.address(); len(bounced) > 0 {
+	// Each link is restarted once: the local one, and then the others.
+	for bounced := p.address(); len(bounced) > 0; bounced = p.address() {
 		again := work{configure: true}
 		for _, port := range slices.Concat(bounced, p.failedPorts()) {
 			again.suspect(port.Node.GUID())
@@ -76,7 +77,6 @@ func (t *term) runPass(ctx context.Context, w *work) (*pass, error) {
 		if p, err = t.begin(ctx, w, &again); p == nil {
 			return nil, err
 		}
-		p.address()
 	}
 	return p, p.configure()
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/lids"
@@ -56,12 +57,18 @@ func (p *pass) address() (bounced []*topology.Port) {
 		default:
 			hosts = append(hosts, job)
 		}
-		if due && job.state == mad.PortDown {
-			bounced = append(bounced, end.Peer)
-		}
+	}
+	if len(local) > 0 && local[0].state == mad.PortDown {
+		hosts, switches = nil, nil // nothing can be reached until the link is back
 	}
 	for _, jobs := range [][]portJob{local, hosts, switches} {
+		for _, job := range jobs {
+			if far := job.port.Peer; job.state == mad.PortDown {
+				bounced, p.port(far).bounced, p.term.restarts[nameOf(far)] = append(bounced, far), true, time.Now()
+			}
+		}
 		each(p.round, jobs, p.setAddress)
+		p.term.peers.noteKey(&p.fabric.Local.Info)
 	}
 	p.term.foundSMLID.Store(uint32(master))
 	p.term.saveCoverage()
@@ -93,9 +100,8 @@ func (p *pass) addressJob(end *topology.Port, lid, master mad.LID) (portJob, boo
 	state.ours = true
 	job := portJob{port: end, settings: p.wanted(end, lid)}
 	// An adapter takes a new MTU or number of lanes as its link restarts.
-	if end.Peer != nil && (job.settings.MTU != end.Info.NeighborMTU || job.settings.VLs != end.Info.OperationalVLs) &&
-		!p.port(end.Peer).bounced && p.dry == nil {
-		job.state, p.port(end.Peer).bounced = mad.PortDown, true
+	if end.Peer != nil && job.reshapes() && !p.port(end.Peer).bounced && p.dry == nil {
+		job.state = mad.PortDown
 	}
 	return job, p.isDue(job)
 }

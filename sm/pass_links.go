@@ -2,8 +2,10 @@ package sm
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"iter"
+	"time"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/ports"
@@ -26,7 +28,7 @@ func (k *mirror) linkedPorts() iter.Seq[*topology.Port] {
 // armLinks sets the ports of switches up, and arms the links that are ready to carry traffic.
 func (p *pass) armLinks() {
 	p.term.meters.begin("arming links")
-	var jobs []portJob
+	var shapes, jobs []portJob
 	for port := range p.linkedPorts() {
 		if port.Info.State == mad.PortActive {
 			p.port(port).bounced = false
@@ -37,12 +39,17 @@ func (p *pass) armLinks() {
 		}
 		job := portJob{port: port, settings: p.wanted(port, port.Info.LID)}
 		if port.Info.State == mad.PortInit && p.isReady(port) {
+			// Flow control depends on the lanes, so both ends get them while they are in Init.
+			if job.reshapes() {
+				shapes = append(shapes, job)
+			}
 			job.state = mad.PortArmed
 		}
 		if p.isDue(job) {
 			jobs = append(jobs, job)
 		}
 	}
+	p.setPorts(shapes)
 	p.setPorts(jobs)
 }
 
@@ -120,6 +127,20 @@ func (p *pass) inactiveTrunks() (trunks []*topology.Port) {
 	return trunks
 }
 
+// longestTraining is for how long a link that the manager has restarted is expected back.
+const longestTraining = 30 * time.Second
+
+// awaitRestarts keeps the subnet from counting as up while its hosts are missing through the manager's own doing.
+func (p *pass) awaitRestarts() {
+	for name, since := range p.term.restarts {
+		if port := name.in(p.fabric); port == nil || port.Info.State > mad.PortDown || time.Since(since) >= longestTraining {
+			delete(p.term.restarts, name)
+		} else {
+			p.fail(port, errors.New("the link was restarted for a new MTU or number of lanes, and is not back yet"))
+		}
+	}
+}
+
 // review names the links that are not Active and the switches that do not enforce, unless that has a known cause.
 func (p *pass) review() {
 	isolates := !p.policy.implicit && p.policy.confirmed && p.config.Isolation.Enforcement != EnforceOff
@@ -139,6 +160,7 @@ func (p *pass) review() {
 			p.warn(&node.Ports[0], ErrNoEnforcement)
 		}
 	}
+	p.awaitRestarts()
 	if len(p.problems)+len(p.keyProblems) > 0 {
 		return
 	}

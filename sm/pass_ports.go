@@ -39,15 +39,21 @@ func (p *pass) isDue(job portJob) bool {
 	return job.state != 0 || p.port(job.port).unsure || job.settings != ports.Of(&job.port.Info)
 }
 
+// reshapes reports whether the job changes the MTU or the number of lanes.
+func (j *portJob) reshapes() bool {
+	return j.settings.MTU != j.port.Info.NeighborMTU || j.settings.VLs != j.port.Info.OperationalVLs
+}
+
 // hasLink reports whether a port has a link state that the manager moves.
 func hasLink(port *topology.Port) bool {
-	return port.Peer != nil || port.Number == 0 && port.Node.Switch.EnhancedPort0
+	return port.Peer != nil || port.Number == 0 && port.Node.Switch.EnhancedPort0 && port.Info.State > mad.PortDown
 }
 
 // setPort sends a job, and leaves in the fabric what the port then holds.
 func (r *round) setPort(job portJob) error {
 	port, state := job.port, r.port(job.port)
-	if port.Info.State == 0 {
+	// The state of a base port 0 means nothing, and may be 0.
+	if port.Info.State == 0 && (port.Number != 0 || port.Info.CapabilityMask == 0) {
 		return errors.New("the port could not be read") // so the job rests on nothing
 	}
 	if state.unsure {
@@ -58,7 +64,7 @@ func (r *round) setPort(job portJob) error {
 			job.state = 0
 		}
 	}
-	info := job.settings.Onto(port.Info)
+	info := job.settings.Onto(port.Info.Unchanged())
 	info.State = job.state
 	if port.Peer != nil {
 		info.LinkDownDefaultState = mad.PhysPolling
@@ -79,8 +85,14 @@ func (r *round) setPort(job portJob) error {
 		}
 		return r.setPort(job)
 	}
-	port.Info = info
-	if got := ports.Of(&info); got != job.settings {
+	// Only the states count in the answer of a port that is Down. It is read again when its link returns.
+	if port.Peer != nil && info.State == mad.PortDown {
+		port.Info = job.settings.Onto(port.Info)
+		port.Info.State, port.Info.PhysState = info.State, info.PhysState
+	} else {
+		port.Info = info
+	}
+	if got := ports.Of(&port.Info); got != job.settings {
 		state.ignored = state.ignored.With(job.settings, got)
 	}
 	if job.state > mad.PortDown && info.State < job.state {

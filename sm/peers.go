@@ -24,6 +24,12 @@ type peerBook struct {
 	entries map[mad.GUID]peerAddress
 	// protected is set if the local port keeps its M_Key from requests that lack it.
 	protected atomic.Bool
+	// open is set if it was last seen to have no M_Key.
+	open atomic.Bool
+}
+
+func (b *peerBook) noteKey(local *mad.PortInfo) {
+	b.open.Store(local.MKey == 0 && local.MKeyProtectBits == 0)
 }
 
 type peerAddress struct {
@@ -40,6 +46,7 @@ func (b *peerBook) find(guid mad.GUID) peerAddress {
 // enter records the managers of a fabric.
 func (b *peerBook) enter(fabric *topology.Fabric) []election.Found {
 	b.protected.Store(fabric.Local.Info.MKeyProtectBits > 0)
+	b.noteKey(&fabric.Local.Info)
 	var found []election.Found
 	for end := range fabric.EndPorts() {
 		if end == fabric.Local || !end.Info.CapabilityMask.Has(mad.CapIsSM) {

@@ -63,6 +63,7 @@ type term struct {
 	lanes          laneCache
 	damper         *damper
 	departed       map[mad.GUID]*departure
+	restarts       map[portName]time.Time // the far ends of restarted links that have yet to return
 	traps          trapLog
 	last           verdict
 	multicastTop   mad.LID
@@ -79,7 +80,7 @@ func newTerm(ctx context.Context, m *Manager, predecessor mad.GUID) *term {
 	t := &term{
 		Manager: m, ctx: ctx, succession: succession{self: m.port.GUID, predecessor: predecessor},
 		editing: make(chan struct{}, 1), retired: make(chan struct{}), wake: newSignal(), endPass: func() {},
-		damper: newDamper(), departed: map[mad.GUID]*departure{},
+		damper: newDamper(), departed: map[mad.GUID]*departure{}, restarts: map[portName]time.Time{},
 	}
 	t.keeper, t.sa = newKeeper(t), t.newServer()
 	t.policy.Store(m.candidate().asUnconfirmed(errStoreUnread))

@@ -41,9 +41,8 @@ func Of(info *mad.PortInfo) Settings {
 	}
 }
 
-// Onto returns the Set that gives a port these settings, and changes nothing else of info.
+// Onto returns info with these settings.
 func (s Settings) Onto(info mad.PortInfo) mad.PortInfo {
-	info = info.Unchanged()
 	info.MKey, info.GIDPrefix, info.LID, info.MasterSMLID = s.MKey, s.Prefix, s.LID, s.SMLID
 	info.MKeyLeasePeriod, info.MKeyProtectBits, info.LMC = s.MKeyLease, s.Protection, s.LMC
 	info.MasterSMSL, info.SubnetTimeout = s.SMSL, s.SubnetTimeout
