@@ -199,7 +199,7 @@ func (q *query) mayName(want *mad.MCMemberRecord) bool {
 	if partition.Base() != want.PKey.Base() {
 		return false
 	}
-	broadcast := mad.IPoIBBroadcastGID(partition, mgid.Scope())
+	broadcast := broadcastOf(mgid)
 	if g := q.groups[broadcast]; g != nil {
 		return q.agrees(want, &g.record)
 	}

@@ -111,9 +111,40 @@ func (s *Server) defineGroup(record mad.MCMemberRecord, changed guidSet) {
 	}
 	if record.MLID = g.record.MLID; g.record != record {
 		changed.addMembers(g)
+		s.followBroadcast(g.record, record, changed)
 	} else if g.creator == 0 {
 		return
 	}
 	g.record = record
 	s.setCreator(g, 0)
+}
+
+// onLinkOf returns group with the values that IPoIB copies from a broadcast group into all its other joins.
+func onLinkOf(broadcast, group mad.MCMemberRecord) mad.MCMemberRecord {
+	group.QKey, group.MTU, group.Rate, group.SL = broadcast.QKey, broadcast.MTU, broadcast.Rate, broadcast.SL
+	group.TClass, group.FlowLabel, group.HopLimit = broadcast.TClass, broadcast.FlowLabel, broadcast.HopLimit
+	return group
+}
+
+// followBroadcast carries a change of a broadcast group over to the IP groups that hosts made like it. Those
+// would refuse every join otherwise, and for good: Linux does not leave its groups when it registers again.
+func (s *Server) followBroadcast(was, now mad.MCMemberRecord, changed guidSet) {
+	if was.MGID != broadcastOf(was.MGID) || onLinkOf(now, was) == was {
+		return
+	}
+	for mgid, g := range s.groups {
+		if g.creator != 0 && mgid != was.MGID && broadcastOf(mgid) == was.MGID && onLinkOf(was, g.record) == g.record {
+			g.record = onLinkOf(now, g.record)
+			s.touch(groupShard(mgid))
+			changed.addMembers(g)
+		}
+	}
+}
+
+// broadcastOf returns the broadcast group that goes with an IP group, and otherwise the zero GID.
+func broadcastOf(mgid mad.GID) mad.GID {
+	if partition, ok := mgid.IPoIBPartition(); ok {
+		return mad.IPoIBBroadcastGID(partition, mgid.Scope())
+	}
+	return mad.GID{}
 }

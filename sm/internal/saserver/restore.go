@@ -83,7 +83,13 @@ func (s *Server) Restore(values map[string][]byte) (reregister []mad.GUID, err e
 	for _, e := range entries {
 		s.restoreEntry(e)
 	}
-	moved := s.mergeGroups(s.storedGroups(entries))
+	stored := s.storedGroups(entries)
+	moved := s.mergeGroups(stored)
+	for _, theirs := range stored {
+		if ours := s.groups[theirs.record.MGID]; ours != nil {
+			s.followBroadcast(theirs.record, ours.record, moved)
+		}
+	}
 	s.defined = nil
 	if v := s.view.Load(); v != nil {
 		for port := range s.defineGroups(v.policyGroups()) {
