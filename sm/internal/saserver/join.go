@@ -96,8 +96,20 @@ func (q *query) join(want *mad.MCMemberRecord, port *end) mad.Status {
 	}
 	m.state |= want.JoinState
 	q.setMember(g, guid, m)
+	if want.JoinState&mad.JoinFull != 0 {
+		q.relieveCreator(g)
+	}
 	q.addMembership(g, want, m)
 	return mad.StatusOK
+}
+
+// relieveCreator counts a group against the requester if its creator does not listen to it. IPoIB creates
+// the group of each neighbour that it looks for too early, and those would use up its limit for good.
+func (q *query) relieveCreator(g *group) {
+	if own := q.requester.guid; g.creator != 0 && g.creator != orphan && g.creator != own &&
+		g.members[g.creator].state&mad.JoinFull == 0 && q.created[own] < q.config.Limits.groups(q.view.topMLID) {
+		q.setCreator(g, own)
+	}
 }
 
 // obstacle says why a port cannot join a group, or returns "".
