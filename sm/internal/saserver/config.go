@@ -22,7 +22,7 @@ type Config struct {
 	Identity func() mad.ServiceRecord
 	// HoldReplies keeps back the reply to a change until [Server.Release].
 	HoldReplies bool
-	// Entitled, if set, is asked before each change. While it says no, the answer is Busy.
+	// Entitled, if set, is asked before each change. While it says no, there is no answer.
 	Entitled func() bool
 	// Grace is how long inherited MLIDs stay reserved, and how long restored state
 	// waits for its port to be seen. The default is 30 s.
