@@ -38,6 +38,20 @@ type transport struct {
 	turns   []mad.LID
 	waiting int
 	held    []heldReply
+	holding map[transaction]bool // of the replies in held
+}
+
+// transaction is what a request, its repeats and its reply have in common.
+type transaction struct {
+	lid mad.LID
+	qp  mad.QPN
+	id  uint64
+}
+
+func transactionOf(p *umad.Packet) transaction {
+	var header mad.Header
+	_ = header.Decode(p.Data)
+	return transaction{p.Addr.LID, p.Addr.QP, header.TransactionID}
 }
 
 // pending is a request, or its reply, that has to wait.
@@ -57,7 +71,7 @@ func (s *Server) Serve(conn *umad.Conn) error {
 	if err != nil {
 		return fmt.Errorf("starting subnet administration: %w", err)
 	}
-	t := &transport{server: s, conn: conn, port: info, wake: make(signal, 1), queues: map[mad.LID][]pending{}}
+	t := &transport{server: s, conn: conn, port: info, wake: make(signal, 1), queues: map[mad.LID][]pending{}, holding: map[transaction]bool{}}
 	t.reporter = reporter{transport: t, wake: make(signal, 1), queues: map[mad.GUID][]report{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -88,7 +102,11 @@ func (t *transport) close() error {
 }
 
 func (t *transport) handle(request *umad.Packet) {
-	arrived := time.Now()
+	arrived, holds := time.Now(), t.server.config.HoldReplies && isChange(request.Data)
+	// Linux repeats a join every 300 ms, and one that names no group would create another each time.
+	if holds && t.isHeld(request) {
+		return
+	}
 	reply, status := t.server.answer(request.Data, request.Addr, t.buffer[:0], manner{quick: true, cut: t.port.NoRMPP})
 	switch {
 	case status == statusDropped:
@@ -98,7 +116,7 @@ func (t *transport) handle(request *umad.Packet) {
 			return
 		}
 		reply = t.server.refuse(request.Data, reply, mad.StatusBusy)
-	case status == mad.StatusOK && t.server.config.HoldReplies && isChange(request.Data) && t.hold(request.Addr, reply, arrived):
+	case status == mad.StatusOK && holds && t.hold(request.Addr, reply, arrived):
 		return
 	}
 	t.buffer = reply
@@ -117,8 +135,14 @@ func (t *transport) send(reply pending) {
 	t.server.config.Counters.observe(time.Since(reply.arrived))
 }
 
+func (t *transport) isHeld(request *umad.Packet) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.holding[transactionOf(request)]
+}
+
 // hold keeps a reply back if any change is not stored yet. So it also holds the
-// reply to a repeated request, which changes nothing but promises as much as the first.
+// reply to a second request for the same, which changes nothing but promises as much as the first.
 func (t *transport) hold(to umad.Address, reply []byte, arrived time.Time) bool {
 	s := t.server
 	t.mu.Lock()
@@ -128,7 +152,8 @@ func (t *transport) hold(to umad.Address, reply []byte, arrived time.Time) bool 
 		return false
 	}
 	if len(t.held) < backlog { // otherwise the requester asks again
-		t.held = append(t.held, heldReply{pending{umad.Packet{Addr: to, Data: slices.Clone(reply)}, arrived}, latest})
+		packet := umad.Packet{Addr: to, Data: slices.Clone(reply)}
+		t.held, t.holding[transactionOf(&packet)] = append(t.held, heldReply{pending{packet, arrived}, latest}), true
 	}
 	return true
 }
@@ -137,6 +162,7 @@ func (t *transport) release(mark Mark) {
 	t.mu.Lock()
 	n := 0
 	for n < len(t.held) && t.held[n].until <= mark {
+		delete(t.holding, transactionOf(&t.held[n].Packet))
 		n++
 	}
 	ready := t.held[:n]
