@@ -142,10 +142,11 @@ func (q *query) addMembership(g *group, want *mad.MCMemberRecord, m member) {
 	q.add(&record)
 }
 
-// agrees reports whether a group has the values that the request gives.
+// agrees reports whether a group has the values that the request gives. A P_Key
+// only names the partition: ibacm gives a limited one, also when it creates its group.
 func (q *query) agrees(want, group *mad.MCMemberRecord) bool {
 	return (!q.has(mad.MCMemberMaskQKey) || want.QKey == group.QKey) &&
-		(!q.has(mad.MCMemberMaskPKey) || want.PKey.Matches(group.PKey)) &&
+		(!q.has(mad.MCMemberMaskPKey) || want.PKey.Base() == group.PKey.Base()) &&
 		(!q.has(mad.MCMemberMaskTClass) || want.TClass == group.TClass) &&
 		(!q.has(mad.MCMemberMaskSL) || want.SL == group.SL) &&
 		(!q.has(mad.MCMemberMaskFlowLabel) || want.FlowLabel == group.FlowLabel) &&
