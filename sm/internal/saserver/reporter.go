@@ -23,6 +23,12 @@ type report struct {
 	to     umad.Address
 }
 
+// subscriber is a queue pair. A port has several, and those of programs that have died stay subscribed.
+type subscriber struct {
+	port mad.GUID
+	qp   mad.QPN
+}
+
 // reporter sends reports. Each subscriber gets its own in order, and one that is silent delays nobody else.
 type reporter struct {
 	*transport
@@ -30,7 +36,7 @@ type reporter struct {
 
 	mu      sync.Mutex
 	events  []event
-	queues  map[mad.GUID][]report // has an entry while a goroutine serves it
+	queues  map[subscriber][]report // has an entry while a goroutine serves it
 	waiting int
 }
 
@@ -61,35 +67,35 @@ func (r *reporter) run(ctx context.Context) {
 				if restored { // the index was another manager's
 					to.PKeyIndex = r.port.DefaultPKeyIndex
 				}
-				r.enqueue(ctx, port, report{&events[i].notice, to})
+				r.enqueue(ctx, subscriber{port, to.QP}, report{&events[i].notice, to})
 			})
 		}
 	}
 }
 
-func (r *reporter) enqueue(ctx context.Context, port mad.GUID, next report) {
+func (r *reporter) enqueue(ctx context.Context, to subscriber, next report) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	queue, served := r.queues[port]
+	queue, served := r.queues[to]
 	if len(queue) >= reportBacklog || served && r.waiting >= totalReportBacklog {
 		r.server.config.Counters.reportsLost.Add(1)
 		return
 	}
-	r.queues[port] = append(queue, next)
+	r.queues[to] = append(queue, next)
 	r.waiting++
 	if !served {
-		r.workers.Go(func() { r.deliver(ctx, port) })
+		r.workers.Go(func() { r.deliver(ctx, to) })
 	}
 }
 
 // deliver empties a subscriber's queue. If it stays silent, the reports behind are given up too.
-func (r *reporter) deliver(ctx context.Context, port mad.GUID) {
+func (r *reporter) deliver(ctx context.Context, to subscriber) {
 	counters := r.server.config.Counters
 	for {
 		r.mu.Lock()
-		batch := r.queues[port]
-		if r.queues[port] = nil; batch == nil {
-			delete(r.queues, port)
+		batch := r.queues[to]
+		if r.queues[to] = nil; batch == nil {
+			delete(r.queues, to)
 			r.mu.Unlock()
 			return
 		}

@@ -72,7 +72,7 @@ func (s *Server) Serve(conn *umad.Conn) error {
 		return fmt.Errorf("starting subnet administration: %w", err)
 	}
 	t := &transport{server: s, conn: conn, port: info, wake: make(signal, 1), queues: map[mad.LID][]pending{}, holding: map[transaction]bool{}}
-	t.reporter = reporter{transport: t, wake: make(signal, 1), queues: map[mad.GUID][]report{}}
+	t.reporter = reporter{transport: t, wake: make(signal, 1), queues: map[subscriber][]report{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed || s.transport.Load() != nil {
