@@ -33,6 +33,8 @@ type Server struct {
 	aliases     map[mad.GUID]mad.GUID // to port GUIDs
 	staleGUIDs  map[guidBlockID]bool
 	timers      []*time.Timer
+	early       []event // to be reported with the next Subnet
+	earlyTimer  *time.Timer
 	journal
 }
 
@@ -84,6 +86,9 @@ func (s *Server) Close() error {
 	for _, timer := range s.timers {
 		timer.Stop()
 	}
+	if s.earlyTimer != nil {
+		s.earlyTimer.Stop()
+	}
 	for _, service := range s.services {
 		service.stop()
 	}
@@ -102,6 +107,7 @@ func (s *Server) Publish(subnet *Subnet) (reregister []mad.GUID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.view.Swap(v)
+	s.reportEarly()
 	moved := s.defineGroups(v.policyGroups())
 	if old != nil && old.layout == v.layout {
 		for i := range v.ends {

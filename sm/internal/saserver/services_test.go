@@ -79,11 +79,11 @@ func TestReportsStayInTheirPartition(t *testing.T) {
 		synctest.Wait()
 		r.see(whole)
 		r.publish()
-		for _, trap := range []mad.TrapNumber{mad.TrapLocalChanges, mad.TrapBadPKey, mad.TrapGIDOutOfService} {
+		for _, trap := range []mad.TrapNumber{mad.TrapSystemImageChanged, mad.TrapBadPKey, mad.TrapGIDOutOfService} {
 			r.Forward(mad.Notice{Generic: true, Trap: trap, IssuerLID: r.lid(5)})
 		}
-		assert.Equal(t, []mad.TrapNumber{66, 67, 65, 64, 144}, heard(inRed))
-		assert.Equal(t, []mad.TrapNumber{65, 64, 144, 257}, heard(admin))
+		assert.Equal(t, []mad.TrapNumber{66, 67, 65, 64, 145}, heard(inRed))
+		assert.Equal(t, []mad.TrapNumber{65, 64, 145, 257}, heard(admin))
 		assert.Empty(t, heard(inBlue))
 		time.Sleep(20 * time.Second)
 		counts := counters.Snapshot()

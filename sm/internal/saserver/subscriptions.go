@@ -3,10 +3,14 @@ package saserver
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/umad"
 )
+
+// earlyWait is how long the report of a port's new capabilities waits for a pass to read them.
+const earlyWait = 5 * time.Second
 
 // subscription is one InformInfo of a port.
 type subscription struct {
@@ -151,9 +155,40 @@ func (s *Server) Forward(notice mad.Notice) {
 	if v == nil || notice.Generic && notice.Trap >= mad.TrapGIDInService && notice.Trap <= mad.TrapGroupDeleted {
 		return
 	}
-	if e := v.at(notice.IssuerLID); e != nil {
-		s.report(event{notice: mad.ReportedNotice{Notice: notice, IssuerGID: v.gid(e.guid)}, port: e.guid, keys: v.keys[e.index]})
+	e := v.at(notice.IssuerLID)
+	if e == nil {
+		return
 	}
+	next := event{notice: mad.ReportedNotice{Notice: notice, IssuerGID: v.gid(e.guid)}, port: e.guid, keys: v.keys[e.index]}
+	if !notice.Generic || notice.Trap != mad.TrapLocalChanges {
+		s.report(next)
+		return
+	}
+	// srp_daemon asks for the port's record at once, and passes over a new target unless that agrees.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case len(s.early) == 0 && notice.LocalChanges().CapabilityMask == e.port.Info.CapabilityMask:
+		s.report(next)
+	case len(s.early) == 0:
+		s.earlyTimer = s.after(earlyWait, s.reportEarly)
+		fallthrough
+	case len(s.early) < reportBacklog:
+		s.early = append(s.early, next)
+	default:
+		s.config.Counters.reportsLost.Add(1)
+	}
+}
+
+// reportEarly sends the reports that came ahead of the records that they are about.
+func (s *Server) reportEarly() {
+	if len(s.early) > 0 {
+		s.earlyTimer.Stop()
+	}
+	for _, e := range s.early {
+		s.report(e)
+	}
+	s.early = nil
 }
 
 func (s *Server) reportGroup(trap mad.TrapNumber, g *group) {
