@@ -99,13 +99,6 @@ func churnMulticast(t *testing.T, r *rig) {
 	})
 	var cut []*topology.Port
 	for range 25 {
-		// Two cables are out at a time, which parts none of these fabrics. A cut during a discovery can
-		// hide a switch for a moment, and these hosts would not join again when they are asked to.
-		if len(cut) == 2 {
-			r.Restore(cut[0])
-			cut = cut[1:]
-			r.settle()
-		}
 		for range 6 {
 			if g, host := groups[random.IntN(3)], r.hosts[1+random.IntN(len(r.hosts)-1)]; g.members[host] != 0 && random.IntN(2) == 0 {
 				g.leave(host)
@@ -113,7 +106,11 @@ func churnMulticast(t *testing.T, r *rig) {
 				g.join(host, 1<<random.IntN(4))
 			}
 		}
-		// The cables of a tree are preferred.
+		// Two cables are out at a time, which parts none of these fabrics. Those of a tree are preferred.
+		if len(cut) == 2 {
+			r.Restore(cut[0])
+			cut = cut[1:]
+		}
 		random.Shuffle(len(trunks), func(i, j int) { trunks[i], trunks[j] = trunks[j], trunks[i] })
 		next := trunks[slices.IndexFunc(trunks, func(p *topology.Port) bool {
 			return !slices.Contains(cut, p) && slices.Contains(r.MFT(p.Node, groups[0].mlid), p.Number)

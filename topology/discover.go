@@ -24,7 +24,8 @@ type DiscoverOptions struct {
 	Progress func(nodes int)
 	// OnSwitch is called, concurrently, once a switch's SwitchInfo and port 0 have been
 	// read and before its other ports are. It may change only node.Switch. A subnet
-	// manager clears PortStateChange here, so that no later change is missed.
+	// manager clears PortStateChange here, so that no later change is missed. With it set, a walk
+	// that met silence looks again if a switch then tells of a change, which may have been the cause.
 	OnSwitch func(ctx context.Context, node *Node) error
 }
 
@@ -49,7 +50,7 @@ func (o DiscoverOptions) Discover(ctx context.Context, client *smp.Client) (*Fab
 	w := newWalk(o, client, fabric)
 	w.patient, w.visit(fabric.Local).identified = true, true
 	w.schedule(fabric.Local, reread)
-	return w.run(ctx)
+	return w.runUntilSteady(ctx)
 }
 
 // Problem is a place where discovery could not see.

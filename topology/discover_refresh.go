@@ -7,6 +7,7 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/smp"
+	"github.com/ibkit/ibkit/umad"
 )
 
 // Refresh brings an earlier discovery from the same port up to date, without walking all of it again.
@@ -37,7 +38,7 @@ func (o DiscoverOptions) Refresh(ctx context.Context, client *smp.Client, old *F
 	for _, node := range nodes {
 		w.scheduleNode(node.GUID())
 	}
-	fabric, err := w.run(ctx)
+	fabric, err := w.runUntilSteady(ctx)
 	if fabric == nil || len(nodes) > 0 || w.changed.Load() {
 		return fabric, err
 	}
@@ -47,6 +48,27 @@ func (o DiscoverOptions) Refresh(ctx context.Context, client *smp.Client, old *F
 		}
 	}
 	return old, err
+}
+
+// runUntilSteady runs the walk, and sweeps its result if that lacks something and is out of date already:
+// a cable that is lost behind a walk makes all that was asked through it look dead.
+func (w *walk) runUntilSteady(ctx context.Context) (*Fabric, error) {
+	fabric, err := w.run(ctx)
+	for range maxTries {
+		incomplete, ok := errors.AsType[*DiscoveryError](err)
+		if !ok || w.OnSwitch == nil || !errors.Is(err, umad.ErrTimeout) || isQuiet(ctx, w.client, fabric) {
+			break
+		}
+		w.changed.Store(true)
+		w = newWalk(w.DiscoverOptions, w.client, fabric)
+		for _, problem := range incomplete.Problems {
+			w.schedule(problem.Port.EndPort(), reread)
+		}
+		w.schedule(fabric.Local, check)
+		w.scheduleSweep()
+		fabric, err = w.run(ctx)
+	}
+	return fabric, err
 }
 
 // hasUnknownPeer reports whether a port has a link, and discovery could look along it but found nothing.

@@ -285,3 +285,33 @@ func BenchmarkRefresh(b *testing.B) {
 		})
 	}
 }
+
+func TestACableLostDuringAManagersWalkHidesNothing(t *testing.T) {
+	const latency = time.Millisecond
+	for name, walk := range map[string]func(context.Context, *lab, *topology.Fabric) (*topology.Fabric, error){
+		"discovery": func(ctx context.Context, l *lab, _ *topology.Fabric) (*topology.Fabric, error) {
+			return l.asManager().Discover(ctx, l.client)
+		},
+		"refresh": func(ctx context.Context, l *lab, known *topology.Fabric) (*topology.Fabric, error) {
+			return l.asManager().Refresh(ctx, l.client, known, known.Nodes()...)
+		},
+	} {
+		for moment := range 100 {
+			inLab(t, "ft2-16", func(t *testing.T, l *lab) {
+				known := l.bringUp(t)
+				// The first cable between switches is on the way to most of the fabric.
+				var trunk *topology.Port
+				for port, peer := range l.node("leaf").Links() {
+					if trunk == nil && peer.Node.IsSwitch() {
+						trunk = port
+					}
+				}
+				l.SetFaults(testfabric.Faults{LoseTraps: true, Latency: latency})
+				defer time.AfterFunc(time.Duration(moment)*latency+latency/2, func() { l.Cut(trunk) }).Stop()
+				found, err := walk(t.Context(), l, known)
+				require.NoError(t, err, "%s, moment %d", name, moment)
+				require.Len(t, found.Nodes(), len(known.Nodes()), "%s, moment %d", name, moment)
+			})
+		}
+	}
+}
