@@ -98,6 +98,9 @@ func (b *Builder) Finish(ctx context.Context, engine string) (*Result, error) {
 	} else {
 		tables, err = b.adopt(ctx)
 	}
+	if why, ok := errors.AsType[plan.UnsuitableError](err); ok {
+		return nil, fmt.Errorf("%w: %w", ErrUnsuitable, why)
+	}
 	if err == nil {
 		err = ctx.Err()
 	}

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 
-	"github.com/ibkit/ibkit/routing/internal/plan"
 	"github.com/ibkit/ibkit/topology"
 )
 
 var (
 	// ErrUnsuitable is returned by an engine that is not made for the fabric's shape.
-	ErrUnsuitable = plan.ErrUnsuitable
+	ErrUnsuitable = errors.New("fabric does not suit the engine")
 	// ErrDuplicateLID is returned when two ports claim the same LID.
 	ErrDuplicateLID = errors.New("duplicate LID")
 )

@@ -49,10 +49,7 @@ func newPolicyState(policy *partition.Policy) (*policyState, error) {
 	if state.implicit {
 		state.policy = partition.Default()
 	}
-	if err := state.policy.Validate(); err != nil {
-		return nil, err
-	}
-	text, err := state.policy.MarshalText()
+	text, err := state.policy.MarshalText() // which validates it
 	if err != nil {
 		return nil, err
 	}

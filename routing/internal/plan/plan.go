@@ -9,7 +9,6 @@ package plan
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,8 +19,10 @@ import (
 	"github.com/ibkit/ibkit/routing/internal/memory"
 )
 
-// ErrUnsuitable is the error for a fabric that a rule cannot route.
-var ErrUnsuitable = errors.New("fabric does not suit the engine")
+// UnsuitableError says why a rule cannot route a fabric.
+type UnsuitableError string
+
+func (e UnsuitableError) Error() string { return string(e) }
 
 // Kind says which routes are allowed.
 type Kind uint8
@@ -167,7 +168,7 @@ func (p *Plan) arrange() error {
 func (p *Plan) rank(switches []treerank.Switch) (ranks []int32, err error) {
 	if len(p.Rule.Roots) == 0 {
 		if ranks, p.tree = treerank.Infer(switches); !p.tree && p.Rule.TreeOnly {
-			return nil, fmt.Errorf("%w: it is no tree, for most cables join switches that are equally far from the hosts", ErrUnsuitable)
+			return nil, UnsuitableError("it is no tree, for most cables join switches that are equally far from the hosts")
 		}
 		return ranks, nil
 	}
@@ -178,7 +179,7 @@ func (p *Plan) rank(switches []treerank.Switch) (ranks []int32, err error) {
 		}
 	}
 	if len(roots) == 0 {
-		return nil, fmt.Errorf("%w: none of the roots, such as %v, is a switch in it", ErrUnsuitable, p.Rule.Roots[0])
+		return nil, UnsuitableError(fmt.Sprintf("none of the roots, such as %v, is a switch in it", p.Rule.Roots[0]))
 	}
 	p.tree = true
 	return treerank.Below(switches, roots), nil
@@ -197,7 +198,7 @@ func (p *Plan) findComputeNodes() error {
 		p.compute[i] = end.Host && (listed[end.Port.GUID] || listed[end.Port.Node.GUID()])
 	}
 	if !slices.Contains(p.compute, true) {
-		return fmt.Errorf("%w: none of the compute nodes, such as %v, is a host in it", ErrUnsuitable, p.Rule.ComputeNodes[0])
+		return UnsuitableError(fmt.Sprintf("none of the compute nodes, such as %v, is a host in it", p.Rule.ComputeNodes[0]))
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ func (l *layer) measure(ctx context.Context) error {
 		}
 	})
 	if l.valleys = valleys.Load(); err == nil && tooFar.Load() {
-		return fmt.Errorf("%w: some route would take more than %d hops", ErrUnsuitable, kernel.Far/kernel.Hop-1)
+		return UnsuitableError(fmt.Sprintf("some route would take more than %d hops", kernel.Far/kernel.Hop-1))
 	}
 	return err
 }
