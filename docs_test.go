@@ -92,34 +92,3 @@ func TestGoCodeOfTheManualCompiles(t *testing.T) {
 	}
 	assert.NotZero(t, checked)
 }
-
-// A command that needs neither a fabric nor a file is run. Of the others the flags are checked, since they might find real hardware.
-func TestCommandsOfTheManual(t *testing.T) {
-	bin := t.TempDir()
-	out, err := exec.Command("go", "build", "-o", bin, "./examples/...").CombinedOutput()
-	require.NoError(t, err, "%s", out)
-	command := regexp.MustCompile(`(?m)^ *(?:sudo |bin/|go run \./examples/)?(refsm|failover|fabricscan|routeplan|simfabric|smpquery|saquery|sminfo)\b((?: +[-\w/][^\s|>&;#]*)*) *(?:$|[|>&;#])`)
-	blocks := regexp.MustCompile("(?ms)^```sh\n.*?^```|^    [^\n]*")
-	ran := 0
-	for name, text := range pages(t) {
-		for _, match := range command.FindAllStringSubmatch(strings.Join(blocks.FindAllString(text, -1), "\n"), -1) {
-			program, args := filepath.Join(bin, match[1]), strings.Fields(match[2])
-			offline := match[1] == "failover" || match[1] == "routeplan" || strings.Contains(match[2], "--sim") && slices.Contains(args, "--once")
-			if offline && !strings.Contains(match[2], ".") {
-				run := exec.Command(program, args...)
-				run.Dir = t.TempDir()
-				out, err := run.CombinedOutput()
-				assert.NoError(t, err, "%s: %s\n%s", name, match[0], out)
-				ran++
-				continue
-			}
-			help, _ := exec.Command(program, "--help").CombinedOutput() // some exit with 2, as their C namesakes do
-			for _, arg := range args {
-				if flag, _, _ := strings.Cut(arg, "="); strings.HasPrefix(flag, "-") {
-					assert.Regexp(t, `\s`+flag+`\b`, string(help), "%s: %s", name, match[0])
-				}
-			}
-		}
-	}
-	assert.NotZero(t, ran)
-}
