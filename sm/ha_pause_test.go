@@ -98,7 +98,7 @@ func (c frozenCase) run(t *testing.T, r *rig) {
 
 func TestStarvedMasterFinishes(t *testing.T) {
 	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
-		m := r.start(r.hosts[0], sm.Config{})
+		m := r.start(r.hosts[0], sm.Config{Links: sm.LinkConfig{MaxVLs: mad.VLs2}}) // which restarts links
 		m.await(inRole(mad.SMMaster))
 		pauses := 0
 		for ; !m.Snapshot().Up(); pauses++ {

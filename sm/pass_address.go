@@ -58,9 +58,6 @@ func (p *pass) address() (bounced []*topology.Port) {
 			hosts = append(hosts, job)
 		}
 	}
-	if len(local) > 0 && local[0].state == mad.PortDown {
-		hosts, switches = nil, nil // nothing can be reached until the link is back
-	}
 	for _, jobs := range [][]portJob{local, hosts, switches} {
 		for _, job := range jobs {
 			if far := job.port.Peer; job.state == mad.PortDown {
@@ -69,6 +66,9 @@ func (p *pass) address() (bounced []*topology.Port) {
 		}
 		each(p.round, jobs, p.setAddress)
 		p.term.peers.noteKey(&p.fabric.Local.Info)
+		if len(local) > 0 && local[0].state == mad.PortDown {
+			return bounced // nothing can be reached until the link is back
+		}
 	}
 	p.term.foundSMLID.Store(uint32(master))
 	p.term.saveCoverage()
