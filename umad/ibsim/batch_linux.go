@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -52,6 +53,8 @@ func (s *socket) flush() error {
 		for i := range size {
 			out.batch.point(i, rest[i][:])
 		}
+		// A simulator that has stopped reading must not hold its senders for ever.
+		_ = s.file.SetWriteDeadline(time.Now().Add(s.patience))
 		if err := out.batch.transfer(s.raw.Write, unix.SYS_SENDMMSG, size); err != nil {
 			return err
 		}

@@ -34,7 +34,7 @@ type Options struct {
 // clients, and frees a place when the port is closed.
 //
 // The context governs only the attaching. Whatever its deadline, a simulator that is
-// silent for 10 s fails Dial, or a later call that asks it, with [os.ErrDeadlineExceeded].
+// silent for 10 s fails Dial, or a later call that waits for it, with [os.ErrDeadlineExceeded].
 func Dial(ctx context.Context, options Options) (umad.Port, error) {
 	options.Socket = cmp.Or(options.Socket, simwire.DefaultSocket)
 	p, err := dialContext(ctx, options)

@@ -5,5 +5,7 @@
 // The protocol has no RMPP, so a table from subnet administration is cut to one
 // MAD. It carries no service level, P_Key or global route, and stock ibsim
 // passes requests only to a port that has claimed the subnet manager's role.
+// Start ibsim with -s: without it, it answers nobody until its Start command,
+// and then aborts if a program has given up on it meanwhile.
 // Its sockets exist on Linux alone: elsewhere [Dial] fails.
 package ibsim

@@ -16,8 +16,9 @@ import (
 // socket is a datagram socket that is bound first and connected later, which
 // package net cannot do. Unconnected, it would queue only ten messages.
 type socket struct {
-	file *os.File
-	raw  syscall.RawConn
+	file     *os.File
+	raw      syscall.RawConn
+	patience time.Duration // for room to post a frame
 
 	// One recvmmsg fills many buffers. They are a byte too long, to show up oversized messages.
 	buffers [window][simwire.FrameSize + 1]byte
@@ -32,7 +33,7 @@ func bind(name string) (*socket, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("socket", err)
 	}
-	s := &socket{file: os.NewFile(uintptr(fd), "ibsim")}
+	s := &socket{file: os.NewFile(uintptr(fd), "ibsim"), patience: patience}
 	if err := unix.Bind(fd, &unix.SockaddrUnix{Name: name}); err != nil {
 		return nil, errors.Join(fmt.Errorf("binding socket %q: %w", name, err), s.Close())
 	}
