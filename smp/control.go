@@ -25,7 +25,7 @@ func (c *Client) DisablePort(ctx context.Context, route Route, port mad.PortNumb
 	switch {
 	case err != nil || info.PhysState == mad.PhysDisabled:
 		return err
-	case info.LocalPort == port && route != Directed().WithKey(route.key):
+	case route.arrivesBy(port, &info):
 		return fmt.Errorf("disabling port %d at %v: %w", port, route, ErrOwnLink)
 	}
 	if info, err = c.setPhysState(ctx, route, port, info, mad.PhysDisabled); err == nil && info.PhysState != mad.PhysDisabled {
@@ -59,10 +59,15 @@ func (c *Client) ResetPort(ctx context.Context, route Route, port mad.PortNumber
 		return fmt.Errorf("resetting port %d at %v: %w", port, route, ErrPortDisabled)
 	}
 	_, err = c.setPhysState(ctx, route, port, info, mad.PhysPolling)
-	if info.LocalPort == port && errors.Is(err, umad.ErrTimeout) {
+	if route.arrivesBy(port, &info) && errors.Is(err, umad.ErrTimeout) {
 		return nil // the answer had no link to come back on
 	}
 	return err
+}
+
+// arrivesBy reports whether r crosses the cable of a port of its last node, whose PortInfo it has read.
+func (r Route) arrivesBy(port mad.PortNumber, info *mad.PortInfo) bool {
+	return info.LocalPort == port && r != Directed().WithKey(r.key)
 }
 
 func (c *Client) outerPort(ctx context.Context, route Route, port mad.PortNumber) (mad.PortInfo, error) {

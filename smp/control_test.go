@@ -11,6 +11,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
 )
 
 func TestPortControl(t *testing.T) {
@@ -43,5 +44,13 @@ func TestPortControl(t *testing.T) {
 		}
 		assert.Equal(t, mad.PortActive, state(leaf.Port(4)))
 		assert.Empty(t, sim.Violations())
+	})
+}
+
+func TestAResetOfTheLocalPortMustBeAnswered(t *testing.T) {
+	inLab(t, func(t *testing.T, l *lab) {
+		l.EditPortInfo(l.local, func(p *mad.PortInfo) { p.MKey = 0xbeef }) // guards Sets only
+		assert.ErrorIs(t, l.client.ResetPort(t.Context(), smp.Directed(), 1), umad.ErrTimeout)
+		assert.NoError(t, l.client.ResetPort(t.Context(), smp.Directed().WithKey(0xbeef), 1))
 	})
 }
