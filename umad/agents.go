@@ -21,16 +21,38 @@ const (
 	ouiOffset       = 37
 )
 
-// clientKey names the kernel agent that sends the requests of one class.
+const (
+	deviceManagement, deviceAdministration, bootInformation mad.Class = 0x06, 0x10, 0x12
+	// smpLanes agents can wait for as many answers as QP0's receive queue holds.
+	smpLanes = 4
+)
+
+// clientKey names a kernel agent that sends requests.
 type clientKey struct {
 	class mad.Class
 	oui   uint32
+	lane  uint32
+}
+
+// clientFor keeps requests out of the backlog of recent kernels, where an agent of the SA class
+// waits for 16 answers at most, and one for SMPs for 128. Further requests queue with no time
+// limit, so silent peers would hold up the rest, and a Set could leave long after it was given up.
+func clientFor(header *mad.Header, data []byte) clientKey {
+	switch class := header.Class; {
+	case class == mad.ClassSA:
+		return clientKey{class: deviceManagement} // has RMPP too; responses find their agent by its ID
+	case class.QP() == mad.QP0:
+		return clientKey{class: class, lane: uint32(header.TransactionID) / (attemptMask + 1) % smpLanes}
+	case hasOUI(class) && len(data) >= ouiOffset+3:
+		return clientKey{class: class, oui: uint32(data[ouiOffset])<<16 | uint32(data[ouiOffset+1])<<8 | uint32(data[ouiOffset+2])}
+	default:
+		return clientKey{class: class}
+	}
 }
 
 func hasOUI(class mad.Class) bool { return class >= 0x30 && class <= 0x4f }
 
 func hasRMPP(class mad.Class) bool {
-	const deviceManagement, deviceAdministration, bootInformation = 0x06, 0x10, 0x12
 	return class == mad.ClassSA || class == deviceManagement || class == deviceAdministration || class == bootInformation || hasOUI(class)
 }
 
@@ -47,10 +69,7 @@ func (d *device) agentFor(header *mad.Header, data []byte) (uint32, error) {
 			return agent, nil
 		}
 	}
-	key := clientKey{class: header.Class}
-	if hasOUI(key.class) && len(data) >= ouiOffset+3 {
-		key.oui = uint32(data[ouiOffset])<<16 | uint32(data[ouiOffset+1])<<8 | uint32(data[ouiOffset+2])
-	}
+	key := clientFor(header, data)
 	if agent, ok := d.clients[key]; ok {
 		return agent, nil
 	}

@@ -76,12 +76,13 @@ func (d *device) Send(p *Packet) error {
 		return err
 	}
 	err = d.write(agent, p, segmented)
-	if errors.Is(err, syscall.EINVAL) && header.Class == mad.ClassSA && p.Addr.Global.GID == (mad.GID{}) {
+	if errors.Is(err, syscall.EINVAL) && header.Class == mad.ClassSA && !header.Method.IsResponse() && p.Addr.Global.GID == (mad.GID{}) {
 		// Some virtual functions refuse a packet that has no global route header.
-		info, _ := d.Info()
-		global := *p
-		global.Addr.Global = GlobalRoute{GID: mad.NewGID(info.Prefix, saGUID)}
-		if !header.Method.IsResponse() && p.Addr.LID == info.SMLID {
+		// Most reads of sysfs are firmware commands, and all other senders wait: so not Info.
+		if dir := d.options.portFolder(portID{d.port.Adapter, d.port.Number}); p.Addr.LID == mad.LID(dir.number("sm_lid")) {
+			gid, _ := mad.ParseGID(dir.text("gids/0"))
+			global := *p
+			global.Addr.Global = GlobalRoute{GID: mad.NewGID(gid.Prefix(), saGUID)}
 			err = d.write(agent, &global, segmented)
 		}
 	}
@@ -174,7 +175,9 @@ func (d *device) explainSend(header *mad.Header, err error) error {
 	case errors.Is(err, syscall.EPERM), errors.Is(err, syscall.EINVAL) && d.port.VirtualFunction:
 		return d.errNoSMI(err)
 	case errors.Is(err, syscall.EINVAL) && class == mad.ClassSMPDirected && hops == 0:
-		return fmt.Errorf("%v: %w: the adapter refused a local SMP, as one does that may not send any", d.port, err)
+		// What a remote port drops in silence fails the write here, and callers must treat the two alike.
+		return fmt.Errorf("%v: %w (%w): the adapter discarded a local SMP, as it does if the M_Key is wrong or if it may not send any",
+			d.port, ErrTimeout, err)
 	case errors.Is(err, syscall.EINVAL) && class == mad.ClassSMPDirected:
 		return fmt.Errorf("%v: %w: a directed route must leave by this port, as in 0,%d", d.port, err, d.port.Number)
 	}
@@ -189,6 +192,10 @@ func (d *device) errGone(err error) error {
 }
 
 func (d *device) errNoSMI(err error) error {
+	if !d.port.hasSMI() && !d.port.VirtualFunction {
+		return fmt.Errorf("%v: %w (%w): a multi-plane adapter needs a device for them, from \"rdma dev add smi0 type SMI parent %s\"",
+			d.port, ErrNoSMI, err, d.port.Adapter)
+	}
 	return fmt.Errorf("%v: %w (%w): on a virtual function, use the physical function on the host instead", d.port, ErrNoSMI, err)
 }
 

@@ -36,7 +36,7 @@ type Options struct {
 // Open opens a port through Linux's umad device. Among the InfiniBand ports that match
 // o it prefers, in this order, one whose device is present, whose link is up, that can
 // send SMPs, and that is Active. A multi-plane adapter has one device for SMPs and one
-// for all else: naming either opens both.
+// for all else: naming either opens both. Linux makes the first only on "rdma dev add".
 func Open(o Options) (Port, error) {
 	if runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("%w: adapters are supported on Linux only", ErrNoAdapter)

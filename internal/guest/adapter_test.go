@@ -171,7 +171,13 @@ func (w *wiring) pump() {
 			to := umad.Address{LID: f.to, QP: f.toQP, SL: f.sl, PathBits: f.pathBits, PKeyIndex: f.pkeyIndex}
 			_ = kernel.Transmit(&umad.Packet{Addr: to, Data: f.data[:]}) // hardware too drops what it cannot send
 		case frameProcess:
-			f.result = results[kernel.Process(f.from, &f.data)]
+			var header mad.Header
+			_ = header.Decode(f.data[:]) // it is long enough
+			outcome := kernel.Process(f.from, &f.data)
+			f.result = results[outcome]
+			if outcome == testfabric.Consumed && (header.Method == mad.MethodGet || header.Method == mad.MethodSet) {
+				f.result = 0 // drivers report a request that the firmware discards as a failure
+			}
 			w.write(&f)
 		case frameCapabilities:
 			var mask mad.Capabilities

@@ -3,6 +3,7 @@
 package guest_test
 
 import (
+	"errors"
 	"os"
 	"runtime"
 	"syscall"
@@ -155,9 +156,14 @@ func TestDeviceGoesAway(t *testing.T) {
 	assert.ErrorContains(t, conn.Err(), gone)
 	_, err = conn.Info()
 	assert.ErrorContains(t, err, gone)
-	_, err = patientClient(conn).NodeInfo(t.Context(), smp.Directed())
-	assert.ErrorContains(t, err, gone)
-	assert.ErrorIs(t, err, syscall.EIO)
+	var failures error
+	for range 8 { // some by the agent that is registered, and some by a new one
+		_, err = patientClient(conn).NodeInfo(t.Context(), smp.Directed())
+		assert.ErrorContains(t, err, gone)
+		failures = errors.Join(failures, err)
+	}
+	assert.ErrorIs(t, failures, syscall.EIO)
+	assert.ErrorIs(t, failures, syscall.EPIPE)
 	_, err = conn.Handle(tables, func(*umad.Packet) {})
 	assert.ErrorContains(t, err, gone)
 	assert.NoError(t, conn.Close())

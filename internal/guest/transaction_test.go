@@ -169,6 +169,13 @@ func TestRoutesOfNoHops(t *testing.T) {
 	assert.Contains(t, unwanted.Stderr, "no response to 3 attempts", "the kernel gives neither a reply nor a timeout record")
 }
 
+func TestOwnPortWithAnotherMKey(t *testing.T) {
+	r := newRig(t, 1)
+	r.EditPortInfo(r.hosts[0], func(p *mad.PortInfo) { p.MKey, p.MKeyProtectBits = 7, 2 })
+	assert.Contains(t, r.run(0, ours("smpquery"), "-y 8 -D NodeInfo 0").Stderr, "if the M_Key is wrong")
+	assert.Contains(t, r.run(0, ours("smpquery"), "-y 7 -D NodeInfo 0").OK(), r.hosts[0].GUID.String())
+}
+
 func TestRepliesFollowThePKeyIndexAndPathBits(t *testing.T) {
 	const tenant, otherTenant = 0x8005, 0x8006
 	r := newActiveRig(t, 2)
