@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing"
@@ -41,7 +42,7 @@ func TestChangeOfMasterChangesNothingElse(t *testing.T) {
 	const planned = 10 * time.Millisecond
 	for name, c := range map[string]struct {
 		end    func(r *rig, master *manager)
-		reason string
+		reason election.Reason
 		gap    time.Duration
 	}{
 		"crash":     {func(_ *rig, m *manager) { m.crash() }, "master-lost", 150 * time.Millisecond},
@@ -148,7 +149,7 @@ func TestStuckMasterStepsDown(t *testing.T) {
 		r.Cut(r.trunks()[0])
 		second.await((*sm.Snapshot).Up)
 		r.requireHealthy()
-		assert.Equal(t, "stuck", first.await(inRole(mad.SMNotActive)).Reason())
+		assert.Equal(t, election.ReasonStuck, first.await(inRole(mad.SMNotActive)).Reason())
 		assert.Error(t, first.Health())
 
 		close(hang)

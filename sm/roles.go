@@ -159,7 +159,7 @@ func (m *Manager) changeRole(change election.RoleChanged) {
 		message += fmt.Sprintf("; the other manager is on port %v", change.Peer)
 	}
 	m.publish(func(s *Snapshot) {
-		s.role, s.reason, s.master = change.To, string(change.Reason), m.elector.machine.Master()
+		s.role, s.reason, s.master = change.To, change.Reason, m.elector.machine.Master()
 		s.configured, s.warm, s.problems, s.warnings = false, false, nil, nil
 		m.record(s, slog.LevelInfo, EventRole, portName{}, message)
 	})

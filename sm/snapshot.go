@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/routing"
@@ -18,7 +19,7 @@ var ErrStopped = errors.New("the manager has stopped")
 // that its methods return may be modified.
 type Snapshot struct {
 	role     mad.SMState
-	reason   string
+	reason   election.Reason
 	self     mad.GUID
 	master   mad.GUID
 	managers []mad.SMInfo
@@ -45,7 +46,7 @@ type outcome struct {
 func (s *Snapshot) Role() mad.SMState { return s.role }
 
 // Reason tells why the manager took its role.
-func (s *Snapshot) Reason() string { return s.reason }
+func (s *Snapshot) Reason() election.Reason { return s.reason }
 
 // Self returns the GUID of the manager's port.
 func (s *Snapshot) Self() mad.GUID { return s.self }

@@ -16,7 +16,7 @@ var ErrStaleEpoch = errors.New("the epoch is not the store's latest")
 
 // Store keeps what the fabric cannot tell a successor: the partition policy,
 // the LIDs of absent hosts, memberships, services and subscriptions. Keys are
-// short ASCII paths such as "sa/groups/07", and values are opaque.
+// short ASCII names, such as "policy" or "sa-07", and values are opaque.
 //
 // A Store never decides who is master; it only fences off the former ones.
 // Its methods are safe for concurrent use, return when their context ends, and

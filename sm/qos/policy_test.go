@@ -3,6 +3,8 @@ package qos_test
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -177,6 +179,13 @@ func TestReadPolicyRefuses(t *testing.T) {
 		require.ErrorAs(t, err, new(*qos.ParseError), want)
 		assert.Contains(t, err.Error(), want)
 	}
+}
+
+func TestReadPolicyFileNamesTheFile(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "qos-policy.conf")
+	require.NoError(t, os.WriteFile(path, []byte("qos-ulps\ndefault: 16\nend-qos-ulps\n"), 0o600))
+	_, err := qos.ReadPolicyFile(path)
+	require.ErrorContains(t, err, path+":2:10: invalid SL")
 }
 
 func FuzzReadPolicy(f *testing.F) {

@@ -34,7 +34,7 @@ type managerView struct {
 func (h *handler) status(w http.ResponseWriter, _ *http.Request) error {
 	s := h.manager.Snapshot()
 	view := statusView{
-		Self: s.Self(), Role: s.Role(), Reason: s.Reason(), Master: s.Master(), MasterURL: h.options.URLs[s.Master()],
+		Self: s.Self(), Role: s.Role(), Reason: string(s.Reason()), Master: s.Master(), MasterURL: h.options.URLs[s.Master()],
 		Managers:   viewAll(s.Managers(), func(m mad.SMInfo) managerView { return managerView{m.GUID, m.State, m.Priority} }),
 		Configured: s.Configured(), Up: s.Up(), Engine: s.Engine(),
 		Problems: len(s.Problems()), Warnings: len(s.Warnings()), LastEvent: h.eventID(s.LastEvent()),
