@@ -21,28 +21,20 @@ const (
 	ouiOffset       = 37
 )
 
-const (
-	deviceManagement, deviceAdministration, bootInformation mad.Class = 0x06, 0x10, 0x12
-	// smpLanes agents can wait for as many answers as QP0's receive queue holds.
-	smpLanes = 4
-)
+const deviceManagement, deviceAdministration, bootInformation mad.Class = 0x06, 0x10, 0x12
 
 // clientKey names a kernel agent that sends requests.
 type clientKey struct {
 	class mad.Class
 	oui   uint32
-	lane  uint32
 }
 
-// clientFor keeps requests out of the backlog of recent kernels, where an agent of the SA class
-// waits for 16 answers at most, and one for SMPs for 128. Further requests queue with no time
-// limit, so silent peers would hold up the rest, and a Set could leave long after it was given up.
 func clientFor(header *mad.Header, data []byte) clientKey {
 	switch class := header.Class; {
-	case class == mad.ClassSA:
-		return clientKey{class: deviceManagement} // has RMPP too; responses find their agent by its ID
-	case class.QP() == mad.QP0:
-		return clientKey{class: class, lane: uint32(header.TransactionID) / (attemptMask + 1) % smpLanes}
+	case class == mad.ClassSA && header.Method == mad.MethodReport:
+		// Recent kernels let an agent of the SA class wait for 16 answers, and queue the rest with no time limit.
+		// That suits queries, but a few silent subscribers would hold up all reports. A response finds its agent by ID.
+		return clientKey{class: deviceManagement}
 	case hasOUI(class) && len(data) >= ouiOffset+3:
 		return clientKey{class: class, oui: uint32(data[ouiOffset])<<16 | uint32(data[ouiOffset+1])<<8 | uint32(data[ouiOffset+2])}
 	default:

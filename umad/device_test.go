@@ -7,7 +7,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -97,31 +96,12 @@ func TestALocalSMPThatTheFirmwareDiscardsIsUnanswered(t *testing.T) {
 	assert.NotErrorIs(t, port.Send(p), ErrTimeout)
 }
 
-func TestSilentPeersLeaveRoomInTheKernelsFlowControl(t *testing.T) {
-	limits := map[mad.Class]int{mad.ClassSA: 16, mad.ClassSMP: 128, mad.ClassSMPDirected: 128} // for each agent, by its class
-	for class, requests := range map[mad.Class]int{mad.ClassSA: 1000, mad.ClassSMP: 128, mad.ClassSMPDirected: 128} {
-		synctest.Test(t, func(t *testing.T) {
-			port, kernel := openFake(t)
-			conn := NewConn(port)
-			var askers sync.WaitGroup
-			for range requests {
-				askers.Go(func() {
-					p := request(class, mad.MethodGet)
-					_, err := conn.Do(t.Context(), &Request{To: p.Addr, Data: p.Data}, nil)
-					assert.ErrorIs(t, err, ErrTimeout)
-				})
-			}
-			askers.Wait()
-			waiting := map[uint32]int{} // the kernel holds every attempt until the last one ends
-			for _, header := range kernel.written {
-				waiting[header.Agent]++
-			}
-			for agent, count := range waiting {
-				if limit, limited := limits[mad.Class(kernel.agents[agent].Class)]; limited {
-					assert.LessOrEqual(t, count, limit, class)
-				}
-			}
-		})
+func TestOnlyReportsAreExemptFromTheKernelsLimitOnSARequests(t *testing.T) {
+	port, kernel := openFake(t)
+	for method, limited := range map[mad.Method]bool{mad.MethodGet: true, mad.MethodSet: true, mad.MethodReport: false} {
+		require.NoError(t, port.Send(request(mad.ClassSA, method)))
+		agent := kernel.agents[kernel.written[len(kernel.written)-1].Agent]
+		assert.Equal(t, limited, mad.Class(agent.Class) == mad.ClassSA, method)
 	}
 }
 
@@ -154,7 +134,7 @@ func TestEachClassAndVendorHasOneAgent(t *testing.T) {
 	}
 	assert.Equal(t, []uint32{0, 1, 2, 1, 3}, senders)
 	assert.Equal(t, []umadabi.Registration{
-		{Agent: 1, QPN: 1, Class: 6, ClassVersion: 1, RMPPVersion: 1},
+		{Agent: 1, QPN: 1, Class: 3, ClassVersion: 2, RMPPVersion: 1},
 		{Agent: 2, QPN: 1, Class: 0x30, ClassVersion: 1, RMPPVersion: 1, OUI: 0x1405},
 		{Agent: 3, Class: 1, ClassVersion: 1},
 	}, kernel.agents[1:])
