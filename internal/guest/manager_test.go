@@ -52,6 +52,28 @@ func TestRefsmExitsWhenItsAdapterGoes(t *testing.T) {
 	assert.Contains(t, result.Stderr, "vhca0 port 1 is gone")
 }
 
+func TestReportsAreAcknowledged(t *testing.T) {
+	r, ctx := newRig(t, 2), t.Context()
+	r.startManager(refsm, settings{}).Await(subnetUp)
+	client := sa.Options{Timeout: 5 * time.Second}.NewClient(r.connect(1))
+	subscription, err := client.Subscribe(ctx, sa.NoticeFilter{Traps: []mad.TrapNumber{mad.TrapGroupCreated, mad.TrapGroupDeleted}})
+	require.NoError(t, err)
+	membership, err := client.StayJoined(ctx, sa.JoinRequest{Create: &sa.GroupSettings{QKey: 7}})
+	require.NoError(t, err)
+	require.NoError(t, membership.Close(ctx))
+	for _, trap := range []mad.TrapNumber{mad.TrapGroupCreated, mad.TrapGroupDeleted} {
+		select {
+		case notice := <-subscription.Notices():
+			assert.Equal(t, trap, notice.Trap)
+		case <-time.After(patience):
+			t.Fatalf("no report of %v", trap)
+		}
+	}
+	// The second waits for the first, which is sent four times unless its acknowledgement gets through.
+	assert.Contains(t, []int{2, 3}, r.Counts().Sum(mad.ClassSA, mad.MethodReport))
+	require.NoError(t, subscription.Close(ctx))
+}
+
 // TestFirstTrial follows docs/first-trial.md.
 func TestFirstTrial(t *testing.T) {
 	r := newRig(t, 3)
