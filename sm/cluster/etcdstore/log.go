@@ -10,7 +10,10 @@ import (
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/ibkit/ibkit/sm"
 )
@@ -32,14 +35,31 @@ func (s *Store) sameEpoch() clientv3.Cmp {
 	return clientv3.Compare(clientv3.ModRevision(s.keys.epoch()), "=", s.seen.epochRevision)
 }
 
-func (s *Store) transact(ctx context.Context, conditions []clientv3.Cmp, operations ...clientv3.Op) (*clientv3.TxnResponse, error) {
-	limited, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), s.timeout)
-	defer cancel()
-	response, err := s.kv.Txn(limited).If(conditions...).Then(operations...).Commit()
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = fmt.Errorf("no member answered within %v: %w", s.timeout, err)
+// attempts gets a request past the two members that a cluster of five may lose.
+const attempts = 3
+
+// transact tries the next member if one cannot serve. etcd's client gives each its turn, even one that
+// has no leader, and never repeats a transaction. Ours may be repeated, since each write is conditional.
+func (s *Store) transact(ctx context.Context, conditions []clientv3.Cmp, operations ...clientv3.Op) (response *clientv3.TxnResponse, err error) {
+	for range attempts {
+		limited, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), s.timeout)
+		response, err = s.kv.Txn(limited).If(conditions...).Then(operations...).Commit()
+		if cancel(); ctx.Err() != nil || !unserved(err) {
+			break
+		}
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("no member answered: %w", err)
 	}
 	return response, err
+}
+
+func unserved(err error) bool {
+	code := status.Code(err)
+	if known, ok := errors.AsType[rpctypes.EtcdError](err); ok {
+		code = known.Code()
+	}
+	return code == codes.Unavailable || code == codes.DeadlineExceeded || errors.Is(err, context.DeadlineExceeded)
 }
 
 // look updates s.seen, and returns what the further Gets found at that same moment.

@@ -36,7 +36,7 @@ type Options struct {
 	// Prefix starts every key. Give all managers of a subnet the same one, and each
 	// subnet its own. One may start with another. It must not contain "@".
 	Prefix string
-	// Timeout limits each request to etcd; 0 means 3 seconds.
+	// Timeout limits each of up to three attempts at a request; 0 means 3 seconds.
 	Timeout time.Duration
 }
 
