@@ -29,6 +29,9 @@ type position struct {
 type replica struct {
 	head   head
 	values map[string][]byte
+	// epoch, unless 0, is one under which this Store has committed, and of which it knows no successor.
+	epoch         sm.Epoch
+	epochRevision int64
 }
 
 func (s *Store) sameEpoch() clientv3.Cmp {
@@ -107,9 +110,9 @@ func (s *Store) write(ctx context.Context, conditions []clientv3.Cmp, operations
 	return 0, errRaced
 }
 
-// appendRecord makes the log that which base describes, and one record more.
-// The caller sees to it that the replica has the record too.
-func (s *Store) appendRecord(ctx context.Context, base head, record []byte) error {
+// appendRecord makes the log that which base describes, and one record more, in one step with any further operations.
+// The caller brings the replica up to date.
+func (s *Store) appendRecord(ctx context.Context, base head, record []byte, further ...clientv3.Op) error {
 	// Comparing the head also keeps a request that timed out from landing after a later one.
 	unchanged := []clientv3.Cmp{s.sameEpoch(), clientv3.Compare(clientv3.ModRevision(s.keys.head()), "=", s.seen.headRevision)}
 	next := base.with(record)
@@ -131,15 +134,40 @@ func (s *Store) appendRecord(ctx context.Context, base head, record []byte) erro
 	if base.Records == 0 {
 		obsolete = s.keys.record(0)
 	}
-	revision, err := s.write(ctx, unchanged,
+	revision, err := s.write(ctx, unchanged, append(further,
 		clientv3.OpDelete(obsolete, clientv3.WithRange(mine)),
 		clientv3.OpDelete(clientv3.GetPrefixRangeEnd(mine), clientv3.WithRange(s.keys.record(next.Last+1))),
 		put(part, record),
-		clientv3.OpPut(s.keys.head(), string(text)))
+		clientv3.OpPut(s.keys.head(), string(text)))...)
 	if err == nil {
-		s.seen.head, s.seen.headRevision, s.replica.head = next, revision, next
+		s.seen.head, s.seen.headRevision = next, revision
 	}
 	return err
+}
+
+// reinstate writes the replica and its epoch again if etcd has lost them, as by a restore from a backup. Otherwise
+// a master would add to an older state, or be handed it as the latest, and expelled ports would get their keys back.
+func (s *Store) reinstate(ctx context.Context) error {
+	if _, err := s.look(ctx); err != nil {
+		return err
+	}
+	r, seen := &s.replica, s.seen
+	if seen.epoch > r.epoch || seen.epoch == r.epoch && seen.epochRevision == r.epochRevision && seen.head.Last >= r.head.Last {
+		return nil
+	}
+	// Without a head, the parts of any record but the first would look like damage.
+	if seen.headRevision == 0 {
+		if err := s.appendRecord(ctx, head{}, nil); err != nil {
+			return err
+		}
+	}
+	// Revisions repeat after a restore, so the numbers must not, or another restore could go unnoticed.
+	base := head{Last: max(s.seen.head.Last, r.head.Last)}
+	if err := s.appendRecord(ctx, base, encodeRecord(nil, r.values), clientv3.OpPut(s.keys.epoch(), fmt.Sprint(r.epoch))); err != nil {
+		return err
+	}
+	r.head, r.epochRevision = s.seen.head, s.seen.headRevision
+	return nil
 }
 
 // catchUp brings the replica to the head.
@@ -148,6 +176,9 @@ func (s *Store) catchUp(ctx context.Context) error {
 	parts, err := s.look(ctx, clientv3.OpGet(s.keys.record(from), clientv3.WithRange(s.keys.record(1<<64-1))))
 	if err != nil {
 		return err
+	}
+	if s.seen.epoch != s.replica.epoch {
+		s.replica.epoch = 0
 	}
 	if s.seen.headRevision == 0 && len(parts) > 0 && !strings.HasPrefix(string(parts[len(parts)-1].Key), s.keys.record(1)) {
 		return fmt.Errorf("%w: it has a log but no key %q", sm.ErrStoreCorrupt, s.keys.head())

@@ -130,10 +130,16 @@ func (s *Store) Acquire(ctx context.Context) (epoch sm.Epoch, err error) {
 	return epoch, nil
 }
 
-// Commit implements [sm.Store].
+// Commit implements [sm.Store]. If etcd has gone back to before the last commit of this
+// Store under the same epoch, as after a restore from a backup, it first puts that state back.
 func (s *Store) Commit(ctx context.Context, epoch sm.Epoch, changes map[string][]byte) error {
 	return s.failure("commit to", s.inTurn(ctx, func() error {
-		if epoch != s.seen.epoch || len(changes) == 0 || s.replica.values == nil || s.replica.head != s.seen.head {
+		if r := &s.replica; epoch != s.seen.epoch || len(changes) == 0 || r.values == nil || r.head != s.seen.head || r.epochRevision != s.seen.epochRevision {
+			if epoch != 0 && epoch == r.epoch {
+				if err := s.reinstate(ctx); err != nil {
+					return err
+				}
+			}
 			if err := s.catchUp(ctx); err != nil {
 				return err
 			}
@@ -149,9 +155,10 @@ func (s *Store) Commit(ctx context.Context, epoch sm.Epoch, changes map[string][
 			return err
 		}
 		applyRecord(s.replica.values, record)
+		s.replica.head, s.replica.epoch, s.replica.epochRevision = s.seen.head, epoch, s.seen.epochRevision
 		// The commit stands. A log that cannot be folded now is folded after the next one.
-		if s.seen.head.overgrown() {
-			_ = s.appendRecord(ctx, s.seen.head.emptied(), encodeRecord(nil, s.replica.values))
+		if s.seen.head.overgrown() && s.appendRecord(ctx, s.seen.head.emptied(), encodeRecord(nil, s.replica.values)) == nil {
+			s.replica.head = s.seen.head
 		}
 		return nil
 	}))
