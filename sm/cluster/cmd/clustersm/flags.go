@@ -50,6 +50,9 @@ func (f *flags) serves() bool {
 	return !on("once") && !on("check") && !on("dry-run")
 }
 
+// prefix is the same with or without a slash after --etcd-prefix, or two managers would each take their own state for shared.
+func (f *flags) prefix() string { return strings.TrimRight(f.etcdPrefix, "/") + "/" + f.subnet }
+
 func (f *flags) check() error {
 	if f.set.Changed("sim") && !f.set.Changed("subnet") {
 		f.subnet = "sim" // so that a trial does not take a real subnet's state

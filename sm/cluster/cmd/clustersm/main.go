@@ -51,7 +51,7 @@ func run(ctx context.Context, d *daemon.Daemon, f *flags, args []string) error {
 		}
 		defer client.Close()
 		d.OpenStore = func(context.Context) (sm.Store, error) {
-			return etcdstore.New(client, etcdstore.Options{Prefix: f.etcdPrefix + "/" + f.subnet})
+			return etcdstore.New(client, etcdstore.Options{Prefix: f.prefix()})
 		}
 	}
 	if !f.serves() {
