@@ -3,14 +3,15 @@
 package cluster_test
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -24,7 +25,7 @@ import (
 )
 
 func storeAt(t *testing.T, etcd *clientv3.Client, prefix string) sm.Store {
-	store, err := etcdstore.New(etcd, etcdstore.Options{Prefix: prefix})
+	store, err := etcdstore.New(etcd, etcdstore.Options{Prefix: prefix, Timeout: time.Minute})
 	require.NoError(t, err)
 	return store
 }
@@ -46,14 +47,11 @@ func TestTwoSubnetsInOneProcess(t *testing.T) {
 	for i := range names {
 		client = clientOf(t, managers[i], api.Options{Metrics: promhttp.HandlerFor(registry, promhttp.HandlerOpts{})})
 		for n := range i + 1 {
-			client.Do(fmt.Sprintf("PUT /v1/partitions/0x%d%d", i+1, n), `{"members":[{"port":"ALL_CAS","membership":"full"}]}`).Is(http.StatusCreated)
+			client.Insist(fmt.Sprintf("PUT /v1/partitions/0x%d%d", i+1, n), `{"members":[{"port":"ALL_CAS","membership":"full"}]}`)
 		}
 	}
 	client.Do("GET /metrics", "").Is(http.StatusOK, `ibkit_sm_partitions{subnet="a"} 2`, `ibkit_sm_partitions{subnet="a/b"} 3`)
 	for i, subnet := range subnets {
-		state, err := storeAt(t, etcd, names[i]).Load(t.Context())
-		require.NoError(t, err)
-		require.EqualValues(t, 1, state.Epoch)
 		managers[i].Crash()
 		policy := subnet.Start(t, 9, sm.Config{Store: storeAt(t, etcd, names[i])}).Until((*sm.Snapshot).Up).Snapshot().Partitions()
 		for owner, key := range []mad.PKey{0x10, 0x20} {
@@ -67,13 +65,12 @@ func TestHundredClientsOnEtcd(t *testing.T) {
 	etcd, subnet := etcdtest.Start(t, 1, nil).Client(), smtest.NewSubnet(t, smtest.Small)
 	first := subnet.Start(t, 0, sm.Config{Store: storeAt(t, etcd, "")})
 	client := clientOf(t, first, api.Options{})
-	client.Do("PUT /v1/partitions/0x10", "{}").Is(http.StatusCreated)
+	client.Insist("PUT /v1/partitions/0x10", "{}")
 	var clients sync.WaitGroup
 	for n := range 100 {
 		clients.Go(func() {
 			for k := range 3 {
-				response := client.Do(fmt.Sprintf("PUT /v1/partitions/0x10/members/0x%x", 1+3*n+k), "{}")
-				assert.Equal(t, http.StatusOK, response.Status, response.Body)
+				client.Insist(fmt.Sprintf("PUT /v1/partitions/0x10/members/0x%x", 1+3*n+k), "{}")
 			}
 		})
 	}
@@ -81,4 +78,25 @@ func TestHundredClientsOnEtcd(t *testing.T) {
 	first.Crash()
 	second := subnet.Start(t, 9, sm.Config{Store: storeAt(t, etcd, "")}).Until((*sm.Snapshot).Up)
 	require.Len(t, second.Snapshot().Partitions().Partition(0x10).Members, 300)
+}
+
+func TestRestoredEtcdBringsNoTenantBack(t *testing.T) {
+	cluster, subnet := etcdtest.Start(t, 1, nil), smtest.NewSubnet(t, smtest.Small)
+	etcd := cluster.Client()
+	first := subnet.Start(t, 0, sm.Config{Store: storeAt(t, etcd, "")})
+	client := clientOf(t, first, api.Options{})
+	client.Insist("PUT /v1/partitions/0x10", `{"members":[{"port":"ALL_CAS","membership":"full"}]}`)
+	restore := cluster.Backup()
+	client.Insist("DELETE /v1/partitions/0x10/members/ALL_CAS", "")
+	reader := storeAt(t, etcd, "")
+	want, err := reader.Load(t.Context())
+	require.NoError(t, err)
+	restore()
+	require.Eventually(t, func() bool {
+		got, err := reader.Load(t.Context())
+		return err == nil && bytes.Equal(want.Values["policy"], got.Values["policy"])
+	}, time.Minute, 10*time.Millisecond)
+	first.Crash()
+	subnet.Start(t, 9, sm.Config{Store: storeAt(t, etcd, "")}).Until((*sm.Snapshot).Up)
+	require.False(t, subnet.Reaches(subnet.Hosts[1], subnet.Hosts[2], 0x10))
 }

@@ -65,7 +65,7 @@ func TestStateOf32768Hosts(t *testing.T) {
 			for i := first; i < len(subnet.Hosts) && !t.Failed(); i += atOnce {
 				conn := umad.NewConn(subnet.Attach(subnet.Hosts[i]))
 				for _, key := range keysOf(i) {
-					_, err := sa.Options{Attempts: 30}.NewClient(conn).Join(t.Context(), sa.JoinRequest{MGID: broadcast[key]})
+					_, err := sa.Options{Attempts: 300}.NewClient(conn).Join(t.Context(), sa.JoinRequest{MGID: broadcast[key]})
 					assert.NoError(t, err)
 				}
 				_ = conn.Close()
@@ -73,13 +73,17 @@ func TestStateOf32768Hosts(t *testing.T) {
 		})
 	}
 	hosts.Wait()
-	require.Eventually(t, func() bool { return manager.Stats().StoreLag == 0 }, smtest.Patience, 10*time.Millisecond)
 
-	want, err := store.twin.Load(t.Context())
-	require.NoError(t, err)
-	got, err := storeAt(t, etcd, "").Load(t.Context())
-	require.NoError(t, err)
-	require.True(t, assert.ObjectsAreEqual(want.Values, got.Values))
+	var got sm.StoredState
+	reader := storeAt(t, etcd, "")
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		require.Zero(c, manager.Stats().StoreLag)
+		want, err := store.twin.Load(t.Context())
+		require.NoError(c, err)
+		got, err = reader.Load(t.Context())
+		require.NoError(c, err)
+		require.True(c, assert.ObjectsAreEqual(want.Values, got.Values))
+	}, smtest.Patience, 10*time.Millisecond)
 	size := 0
 	for _, value := range got.Values {
 		size += len(value)

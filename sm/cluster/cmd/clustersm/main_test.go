@@ -69,13 +69,13 @@ func TestSimulatedFabricWithADirectory(t *testing.T) {
 	}
 	args := []string{"--sim=ft2-16", "--state-dir", t.TempDir(), "--subnet=lab", "--port-counters=1s"}
 	first := serve(t, nil, nil, args...)
-	first.Do("PUT /v1/partitions/0x10", `{"name":"blue"}`).Is(http.StatusCreated)
+	first.Insist("PUT /v1/partitions/0x10", `{"name":"blue"}`)
 	first.until("GET /metrics", `(?s)ibkit_port_xmit_bytes_total.*ibkit_sm_partitions{subnet="lab"} 2`)
 	first.Kill()
 
 	second := serve(t, nil, nil, args...)
 	second.until("GET /readyz", "master")
-	second.Do("GET /v1/partitions/0x10", "").Is(http.StatusOK, "blue")
+	second.until("GET /v1/partitions/0x10", "blue")
 	second.Stop().OK()
 	start(t, nil, "--sim=ft2-16", "--once").Wait().OK()
 }
@@ -93,6 +93,12 @@ func TestCredentialFlags(t *testing.T) {
 	s.Send = (&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: own.TLS.RootCAs, Certificates: clients.TLS.Certificates}}}).Do
 	s.Do("GET /metrics", "").Is(http.StatusOK)
 	require.NotContains(t, s.Log(), token)
+}
+
+func TestPrefix(t *testing.T) {
+	for given, want := range map[string]string{"/ibkit": "/ibkit/a", "/ibkit/": "/ibkit/a", "/": "/a"} {
+		require.Equal(t, want, (&flags{etcdPrefix: given, subnet: "a"}).prefix())
+	}
 }
 
 func TestBadFlags(t *testing.T) {

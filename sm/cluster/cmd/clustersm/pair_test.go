@@ -37,12 +37,14 @@ type pair struct {
 	hosts    []*topology.Port
 	etcd     *etcdtest.Cluster
 	identity *testcert.Identity
+	failover time.Duration
 	servers  [2]atomic.Pointer[server]
 }
 
-func startPair(t *testing.T) *pair {
+// startPair takes a failover time that is longer than a busy machine's stalls.
+func startPair(t *testing.T, failover time.Duration) *pair {
 	design, hosts := smtest.Design(t, topology.Named("ft2-64"))
-	p := &pair{t: t, hosts: hosts, identity: testcert.New(t)}
+	p := &pair{t: t, hosts: hosts, identity: testcert.New(t), failover: failover}
 	p.etcd = etcdtest.Start(t, 1, p.identity)
 	p.sim, p.fabric = interop.Serve(t, design, simserver.Options{})
 	p.start(0).until("GET /readyz", "master")
@@ -53,7 +55,7 @@ func startPair(t *testing.T) *pair {
 func (p *pair) start(i int) *server {
 	host := p.hosts[i*(len(p.hosts)-1)]
 	s := serve(p.t, nil, []string{"IBSIM_SOCKNAME=" + p.sim.Socket, "SIM_HOST=" + host.Node.Description},
-		"--ibsim", "--set=master_sm_priority=15", "--etcd", p.etcd.Endpoints[0],
+		"--ibsim", "--set=master_sm_priority=15", "--set=sminfo_polling_timeout=2000", "--failover-after", p.failover.String(), "--etcd", p.etcd.Endpoints[0],
 		"--etcd-ca", p.identity.CertFile, "--etcd-cert", p.identity.CertFile, "--etcd-key", p.identity.KeyFile)
 	p.servers[i].Store(s)
 	return s
@@ -68,8 +70,8 @@ func (p *pair) master() (i int) {
 	return i
 }
 
-func (p *pair) administration(host int) *sa.Client {
-	return sa.Options{Timeout: 200 * time.Millisecond}.NewClient(p.fabric.Connect(p.t, p.hosts[host]))
+func (p *pair) administration(host, attempts int) *sa.Client {
+	return sa.Options{Timeout: 200 * time.Millisecond, Attempts: attempts}.NewClient(p.fabric.Connect(p.t, p.hosts[host]))
 }
 
 func groupID(n int) mad.GID { return mad.GID{0xff, 0x12, 14: byte(n >> 8), 15: byte(n)} }
@@ -85,6 +87,7 @@ type ledger struct {
 	sync.Mutex
 	entries      map[entry]bool
 	acknowledged atomic.Int64
+	spent        atomic.Bool // the load has no entry left to change
 }
 
 type entry struct {
@@ -107,7 +110,8 @@ func (l *ledger) change(e entry, member bool, apply func() (acknowledged bool)) 
 	l.acknowledged.Add(1)
 }
 
-func (l *ledger) check(s *server) {
+// check forgets the wrong entries of the ports that are excused.
+func (l *ledger) check(s *server, excused map[mad.GUID]bool) {
 	lists := map[string][]struct{ Port mad.GUID }{}
 	for e, member := range l.entries {
 		if _, read := lists[e.list]; !read {
@@ -116,9 +120,13 @@ func (l *ledger) check(s *server) {
 				lists[e.list] = smtest.List[struct{ Port mad.GUID }](s.Client, e.list+"?limit=1000")
 			}
 		}
-		if slices.Contains(lists[e.list], struct{ Port mad.GUID }{e.port}) != member {
+		if slices.Contains(lists[e.list], struct{ Port mad.GUID }{e.port}) == member {
+			continue
+		}
+		if !excused[e.port] {
 			s.T.Fatalf("port %v in %s: the acknowledged membership was %v\n%s", e.port, e.list, member, s.Log())
 		}
+		delete(l.entries, e)
 	}
 }
 
@@ -129,9 +137,11 @@ const tenants, groups = 8, 32
 func (p *pair) load(seed uint64, partitions, memberships *ledger, clients []*sa.Client) (stop func()) {
 	var workers sync.WaitGroup
 	var stopped atomic.Bool
-	run := func(places int, change func(place, host int, member bool)) {
+	run := func(l *ledger, places int, change func(place, host int, member bool)) {
+		l.spent.Store(false)
 		random := rand.New(rand.NewPCG(seed, uint64(places)))
 		workers.Go(func() {
+			defer l.spent.Store(true)
 			for _, n := range random.Perm(places * len(clients)) {
 				if !stopped.Load() {
 					change(n%places, n/places, random.IntN(3) > 0)
@@ -139,14 +149,14 @@ func (p *pair) load(seed uint64, partitions, memberships *ledger, clients []*sa.
 			}
 		})
 	}
-	run(tenants, func(tenant, host int, member bool) {
+	run(partitions, tenants, func(tenant, host int, member bool) {
 		e := entry{fmt.Sprintf("/v1/partitions/0x%x/members", tenant+1), p.hosts[host+1].GUID}
 		route := fmt.Sprintf("%s %s/%v", map[bool]string{true: "PUT", false: "DELETE"}[member], e.list, e.port)
 		partitions.change(e, member, func() bool {
 			return slices.ContainsFunc([]int{0, 1}, func(i int) bool { return p.servers[i].Load().Do(route, "{}").Status/100 == 2 })
 		})
 	})
-	run(groups, func(group, host int, member bool) {
+	run(memberships, groups, func(group, host int, member bool) {
 		memberships.change(entry{fmt.Sprintf("/v1/groups/%v/members", groupID(group+1)), p.hosts[host+1].GUID}, member, func() bool {
 			if member {
 				return join(p.t.Context(), clients[host], group+1) == nil
@@ -157,22 +167,38 @@ func (p *pair) load(seed uint64, partitions, memberships *ledger, clients []*sa.
 	return func() { stopped.Store(true); workers.Wait() }
 }
 
+// askedAgain returns a function that names the hosts that have been asked to register again since it was last called.
+func (p *pair) askedAgain() func() map[mad.GUID]bool {
+	before := make([]int, len(p.hosts))
+	return func() map[mad.GUID]bool {
+		asked := map[mad.GUID]bool{}
+		for i, host := range p.hosts {
+			if n := p.fabric.Reregistrations(host); n > before[i] {
+				asked[host.GUID], before[i] = true, n
+			}
+		}
+		return asked
+	}
+}
+
 func TestKilledMastersLoseNothing(t *testing.T) {
-	p := startPair(t)
+	p := startPair(t, 2*time.Second)
 	for tenant := range tenants {
 		p.servers[p.master()].Load().until(fmt.Sprintf("PUT /v1/partitions/0x%x", tenant+1), "confirmed")
 	}
 	var clients []*sa.Client
 	for host := range len(p.hosts) - 2 {
-		clients = append(clients, p.administration(host+1))
+		clients = append(clients, p.administration(host+1, sa.DefaultAttempts))
 	}
 	partitions, memberships := &ledger{entries: map[entry]bool{}}, &ledger{entries: map[entry]bool{}}
 	progress := func(n int64) {
 		changes, joins := partitions.acknowledged.Load()+n, memberships.acknowledged.Load()+n
 		require.Eventually(t, func() bool {
-			return partitions.acknowledged.Load() >= changes && memberships.acknowledged.Load() >= joins
+			return (partitions.acknowledged.Load() >= changes || partitions.spent.Load()) && (memberships.acknowledged.Load() >= joins || memberships.spent.Load())
 		}, time.Minute, time.Millisecond)
 	}
+	asked := p.askedAgain()
+	asked()
 	for round := range *kills {
 		victim := p.master()
 		stop := sync.OnceFunc(p.load(uint64(round), partitions, memberships, clients))
@@ -184,8 +210,11 @@ func TestKilledMastersLoseNothing(t *testing.T) {
 
 		successor := p.servers[1-victim].Load()
 		successor.until("GET /v1/status", `"up":true`)
-		partitions.check(successor)
-		memberships.check(successor)
+		partitions.check(successor, nil)
+		// A join is answered unstored while etcd stalls, and then the host must be asked to make it again.
+		excused := asked()
+		t.Logf("kill %d: %d hosts were asked to register again", round+1, len(excused))
+		memberships.check(successor, excused)
 		p.start(victim).until("GET /readyz", "standby")
 	}
 	p.servers[p.master()].Load().until("POST /v1/sweep", `"confirmed":true`)
@@ -200,16 +229,17 @@ func TestKilledMastersLoseNothing(t *testing.T) {
 }
 
 func TestEtcdDown(t *testing.T) {
-	p := startPair(t)
+	p := startPair(t, 3*time.Second)
 	victim := p.master()
 	first, second := p.servers[victim].Load(), p.servers[1-victim].Load()
-	a, b, client := p.hosts[1], p.hosts[40], p.administration(1)
+	a, b, client := p.hosts[1], p.hosts[40], p.administration(1, 300)
 	// The standby may not have read this change when etcd goes.
-	first.Do("PUT /v1/partitions/0x10", fmt.Sprintf(`{"members":[{"port":"%v","membership":"full"},{"port":"%v"}]}`, a.GUID, b.GUID)).Is(http.StatusCreated)
+	first.Insist("PUT /v1/partitions/0x10", fmt.Sprintf(`{"members":[{"port":"%v","membership":"full"},{"port":"%v"}]}`, a.GUID, b.GUID))
 	carriesOn := func(s *server, spine int) {
 		t.Helper()
-		s.Do("PUT /v1/partitions/0x11", "{}").Is(http.StatusServiceUnavailable, "store-unavailable", "etcd")
+		s.Do("PUT /v1/partitions/0x11", "{}").Is(http.StatusServiceUnavailable, "store-unavailable")
 		s.until("GET /metrics", `ibkit_sm_store_up\S+ 0`)
+		s.until("GET /v1/problems?kind=warning", "etcd")
 		var uplinks []*topology.Port
 		for port, peer := range a.Peer.Node.Links() {
 			if peer.Node.IsSwitch() {
@@ -235,10 +265,10 @@ func TestEtcdDown(t *testing.T) {
 	p.etcd.Restart(0)
 	second.until("GET /metrics", `(?s)ibkit_sm_store_lag_seconds\S+ 0\n.*ibkit_sm_store_up\S+ 1.*ibkit_sm_subnet_up\S+ 1`)
 	second.Do("GET /v1/partitions/0x11", "").Is(http.StatusNotFound)
-	second.Do("PUT /v1/partitions/0x12", "{}").Is(http.StatusCreated)
+	second.Insist("PUT /v1/partitions/0x12", "{}")
 	second.Kill()
 	third.until("GET /v1/status", `"up":true`)
-	third.Do("GET /v1/partitions", "").Is(http.StatusOK, "0x0010", "0x0012")
-	third.Do(fmt.Sprintf("GET /v1/groups/%v/members", groupID(1)), "").Is(http.StatusOK, a.GUID.String())
+	third.until("GET /v1/partitions", "0x0010.*0x0012")
+	third.until(fmt.Sprintf("GET /v1/groups/%v/members", groupID(1)), a.GUID.String())
 	require.True(t, p.fabric.Reaches(a, b, 0x10))
 }

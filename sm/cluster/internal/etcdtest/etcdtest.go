@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -25,20 +26,22 @@ type Cluster struct {
 
 	t        testing.TB
 	security *tls.Config
+	dir      string
 	commands []interop.Command
 	members  []*interop.Process
 }
 
 // Start returns a cluster that has a leader. With an identity, it speaks TLS and demands that certificate.
-func Start(t testing.TB, members int, identity *testcert.Identity) *Cluster {
+func Start(t testing.TB, members int, identity *testcert.Identity, flags ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, members: make([]*interop.Process, members)}
-	scheme, flags := "http://", []string{"--heartbeat-interval=50", "--election-timeout=500", "--logger=zap"}
+	c := &Cluster{t: t, dir: t.TempDir(), members: make([]*interop.Process, members)}
+	scheme := "http://"
+	flags = append(flags, "--heartbeat-interval=50", "--election-timeout=500", "--logger=zap")
 	if identity != nil {
 		scheme, c.security = "https://", identity.TLS
 		flags = append(flags, "--client-cert-auth", "--trusted-ca-file", identity.CertFile, "--cert-file", identity.CertFile, "--key-file", identity.KeyFile)
 	}
-	dir, addresses := t.TempDir(), freeAddresses(t, 2*members)
+	addresses := reserveAddresses(t, 2*members)
 	var peers []string
 	for i := range members {
 		peers = append(peers, fmt.Sprintf("m%d=http://%s", i, addresses[members+i]))
@@ -48,7 +51,7 @@ func Start(t testing.TB, members int, identity *testcert.Identity) *Cluster {
 		endpoint := scheme + addresses[i]
 		c.Endpoints = append(c.Endpoints, endpoint)
 		c.commands = append(c.commands, interop.Command{Name: "etcd", Args: append([]string{
-			"--name", name, "--data-dir", filepath.Join(dir, name), "--initial-cluster", strings.Join(peers, ","),
+			"--name", name, "--data-dir", filepath.Join(c.dir, name), "--initial-cluster", strings.Join(peers, ","),
 			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
 			"--listen-client-urls", endpoint, "--advertise-client-urls", endpoint,
 		}, flags...)})
@@ -60,11 +63,18 @@ func Start(t testing.TB, members int, identity *testcert.Identity) *Cluster {
 	return c
 }
 
-func freeAddresses(t testing.TB, n int) (addresses []string) {
+// reserveAddresses keeps a connection open on each port. A server may still listen there,
+// but Linux gives the port to nobody else, even while a member is down.
+func reserveAddresses(t testing.TB, n int) (addresses []string) {
 	for range n {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
-		defer listener.Close()
+		near, err := net.Dial("tcp", listener.Addr().String())
+		require.NoError(t, err)
+		far, err := listener.Accept()
+		require.NoError(t, err)
+		require.NoError(t, listener.Close())
+		t.Cleanup(func() { _, _ = near.Close(), far.Close() })
 		addresses = append(addresses, listener.Addr().String())
 	}
 	return addresses
@@ -81,6 +91,7 @@ func (c *Cluster) Client() *clientv3.Client {
 // Leader waits for a member that says that it leads, and returns its number.
 func (c *Cluster) Leader() (leader int) {
 	client := c.Client()
+	defer client.Close()
 	require.Eventually(c.t, func() bool {
 		leader = (leader + 1) % len(c.members)
 		ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
@@ -89,6 +100,20 @@ func (c *Cluster) Leader() (leader int) {
 		return err == nil && status.Leader == status.Header.MemberId
 	}, time.Minute, time.Millisecond)
 	return leader
+}
+
+// Backup copies the data of a cluster of one member. Each call of restore takes it back to that state.
+func (c *Cluster) Backup() (restore func()) {
+	backup := c.t.TempDir()
+	replace := func(dir, with string) {
+		c.Kill(0)
+		require.NoError(c.t, os.RemoveAll(dir))
+		require.NoError(c.t, os.Mkdir(dir, 0o700))
+		interop.Run(c.t, "cp", "-a", with+"/.", dir).OK()
+		c.Restart(0)
+	}
+	replace(backup, c.dir)
+	return func() { replace(c.dir, backup) }
 }
 
 // Kill sends a member SIGKILL.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -114,6 +115,17 @@ func (c *Client) Do(route, body string, headers ...string) Response {
 		assert.GreaterOrEqual(c.T, response.StatusCode, http.StatusBadRequest, "%s is not described", route)
 	}
 	return Response{response.StatusCode, response.Header, string(text), c.T}
+}
+
+// Insist repeats a change until it is confirmed, as a client must when a busy machine stalls etcd or the manager.
+func (c *Client) Insist(route, body string) {
+	c.T.Helper()
+	again := []int{http.StatusAccepted, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
+	response := c.Do(route, body)
+	for deadline := time.Now().Add(Patience); slices.Contains(again, response.Status) && time.Now().Before(deadline); response = c.Do(route, body) {
+		time.Sleep(10 * time.Millisecond)
+	}
+	assert.Contains(c.T, []int{http.StatusOK, http.StatusCreated}, response.Status, "%s: %s", route, response.Body)
 }
 
 // Is requires a status, and that the body contains each text.
