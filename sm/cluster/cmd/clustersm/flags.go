@@ -28,7 +28,7 @@ type flags struct {
 
 func addFlags(set *pflag.FlagSet) *flags {
 	f := &flags{set: set}
-	set.StringVar(&f.subnet, "subnet", "default", "the subnet's `NAME` in etcd and in metrics; the same on all its managers")
+	set.StringVar(&f.subnet, "subnet", "default", "the subnet's `NAME` in etcd and in metrics; the same on all its managers; --etcd needs it")
 	set.StringSliceVar(&f.etcd, "etcd", nil, "keep the state in the etcd at these `URLS`, not in a directory")
 	set.StringVar(&f.etcdPrefix, "etcd-prefix", "/ibkit", "keep it under `PREFIX`/NAME")
 	set.StringVar(&f.etcdTLS.ca, "etcd-ca", "", "trust the authorities in `FILE` to vouch for etcd")
@@ -70,6 +70,8 @@ func (f *flags) check() error {
 	switch {
 	case !regexp.MustCompile(`^[\w.-]+$`).MatchString(f.subnet):
 		return cli.Usagef("--subnet wants a name of letters, digits and . _ -")
+	case len(f.etcd) > 0 && !f.set.Changed("subnet") && !f.set.Changed("sim"):
+		return cli.Usagef("--etcd needs --subnet, with a name that no other fabric has: two with one name would share their partitions")
 	case len(f.etcd) > 0 && f.set.Changed("state-dir"):
 		return cli.Usagef("the state is kept in one place: give --etcd or --state-dir")
 	case (f.etcdTLS.cert == "") != (f.etcdTLS.key == ""):

@@ -1,8 +1,8 @@
 // Clustersm is refsm for a cluster manager: it adds state in etcd, an HTTP API and
 // Prometheus metrics, and takes all of refsm's flags and signals.
 //
-//	clustersm --sim                            try the API on a simulated fabric
-//	clustersm -p 14 --etcd http://etcd1:2379   run one manager of a pair
+//	clustersm --sim                                             try the API on a simulated fabric
+//	clustersm -p 14 --subnet compute --etcd http://etcd1:2379   run one manager of a pair
 package main
 
 import (

@@ -125,4 +125,5 @@ func TestBadFlags(t *testing.T) {
 		require.Equal(t, c.code, result.Code, result.Stderr)
 		require.Contains(t, result.Stderr, c.text)
 	}
+	require.Contains(t, start(t, nil, etcd, "--check").Wait().Stderr, "--etcd needs --subnet")
 }

@@ -55,7 +55,7 @@ func startPair(t *testing.T, failover time.Duration) *pair {
 func (p *pair) start(i int) *server {
 	host := p.hosts[i*(len(p.hosts)-1)]
 	s := serve(p.t, nil, []string{"IBSIM_SOCKNAME=" + p.sim.Socket, "SIM_HOST=" + host.Node.Description},
-		"--ibsim", "--set=master_sm_priority=15", "--set=sminfo_polling_timeout=2000", "--failover-after", p.failover.String(), "--etcd", p.etcd.Endpoints[0],
+		"--ibsim", "--subnet=lab", "--set=master_sm_priority=15", "--set=sminfo_polling_timeout=2000", "--failover-after", p.failover.String(), "--etcd", p.etcd.Endpoints[0],
 		"--etcd-ca", p.identity.CertFile, "--etcd-cert", p.identity.CertFile, "--etcd-key", p.identity.KeyFile)
 	p.servers[i].Store(s)
 	return s
