@@ -74,9 +74,6 @@ func Serve(t testing.TB, design *topology.Fabric, options simserver.Options) (*S
 	return s, server.Fabric
 }
 
-// For returns s bound to a subtest: its failures go there, and what it starts ends with it.
-func (s *Sim) For(t testing.TB) *Sim { return &Sim{Socket: s.Socket, Process: s.Process, t: t} }
-
 // Console runs one command on ibsim's console and returns what it printed.
 func (s *Sim) Console(format string, args ...any) string {
 	s.t.Helper()
