@@ -3,7 +3,6 @@
 package guest_test
 
 import (
-	"errors"
 	"os"
 	"runtime"
 	"syscall"
@@ -156,14 +155,12 @@ func TestDeviceGoesAway(t *testing.T) {
 	assert.ErrorContains(t, conn.Err(), gone)
 	_, err = conn.Info()
 	assert.ErrorContains(t, err, gone)
-	var failures error
-	for range 8 { // some by the agent that is registered, and some by a new one
-		_, err = patientClient(conn).NodeInfo(t.Context(), smp.Directed())
+	// Directed SMPs have their agent already, and the others have to register one.
+	for errno, route := range map[syscall.Errno]smp.Route{syscall.EIO: smp.Directed(), syscall.EPIPE: smp.ToLID(1)} {
+		_, err = patientClient(conn).NodeInfo(t.Context(), route)
 		assert.ErrorContains(t, err, gone)
-		failures = errors.Join(failures, err)
+		assert.ErrorIs(t, err, errno)
 	}
-	assert.ErrorIs(t, failures, syscall.EIO)
-	assert.ErrorIs(t, failures, syscall.EPIPE)
 	_, err = conn.Handle(tables, func(*umad.Packet) {})
 	assert.ErrorContains(t, err, gone)
 	assert.NoError(t, conn.Close())
