@@ -49,9 +49,7 @@ func (s set) relax(cell *Cell, cells []Cell, links []Link, start int, floor, mar
 
 func (s set) differ(masks []uint64, a, b []byte) {
 	switch s {
-	case avx512:
-		differAVX512(&masks[0], &a[0], &b[0], len(masks))
-	case avx2:
+	case avx2, avx512:
 		differAVX2(&masks[0], &a[0], &b[0], len(masks))
 	default:
 		differPortable(masks, a, b)

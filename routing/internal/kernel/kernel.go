@@ -1,5 +1,5 @@
-// Package kernel holds the inner loops of routing. Each comes in AVX2, in AVX-512 and in
-// plain Go, and all three give the same bytes. The tag purego leaves only the last.
+// Package kernel holds the inner loops of routing. Each comes in plain Go, in AVX2 and, where
+// that pays, in AVX-512, and all give the same bytes. The tag purego leaves only the first.
 package kernel
 
 //go:generate go run -C _gen . -out ../kernel_amd64.s -stubs ../stubs_amd64.go -pkg kernel

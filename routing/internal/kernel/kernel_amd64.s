@@ -675,25 +675,3 @@ next:
 	MOVB         AL, ret+48(FP)
 	VZEROUPPER
 	RET
-
-// func differAVX512(masks *uint64, a *byte, b *byte, n int)
-// Requires: AVX, AVX512BW, AVX512F
-TEXT ·differAVX512(SB), NOSPLIT, $0-32
-	MOVQ masks+0(FP), AX
-	MOVQ a+8(FP), CX
-	MOVQ b+16(FP), DX
-	MOVQ n+24(FP), BX
-
-next:
-	VMOVDQU64 (DX), Z0
-	VPCMPEQB  (CX), Z0, K1
-	KMOVQ     K1, SI
-	NOTQ      SI
-	MOVQ      SI, (AX)
-	ADDQ      $0x08, AX
-	ADDQ      $0x40, CX
-	ADDQ      $0x40, DX
-	DECQ      BX
-	JNZ       next
-	VZEROUPPER
-	RET

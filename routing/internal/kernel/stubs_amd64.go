@@ -24,6 +24,3 @@ func steerAVX512(column *byte, ports *byte, first *byte, total *byte, n int, res
 
 //go:noescape
 func relaxAVX512(cell *byte, cells *byte, links *int32, n int, start int, floor byte, mark byte) bool
-
-//go:noescape
-func differAVX512(masks *uint64, a *byte, b *byte, n int)

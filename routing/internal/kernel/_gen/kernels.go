@@ -81,11 +81,9 @@ func (s set) differ() {
 	masks, a, b, n := param("masks"), param("a"), param("b"), param("n")
 	Label("next")
 	same := s.bits(s.equal(Mem{Base: a}, s.load(Mem{Base: b})))
-	if !s.wide() {
-		upper := s.bits(s.equal(Mem{Base: a, Disp: s.bytes}, s.load(Mem{Base: b, Disp: s.bytes})))
-		SHLQ(U8(s.bytes), upper)
-		ORQ(upper, same)
-	}
+	upper := s.bits(s.equal(Mem{Base: a, Disp: s.bytes}, s.load(Mem{Base: b, Disp: s.bytes})))
+	SHLQ(U8(s.bytes), upper)
+	ORQ(upper, same)
 	NOTQ(same)
 	MOVQ(same, Mem{Base: masks})
 	ADDQ(U8(8), masks)

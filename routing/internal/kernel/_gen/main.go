@@ -16,7 +16,9 @@ func main() {
 		s.transpose()
 		s.steer()
 		s.relax()
-		s.differ()
+		if !s.wide() { // 512 bits compare no faster
+			s.differ()
+		}
 	}
 	Generate()
 }
