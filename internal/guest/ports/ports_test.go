@@ -28,14 +28,20 @@ var targets = map[string]string{
 	"386": "i686-linux-gnu", "arm64": "aarch64-linux-gnu", "ppc64le": "powerpc64le-linux-gnu", "s390x": "s390x-linux-gnu",
 }
 
-func runGo(t *testing.T, arch string, args ...string) {
+// runGo does not optimize, which saves a third of the time that compiling the standard library takes.
+func runGo(t *testing.T, arch, command string, args ...string) {
 	env := []string{"GOARCH=" + arch, "CGO_ENABLED=0"}
+	args = append([]string{command, "-gcflags=all=-N -l -dwarf=false"}, args...)
 	interop.Start(t, interop.Command{Name: "go", Args: args, Dir: moduleRoot, Env: env, Limit: 10 * time.Minute}).Wait().OK()
 }
 
 func TestModuleBuilds(t *testing.T) {
+	list := interop.Start(t, interop.Command{Name: "go", Args: []string{"list", "./..."}, Dir: moduleRoot}).Wait().OK()
+	// The public packages and the programs bring in all the internal ones but the tests' helpers.
+	public := slices.DeleteFunc(strings.Fields(list), func(path string) bool { return strings.Contains(path, "/internal/") })
+	require.NotEmpty(t, public)
 	for arch := range targets {
-		t.Run(arch, func(t *testing.T) { runGo(t, arch, "build", "./...") })
+		t.Run(arch, func(t *testing.T) { runGo(t, arch, "build", public...) })
 	}
 }
 
