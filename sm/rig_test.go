@@ -17,8 +17,9 @@ import (
 	"github.com/ibkit/ibkit/umad"
 )
 
-// patience is how long, in simulated time, a test waits for a manager.
-const patience = 5 * time.Minute
+// patience is how long, in simulated time, a test waits for a manager. It is there to end a hang: with a third
+// of the packets lost and nodes rebooting, a pass can take a minute and a change of policy several passes.
+const patience = time.Hour
 
 // rig is a simulated fabric.
 type rig struct {
