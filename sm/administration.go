@@ -84,6 +84,9 @@ func (t *term) managerRecords(own mad.LID) []mad.SMInfoRecord {
 // publishSubnet ends the changes to the Fabric, and does what needs subnet administration to know it.
 func (p *pass) publishSubnet() error {
 	t := p.term
+	if err := p.ended(); err != nil {
+		return err
+	}
 	if err := t.serve(t.routes.tables, p.policy, p.plan); err != nil {
 		return err
 	}
@@ -107,7 +110,7 @@ func (p *pass) publishSubnet() error {
 		}
 	})
 	t.saveCoverage()
-	return nil
+	return p.ended()
 }
 
 // Group is a multicast group.

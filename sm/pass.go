@@ -134,9 +134,6 @@ func (p *pass) configure() error {
 	stale := p.recheckKeys()
 	p.activate(func(port *topology.Port) bool { return !isTrunk(port) && !stale[port] })
 	p.review()
-	if p.ctx.Err() != nil {
-		return p.ctx.Err()
-	}
 	return p.publishSubnet()
 }
 

@@ -64,7 +64,7 @@ func (p *pass) confirmPolicy() {
 	} else if refuted {
 		p.term.refute(p.policy, doubt)
 	}
-	if doubt == nil && p.ctx.Err() == nil {
+	if doubt == nil && p.ended() == nil {
 		p.policy = p.term.confirm(p.policy)
 		return
 	}

@@ -52,7 +52,7 @@ func (p *pass) applyKeys() {
 		}
 	}
 	each(p.round, jobs, p.narrow)
-	if p.ctx.Err() != nil {
+	if p.ended() != nil {
 		return
 	}
 	waiting := map[mad.PKey]bool{}

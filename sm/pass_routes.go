@@ -190,7 +190,7 @@ func (p *pass) writeIdleSwitches() {
 	}
 	broken := switchSet{}
 	// Taking the switches in turn spares each a burst.
-	_ = p.client.Each(p.ctx, len(idle)*len(tables.Row(idle[0]))/mad.LIDsPerBlock, func(i int) { // the owner of the pass checks its context
+	_ = p.client.Each(p.ctx, len(idle)*len(tables.Row(idle[0]))/mad.LIDsPerBlock, func(i int) { // the owner of the pass checks whether it has ended
 		node, block := idle[i%len(idle)], i/len(idle)
 		p.writeBlock(routing.Write{Switch: node, Block: block, Ports: tables.Row(node)[block*mad.LIDsPerBlock:]}, broken)
 	})
@@ -233,6 +233,6 @@ func (p *pass) writeBlock(write routing.Write, broken switchSet) {
 func (p *pass) noteWritten(switches []*topology.Node, broken switchSet) {
 	for _, node := range switches {
 		d := p.device(node)
-		d.lft, d.lftSure = p.term.routes.tables.Row(node), !broken[node] && p.ctx.Err() == nil
+		d.lft, d.lftSure = p.term.routes.tables.Row(node), !broken[node] && p.ended() == nil
 	}
 }

@@ -76,7 +76,7 @@ func (r *round) readMulticast() []mcast.Block {
 		}
 	}
 	var used []mcast.Block
-	for block := 0; block < blocks && r.ctx.Err() == nil; block++ {
+	for block := 0; block < blocks && r.ended() == nil; block++ {
 		each(r, switches, func(node *topology.Node) { r.readMulticastBlock(node, block) })
 		used = r.heldMulticast()
 		if slices.ContainsFunc(used, func(b mcast.Block) bool { return b.Block == block }) {

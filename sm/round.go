@@ -1,6 +1,7 @@
 package sm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -39,9 +40,13 @@ func newRound(ctx context.Context, client *smp.Client, known *mirror) *round {
 	return &round{ctx: ctx, client: client, mirror: known, failed: map[*topology.Port]bool{}, timeouts: map[*topology.Node]int{}}
 }
 
-// each runs do on all items, as many at once as the window allows. It gives up when the round's context ends.
+// ended returns why the round cannot go on: its context has ended, or the local port has failed.
+// Work may then have been skipped, so the lack of a problem proves nothing.
+func (r *round) ended() error { return cmp.Or(r.ctx.Err(), r.client.Conn().Err()) }
+
+// each runs do on all items, as many at once as the window allows. It gives up when the round has ended.
 func each[T any](r *round, items []T, do func(T)) {
-	_ = r.client.Each(r.ctx, len(items), func(i int) { do(items[i]) }) // the round's owner checks its context
+	_ = r.client.Each(r.ctx, len(items), func(i int) { do(items[i]) }) // the round's owner checks whether it has ended
 }
 
 func (r *round) get(port *topology.Port, modifier uint32, attr mad.Attribute) error {
