@@ -12,7 +12,9 @@ import (
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
 )
 
 // carriesRoutes reports whether a switch sends any host's LID out by port.
@@ -176,5 +178,32 @@ func TestFlappingCableIsDamped(t *testing.T) {
 		time.Sleep(6 * time.Minute)
 		assert.True(t, r.carriesRoutes(cable))
 		assert.Empty(t, m.Snapshot().Warnings())
+	})
+}
+
+// A link can restart unseen, and a late Set then arm one end. That end refuses to become Active, because of the other.
+func TestALinkThatIsArmedAtOneEndOnlyHeals(t *testing.T) {
+	design, err := topology.Generate(topology.Named("ft2-16"), topology.GenerateOptions{})
+	require.NoError(t, err)
+	simulateRacing(t, design, testfabric.Options{}, func(t *testing.T, r *rig) {
+		m := r.bringUp(sm.Config{})
+		neighbour, front := r.hosts[2], r.hosts[1].Peer
+		require.Same(t, front.Node, neighbour.Peer.Node)
+		r.SetFaults(testfabric.Faults{LoseTraps: true})
+		r.Cut(front)
+		r.Restore(front)
+
+		conn := umad.NewConn(r.Attach(neighbour))
+		defer conn.Close()
+		client, route := smp.NewClient(conn), smp.Directed(neighbour.Number)
+		info, err := client.PortInfo(t.Context(), route, front.Number)
+		require.NoError(t, err)
+		info = info.Unchanged()
+		info.State = mad.PortArmed
+		require.NoError(t, client.Set(t.Context(), route, uint32(front.Number), &info))
+
+		time.Sleep(time.Minute)
+		require.Empty(t, m.Snapshot().Problems())
+		r.requireHealthy()
 	})
 }

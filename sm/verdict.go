@@ -5,6 +5,8 @@ import (
 	"log/slog"
 	"slices"
 	"time"
+
+	"github.com/ibkit/ibkit/mad"
 )
 
 // loggedProblems is how many problems, and how many warnings, one pass logs.
@@ -65,6 +67,9 @@ func (p *pass) answerWaiters(problems []Problem) {
 	var again work
 	for _, port := range p.failedPorts() {
 		again.suspect(port.Node.GUID())
+		if port.Peer != nil && port.Info.State == mad.PortArmed {
+			again.suspect(port.Peer.Node.GUID()) // a port cannot become Active if the far end is back in Init
+		}
 	}
 	for _, waiting := range p.work.waiters {
 		shown := problems
