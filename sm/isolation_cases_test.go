@@ -230,3 +230,19 @@ func BenchmarkAddAHost(b *testing.B) {
 		})
 	}
 }
+
+func TestAChangeOfPolicyActivatesALinkThatWaitedForItsKeys(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		host := r.hosts[5]
+		m := r.bringUp(sm.Config{Partitions: oneTenant(r.hosts[1], host)})
+		r.SetFilter(func(p testfabric.Packet) bool { return p.AttributeID == mad.AttrPKeyTable && p.To == host })
+		r.Reboot(host.Node)
+		time.Sleep(25 * time.Second) // until the retries are far apart
+		require.False(t, m.Snapshot().Up())
+
+		r.SetFilter(nil)
+		require.NoError(t, m.UpdatePartitions(t.Context(), replaceWith(oneTenant(r.hosts[2], host))))
+		m.await((*sm.Snapshot).Up)
+		r.requireHealthy()
+	})
+}

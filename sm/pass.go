@@ -55,7 +55,7 @@ func (t *term) pass(ctx context.Context, w *work) {
 
 // runPass returns nil if there was nothing to do.
 func (t *term) runPass(ctx context.Context, w *work) (*pass, error) {
-	if !w.observes() && !w.configure && len(w.reregister) == 0 && t.settled {
+	if !w.observes() && !w.configure && len(w.reregister) == 0 && t.settled && !t.last.keysFailed {
 		p, err := t.newPass(t.newRound(ctx), w)
 		if err == nil {
 			p.problems, p.warnings = slices.Clone(t.last.others), t.last.warnings

@@ -19,6 +19,8 @@ type verdict struct {
 	warnings []Problem
 	wasUp    bool
 	changed  bool // a cable has come or gone since
+	// keysFailed is set if links may be waiting for their P_Keys, so that a pass over the keys alone will not do.
+	keysFailed bool
 }
 
 // conclude publishes the outcome, answers those who wait for it, and has what failed tried again.
@@ -30,6 +32,7 @@ func (p *pass) conclude() {
 	warnings := slices.Clone(p.warnings)
 	sortProblems(warnings)
 	t.last = verdict{problems: problems, others: p.problems, warnings: warnings, wasUp: len(problems) == 0}
+	t.last.keysFailed = slices.ContainsFunc(p.keyProblems, p.isRetried)
 	t.settled = true
 	t.tellManagers(p.ctx, false)
 	if p.work.audit {
@@ -62,6 +65,8 @@ func (p *pass) conclude() {
 	p.answerWaiters(problems)
 }
 
+func (p *pass) isRetried(problem Problem) bool { return p.failed[problem.Port] }
+
 // answerWaiters gives what failed a few more passes, before a caller is told of it.
 func (p *pass) answerWaiters(problems []Problem) {
 	var again work
@@ -76,7 +81,7 @@ func (p *pass) answerWaiters(problems []Problem) {
 		if waiting.keysOnly {
 			shown = p.keyProblems
 		}
-		if waiting.passes++; waiting.passes <= patience && slices.ContainsFunc(shown, func(problem Problem) bool { return p.failed[problem.Port] }) {
+		if waiting.passes++; waiting.passes <= patience && slices.ContainsFunc(shown, p.isRetried) {
 			again.waiters = append(again.waiters, waiting)
 		} else {
 			waiting.done <- degraded(shown)
