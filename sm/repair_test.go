@@ -14,7 +14,6 @@ import (
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
-	"github.com/ibkit/ibkit/umad"
 )
 
 // carriesRoutes reports whether a switch sends any host's LID out by port.
@@ -193,9 +192,7 @@ func TestALinkThatIsArmedAtOneEndOnlyHeals(t *testing.T) {
 		r.Cut(front)
 		r.Restore(front)
 
-		conn := umad.NewConn(r.Attach(neighbour))
-		defer conn.Close()
-		client, route := smp.NewClient(conn), smp.Directed(neighbour.Number)
+		client, route := smp.NewClient(r.Connect(t, neighbour)), smp.Directed(neighbour.Number)
 		info, err := client.PortInfo(t.Context(), route, front.Number)
 		require.NoError(t, err)
 		info = info.Unchanged()
