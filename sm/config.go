@@ -143,7 +143,8 @@ type SweepConfig struct {
 	// changed. 0 means 10 seconds, and a negative one never.
 	Interval time.Duration
 	// FullInterval is the time between full sweeps, which read back all that was
-	// written. 0 means 15 minutes, and a negative one never.
+	// written. 0 means 15 minutes, and a negative one never. One also follows when
+	// another master may have been within reach, such as behind a switch that has gone.
 	FullInterval time.Duration
 	// IgnoreTraps leaves changes for the next sweep to find.
 	IgnoreTraps bool

@@ -190,3 +190,26 @@ func TestMasterThatCameAndWentIsNoticed(t *testing.T) {
 		r.requireMaster(m)
 	})
 }
+
+// Another master's Sets that are under way can get through a cable that is back for only a moment.
+func TestStrayWritesThroughABriefLinkAreUndone(t *testing.T) {
+	for name, stay := range map[string]time.Duration{"unseen": 0, "seen": time.Second} {
+		t.Run(name, func(t *testing.T) {
+			simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+				host := r.hosts[1]
+				heal := r.isolate(host.Peer.Node)
+				m := r.bringUp(sm.Config{Partitions: together(r.hosts[2])})
+				heal()
+				if stay > 0 {
+					time.Sleep(stay)
+				}
+				r.EditPortInfo(host, func(info *mad.PortInfo) { info.MasterSMLID = 99 })
+				r.SetPKeys(host, mad.DefaultPKey, sharedKey.Full())
+				r.isolate(host.Peer.Node)
+				time.Sleep(12 * time.Second)
+				assert.Equal(t, r.LID(m.port), r.PortInfo(host).MasterSMLID)
+				assert.False(t, r.isMember(host))
+			})
+		})
+	}
+}

@@ -26,6 +26,7 @@ func (t *term) observe(r *round, w *work) (bool, error) {
 	if cause := checkReach(fabric, err); cause != nil {
 		return false, cause
 	}
+	t.visits.review(before, fabric)
 	if fabric == before {
 		if !w.configure && !w.keys && len(w.reregister) == 0 {
 			return false, nil
@@ -65,7 +66,12 @@ func (t *term) observe(r *round, w *work) (bool, error) {
 func (t *term) look(r *round, w *work) (fabric *topology.Fabric, err error) {
 	var options topology.DiscoverOptions
 	if t.dry == nil {
-		options.OnSwitch = func(ctx context.Context, node *topology.Node) error { return acknowledgeChange(ctx, r.client, node) }
+		options.OnSwitch = func(ctx context.Context, node *topology.Node) error {
+			if t.settled && node.Switch.PortStateChange {
+				t.visits.stir(node)
+			}
+			return acknowledgeChange(ctx, r.client, node)
+		}
 	}
 	if w.walk {
 		return options.Discover(r.ctx, r.client)

@@ -158,6 +158,45 @@ func TestRepairTouchesLittle(t *testing.T) {
 	})
 }
 
+func TestOrdinaryChangesBringNoFullSweep(t *testing.T) {
+	simulate(t, "ft3-128", testfabric.Options{}, func(t *testing.T, r *rig) {
+		r.SetFaults(wire)
+		r.bringUp(sm.Config{})
+		r.ResetCounts()
+		cable, host := r.trunks()[20], r.hosts[7]
+		for _, change := range []func(){
+			func() { r.Cut(cable) }, func() { r.Restore(cable) }, func() { r.Reboot(host.Node) },
+			func() { r.PowerOff(host.Node) }, func() { r.Reboot(host.Node) },
+		} {
+			change()
+			time.Sleep(time.Minute)
+		}
+		assert.Less(t, r.Counts().Gets(mad.AttrNodeInfo), len(r.hosts))
+	})
+}
+
+func TestCableThatNeverHoldsBringsEverFewerFullSweeps(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		cable := r.trunks()[0]
+		r.Cut(cable)
+		r.bringUp(sm.Config{})
+		sweeps := 0
+		r.SetFilter(func(p testfabric.Packet) bool {
+			if p.To == r.hosts[5] && p.AttributeID == mad.AttrNodeDescription {
+				sweeps++
+			}
+			return false
+		})
+		for range 600 {
+			r.Restore(cable)
+			r.Cut(cable)
+			time.Sleep(time.Second)
+		}
+		r.SetFilter(nil)
+		assert.Equal(t, 5, sweeps, "after 10, 20, 40, 80 and 160 seconds")
+	})
+}
+
 func TestFlappingCableIsDamped(t *testing.T) {
 	simulate(t, "ft2-64", testfabric.Options{}, func(t *testing.T, r *rig) {
 		m, cable := r.bringUp(sm.Config{}), r.trunks()[9]

@@ -65,6 +65,7 @@ type term struct {
 	departed       map[mad.GUID]*departure
 	restarts       map[portName]time.Time // the far ends of restarted links that have yet to return
 	traps          trapLog
+	visits         visits
 	last           verdict
 	multicastTop   mad.LID
 	additionsWait  bool // to multicast trees, because a removal has failed
@@ -176,10 +177,13 @@ func (t *term) addTimedWork(w *work) time.Duration {
 		t.retry, t.retryAt = work{}, time.Time{}
 	}
 	if due(t.walkedAt, cmp.Or(config.Sweep.FullInterval, defaultFullSweep)) {
+		w.audit, t.visits.early = true, 0
+	} else if due(t.visits.since, t.visits.delay()) {
 		w.audit = true
+		t.visits.early++
 	}
 	if w.audit {
-		w.walk, t.walkedAt = true, now
+		w.walk, t.walkedAt, t.visits.since = true, now, time.Time{}
 	}
 	if due(t.sweptAt, cmp.Or(config.Sweep.Interval, defaultLightSweep)) {
 		w.light, t.sweptAt = true, now
