@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/getkin/kin-openapi v0.154.0
 	github.com/prometheus/client_golang v1.23.2
-	github.com/ibkit/ibkit v0.0.0-20261225170801-628ecfc6441a
+	github.com/ibkit/ibkit v0.0.0-20261226085331-09a9a987b33b
 	github.com/spf13/pflag v1.1.0
 	github.com/stretchr/testify v1.12.1
 	go.etcd.io/etcd/api/v3 v3.7.5
