@@ -37,22 +37,18 @@ func (f *Fabric) process(p *flight) Outcome {
 		f.repress(p)
 		return Consumed
 	}
-	isOurs := p.isSMP() && p.header.AttributeID != mad.AttrSMInfo || p.header.Class == mad.ClassPerformance
-	if !isOurs || method != mad.MethodGet && method != mad.MethodSet {
+	if !p.isForAgent() || method != mad.MethodGet && method != mad.MethodSet {
 		return Passed
 	}
-	r := request{flight: p, fabric: f, node: p.to.node, set: method == mad.MethodSet, payload: p.data[dataOffset:]}
+	r := request{flight: p, fabric: f, node: p.to.node, set: method == mad.MethodSet, payload: p.payload()}
 	var status mad.Status
 	switch {
 	case p.header.ClassVersion != 1:
 		status = mad.StatusBadVersion
-	case !p.isSMP():
-		status = r.performance()
-	case !r.authenticate():
+	case p.isSMP() && !r.authenticate():
 		return Consumed
 	default:
-		r.payload = r.payload[:64]
-		status = r.manage()
+		status = r.answer()
 	}
 	if r.set && status == mad.StatusOK && f.onSet != nil {
 		applied := p.packet()
@@ -64,6 +60,18 @@ func (f *Fabric) process(p *flight) Outcome {
 		r.node.tamper(Packet{From: p.to.end().source(), To: p.from.source(), Header: p.header, Data: p.data})
 	}
 	return Answered
+}
+
+// isForAgent reports whether the node's firmware, and not a program on it, deals with such a packet.
+func (p *flight) isForAgent() bool {
+	return p.isSMP() && p.header.AttributeID != mad.AttrSMInfo || p.header.Class == mad.ClassPerformance
+}
+
+func (r *request) execute() mad.Status {
+	if r.isSMP() {
+		return r.manage()
+	}
+	return r.performance()
 }
 
 var noLease time.Time

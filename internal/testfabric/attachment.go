@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/topology"
@@ -94,6 +95,9 @@ func (a *Attachment) Send(packet *umad.Packet) error {
 		binary.BigEndian.PutUint16(p.data[idOffset:], a.tag)
 		p.header.TransactionID = binary.BigEndian.Uint64(p.data[idOffset:])
 		p.requester = a
+		if f.options.Timing != (Timing{}) {
+			p.expires = time.Now().Add(packet.Timeout)
+		}
 	}
 	f.depart(p, packet.Addr.QP)
 	f.runHook()

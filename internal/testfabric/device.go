@@ -97,6 +97,7 @@ func (n *node) build(source *topology.Node, adjust func(*topology.Node, *Device)
 func (n *node) reset() {
 	d := &n.device
 	n.lft, n.mft, n.led = nil, nil, mad.LEDInfo{}
+	n.processor = processor{boots: n.processor.boots + 1}
 	n.switchInfo = mad.SwitchInfo{
 		LinearFDBCap: d.LinearFDBCap, MulticastFDBCap: d.MulticastFDBCap, EnhancedPort0: d.EnhancedPort0,
 		PartitionEnforcementCap: d.EnforcementCap, InboundEnforcementCap: d.EnforcementCap > 0, OutboundEnforcementCap: d.EnforcementCap > 0,

@@ -9,6 +9,6 @@
 // GUIDs, and panic on one that the simulation lacks. What they return belongs to
 // the topology given to [New].
 //
-// A Fabric starts no goroutine. With no latency set, a request is answered before
+// A Fabric starts no goroutine. With no latency and no [Timing] set, a request is answered before
 // Send returns. It works under testing/synctest if it is made inside the bubble.
 package testfabric

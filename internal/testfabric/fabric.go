@@ -19,7 +19,10 @@ type Options struct {
 	// Device, if set, adjusts the model of each node.
 	Device func(node *topology.Node, device *Device)
 	// Window is what attached ports report as [umad.PortInfo.Window]; 0 is hardware's.
+	// Devices whose queues can overflow always report 0.
 	Window int
+	// Timing makes the devices take time. [SlowDevices] is a model of real ones.
+	Timing Timing
 	// NoRMPP cuts each message to one MAD, as ibsim does.
 	NoRMPP bool
 	// Bounce returns a request that will get no answer to its sender at once, marked as lost, as ibsim does.
@@ -38,6 +41,9 @@ type Fabric struct {
 	filter func(Packet) bool
 	closed bool
 
+	firmware Firmware
+	asked    [mad.Size]byte // the request's attribute, while the firmware looks at its answer
+
 	onSet    func(Packet)
 	applied  []Packet  // Sets that onSet has yet to see
 	hooking  bool      // onSet is running, and traffic waits
@@ -50,6 +56,7 @@ type Fabric struct {
 
 	counts     map[countKey]int
 	overruns   int
+	dropped    int
 	violations []Violation
 }
 
@@ -61,6 +68,7 @@ type node struct {
 	ports       []port
 	silent, off bool
 	tamper      func(Packet)
+	processor   processor
 
 	switchInfo mad.SwitchInfo
 	lft        []byte              // grows as it is written; the rest has no route
@@ -124,6 +132,9 @@ func (p *port) owns(lid mad.LID) bool {
 // New powers up the devices and cables of source, which must not change afterwards.
 // Every cabled port is in Init, and no switch has a route.
 func New(source *topology.Fabric, options Options) *Fabric {
+	if options.Timing.Queue > 0 {
+		options.Window = 0
+	}
 	f := &Fabric{
 		source: source, options: options, nodes: make([]node, len(source.Nodes())),
 		random: rand.New(rand.NewPCG(options.Seed, 0)), counts: map[countKey]int{},

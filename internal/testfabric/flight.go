@@ -18,6 +18,7 @@ const (
 	rmppFlags    = 26
 	saDataOffset = 56
 	dataOffset   = 64
+	smpDataSize  = 64
 )
 
 // flight is a packet on its way.
@@ -43,6 +44,10 @@ type envelope struct {
 	due      time.Time
 	sequence uint64
 	buffered bool // counts towards from.smpsOnWire
+
+	queued  bool      // waits for the processor of its destination
+	boots   uint32    // of that processor, when the wait began
+	expires time.Time // when the requester's kernel stops waiting for the answer; zero if never
 }
 
 func (p *flight) isSMP() bool { return p.header.Class.QP() == mad.QP0 }
@@ -144,13 +149,19 @@ func (f *Fabric) travel(p *flight) {
 		}
 		p.from.smpsOnWire++
 	}
+	now := time.Now()
+	f.delay(p, now, now.Add(delay))
+}
+
+// delay has land take up a flight when it is due.
+func (f *Fabric) delay(p *flight, now, due time.Time) {
 	f.sequence++
-	p.due, p.sequence = time.Now().Add(delay), f.sequence
+	p.due, p.sequence = due, f.sequence
 	heap.Push(&f.delayed, p)
 	if f.timer == nil {
-		f.timer = time.AfterFunc(delay, f.land)
+		f.timer = time.AfterFunc(due.Sub(now), f.land)
 	} else if f.delayed[0] == p {
-		f.timer.Reset(delay)
+		f.timer.Reset(due.Sub(now))
 	}
 }
 
@@ -166,8 +177,13 @@ func (f *Fabric) land() {
 		p := heap.Pop(&f.delayed).(*flight)
 		if p.buffered {
 			p.from.smpsOnWire--
+			p.buffered = false
 		}
-		f.arrive(p)
+		if p.queued {
+			f.serve(p)
+		} else {
+			f.arrive(p)
+		}
 		f.runHook()
 	}
 }
@@ -178,18 +194,24 @@ func (f *Fabric) arrive(p *flight) {
 	switch {
 	case end.node.silent || end.node.off || p.header.BaseVersion != mad.BaseVersion:
 		f.drop(p)
-		return
 	case end.kernel != nil:
 		end.kernel.deliver(p)
-		return
+	case p.isLate():
+		f.recycle(p)
+	case !f.admit(p):
+		f.handle(p)
 	}
+}
+
+// handle shows a packet to the node's agents, and then to its programs.
+func (f *Fabric) handle(p *flight) {
 	switch f.process(p) {
 	case Answered:
 		f.turnAround(p)
 	case Consumed:
 		f.drop(p)
 	case Passed:
-		f.pass(p, end)
+		f.pass(p, p.to.end())
 	}
 }
 

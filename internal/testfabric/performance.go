@@ -17,7 +17,7 @@ type portCounters struct{ basic, extended tally }
 const bytesPerWord = 4
 
 // Count adds n to a counter of a port: bytes, for the data counters. The fabric itself
-// counts only LinkDowned and VL15Dropped, so that reading counters does not change them.
+// counts only LinkDowned and what it drops, so that reading counters does not change them.
 func (f *Fabric) Count(p *topology.Port, counter counters.Counter, n uint64) {
 	f.changePort(p, func(p *port) { p.count(counter, n) })
 }

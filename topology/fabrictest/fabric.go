@@ -19,6 +19,8 @@ type Options struct {
 	// Unmanaged leaves the devices as they are when switched on, with no LIDs, no routes and
 	// links in Init, and starts no subnet manager. Directed routes work all the same.
 	Unmanaged bool
+	// Timing makes the devices take time, and drop what they have no room for. See [SlowDevices].
+	Timing Timing
 }
 
 // Fabric is a running simulation. Its methods may be called concurrently.
@@ -64,7 +66,7 @@ func (o Options) Start(ctx context.Context, design *topology.Fabric) (*Fabric, e
 	if local == nil || local.Peer == nil && !local.Node.IsSwitch() {
 		return nil, errors.New("the topology has no cable at its local port")
 	}
-	f := &Fabric{local: local, sim: testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged})}
+	f := &Fabric{local: local, sim: testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged, Timing: testfabric.Timing(o.Timing)})}
 	f.conn = umad.NewConn(f.Attach(local))
 	if o.Unmanaged {
 		return f, nil
