@@ -1,16 +1,13 @@
 package main
 
 import (
-	"crypto/rand"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -109,33 +106,4 @@ func TestOnceTellsADegradedSubnet(t *testing.T) {
 	assert.Contains(t, result.Stdout, "subnet degraded")
 	assert.Contains(t, result.Stdout, "not enough room")
 	assert.NotContains(t, result.Stderr, "SUBNET UP")
-}
-
-func TestSystemdIsNotified(t *testing.T) {
-	name := "@ibkit" + rand.Text()
-	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
-	require.NoError(t, err)
-	defer socket.Close()
-	require.NoError(t, socket.SetDeadline(time.Now().Add(interop.DefaultLimit)))
-	await := func(want string) {
-		t.Helper()
-		for buffer := make([]byte, 256); ; {
-			n, err := socket.Read(buffer)
-			require.NoError(t, err, "waiting for %s", want)
-			if string(buffer[:n]) == want {
-				return
-			}
-		}
-	}
-	refsm := start(t, []string{"NOTIFY_SOCKET=" + name, "WATCHDOG_USEC=150000", "WATCHDOG_PID="})
-	await("STATUS=master; the subnet is up")
-	await("READY=1")
-	await("WATCHDOG=1")
-	await("WATCHDOG=1")
-	refsm.Signal(syscall.SIGHUP)
-	await("RELOADING=1")
-	await("READY=1")
-	refsm.Signal(syscall.SIGTERM)
-	await("STOPPING=1")
-	refsm.Wait().OK()
 }

@@ -36,6 +36,7 @@ type Daemon struct {
 	progress *cli.Progress
 	flags    flags
 	logLevel slog.LevelVar
+	claimed  chan struct{} // closed once the manager holds the port
 
 	mu      sync.Mutex // serialises reloads
 	loader  opensmconf.Loader
@@ -45,7 +46,7 @@ type Daemon struct {
 
 // New adds a manager's flags to p.
 func New(p *cli.Program) *Daemon {
-	d := &Daemon{program: p}
+	d := &Daemon{program: p, claimed: make(chan struct{})}
 	d.addFlags()
 	return d
 }

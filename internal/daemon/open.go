@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
@@ -27,10 +29,14 @@ func (d *Daemon) connect(ctx context.Context, guid mad.GUID) (*umad.Conn, error)
 		return d.simulate(guid)
 	}
 	d.program.Port.GUID = guid
-	conn, err := d.program.Open(ctx)
+	port, err := d.program.OpenPort(ctx)
 	if errors.Is(err, umad.ErrNoAdapter) {
 		return nil, fmt.Errorf("%w\nOr add --sim, to manage a simulated fabric within this program", err)
 	}
+	if err != nil {
+		return nil, err
+	}
+	conn, err := d.attach(port)
 	if err != nil {
 		return nil, err
 	}
@@ -39,6 +45,24 @@ func (d *Daemon) connect(ctx context.Context, guid mad.GUID) (*umad.Conn, error)
 	}
 	d.warnOfUnreadPartitions()
 	return conn, nil
+}
+
+func (d *Daemon) attach(port umad.Port) (*umad.Conn, error) {
+	return d.program.Connect(claimWatcher{port, sync.OnceFunc(func() { close(d.claimed) })})
+}
+
+// claimWatcher is a port that tells when the manager has claimed it, after which the start cannot fail.
+type claimWatcher struct {
+	umad.Port
+	claimed func()
+}
+
+func (w claimWatcher) ClaimSM() (io.Closer, error) {
+	claim, err := w.Port.ClaimSM()
+	if err == nil {
+		w.claimed()
+	}
+	return claim, err
 }
 
 // warnOfUnreadPartitions is for a site that starts this program as it started OpenSM, with no flags.
@@ -70,7 +94,7 @@ func (d *Daemon) simulate(guid mad.GUID) (*umad.Conn, error) {
 	if local == nil {
 		return nil, fmt.Errorf("--sim: %s has no port with the GUID %v", d.flags.sim, guid)
 	}
-	return d.program.Connect(testfabric.New(design, testfabric.Options{}).Attach(local))
+	return d.attach(testfabric.New(design, testfabric.Options{}).Attach(local))
 }
 
 // openStore returns nil if the state is to be kept in memory.

@@ -69,8 +69,16 @@ func (d *Daemon) showProgress(ctx context.Context) {
 }
 
 // notifySystemd reports readiness and status, and feeds the watchdog while the manager's loop turns.
+// The service is ready once the port is claimed: a link may stay down, and a large subnet may take,
+// for longer than systemd lets a service start.
 func (d *Daemon) notifySystemd(ctx context.Context) {
 	defer d.notify(systemd.SdNotifyStopping)
+	select {
+	case <-d.claimed:
+		d.notify(systemd.SdNotifyReady)
+	case <-ctx.Done():
+		return
+	}
 	watchdog, err := systemd.SdWatchdogEnabled(false)
 	if err != nil {
 		d.Log.Warn("systemd's watchdog is not fed", "error", err)
@@ -79,21 +87,18 @@ func (d *Daemon) notifySystemd(ctx context.Context) {
 	if watchdog > 0 {
 		period = watchdog / 3
 	}
-	ready, status := false, ""
+	status := ""
 	for {
 		tick, cancel := context.WithTimeout(ctx, period)
 		s, err := d.manager.Await(tick, func(s *sm.Snapshot) bool { return describe(s) != status })
 		timedOut := tick.Err() != nil
-		if cancel(); ctx.Err() != nil || err != nil && !timedOut {
+		cancel()
+		if ctx.Err() != nil || err != nil && !timedOut {
 			return
 		}
 		if now := describe(s); now != status {
 			status = now
 			d.notify("STATUS=" + status)
-		}
-		if !ready && d.settled(s) {
-			ready = true
-			d.notify(systemd.SdNotifyReady)
 		}
 		if watchdog > 0 && d.manager.Health() == nil {
 			d.notify(systemd.SdNotifyWatchdog)
