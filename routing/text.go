@@ -1,8 +1,6 @@
 package routing
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -55,17 +53,11 @@ func ReadTablesFile(path string, fabric *topology.Fabric) (*Tables, error) {
 func ReadTables(r io.Reader, fabric *topology.Fabric) (*Tables, error) {
 	name := textfile.NameOf(r)
 	p := &tableReader{tables: NewTables(fabric)}
-	in := bufio.NewReaderSize(r, 1<<16)
-	for more := true; more; {
-		chunk, err := readChunk(in)
-		if more = err == nil; !more && !errors.Is(err, io.EOF) {
-			return nil, err
-		}
-		file, err := textfile.Decode(name, chunk, maxChunk)
+	for chunk, err := range textfile.Chunks(r, maxDumpSize, maxDumpLine) {
 		if err != nil {
 			return nil, err
 		}
-		for line := range strings.Lines(file.Text) {
+		for line := range strings.Lines(chunk) {
 			if err := p.read(line); err != nil {
 				return nil, &textfile.Error{File: name, Line: p.line, Err: err}
 			}
@@ -77,25 +69,11 @@ func ReadTables(r io.Reader, fabric *topology.Fabric) (*Tables, error) {
 	return p.tables, nil
 }
 
-// maxChunk bounds what is held at once. The dump of a large fabric is several times that.
-const maxChunk = 256 << 20
-
-// readChunk returns some whole lines. Text in UTF-16, or with CR alone for line ends, comes in one piece.
-func readChunk(in *bufio.Reader) ([]byte, error) {
-	chunk, err := in.Peek(in.Size())
-	end := bytes.LastIndexByte(chunk, '\n') + 1
-	if err == nil && end > 0 && bytes.IndexByte(chunk, 0) < 0 {
-		_, err = in.Discard(end)
-		return chunk[:end], err
-	}
-	if err != nil {
-		return chunk, err
-	}
-	if chunk, err = io.ReadAll(io.LimitReader(in, maxChunk+1)); err == nil {
-		err = io.EOF
-	}
-	return chunk, err
-}
+// A dump is read as a stream. OpenSM's for 3,840 switches and 48,896 LIDs takes about 14 GiB.
+const (
+	maxDumpSize = 64 << 30
+	maxDumpLine = 1 << 20
+)
 
 var (
 	tableStart = regexp.MustCompile(`(?i)^Unicast\s+lids\s.*?\sguid\s+0x([0-9a-f]{1,16})\b`)

@@ -88,7 +88,7 @@ func (p *picture) caption() []string {
 			hosts++
 		}
 	}
-	caption := []string{count(switches, "switch", "switches") + ", " + count(hosts, "adapter", "adapters")}
+	caption := []string{textfile.Count(switches, "switch") + ", " + textfile.Count(hosts, "adapter")}
 	if len(p.lines) > 0 {
 		caption = append(caption, fmt.Sprintf("Cables run at %v unless marked.", p.usualCable))
 	}
@@ -96,13 +96,6 @@ func (p *picture) caption() []string {
 		caption = append(caption, fmt.Sprintf("A line between switches is %s unless marked.", p.usualLine))
 	}
 	return append(caption, " ")
-}
-
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
 }
 
 func (p *picture) label(b *box) []string {
@@ -114,9 +107,9 @@ func (p *picture) label(b *box) []string {
 	if len(names) == 1 {
 		return names
 	}
-	label := []string{count(len(names), "switch", "switches")}
+	label := []string{textfile.Count(len(names), "switch")}
 	if b.level < 0 {
-		label[0] = count(len(names), "adapter", "adapters")
+		label[0] = textfile.Count(len(names), "adapter")
 	}
 	if named := slices.DeleteFunc(slices.Clone(names), factoryPattern.MatchString); b.level < 0 && len(named) > 0 {
 		names = named

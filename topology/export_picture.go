@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 )
 
@@ -160,14 +161,14 @@ func (p *picture) lineText(l *line) string {
 	var others []string
 	for kind, n := range l.cables {
 		if len(l.cables) == 1 && kind != p.usualCable {
-			return fmt.Sprintf("%s at %v", count(n, "cable", "cables"), kind)
+			return fmt.Sprintf("%s at %v", textfile.Count(n, "cable"), kind)
 		}
 		if total += n; kind != p.usualCable {
 			others = append(others, fmt.Sprintf("%d at %v", n, kind))
 		}
 	}
 	slices.Sort(others)
-	return strings.Join(append([]string{count(total, "cable", "cables")}, others...), ", ")
+	return strings.Join(append([]string{textfile.Count(total, "cable")}, others...), ", ")
 }
 
 // commonest breaks a tie by how the keys print, so that a picture is always the same.

@@ -6,10 +6,9 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 )
 
@@ -101,20 +100,7 @@ func (p *Port) MarshalJSON() ([]byte, error) {
 // marshalText also escapes the characters that encoding/json leaves for a terminal to act on.
 func marshalText[T any](value T) ([]byte, error) {
 	text, err := json.Marshal(value)
-	if !bytes.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
-		return text, err
-	}
-	var safe []byte
-	for _, r := range string(text) {
-		if unicode.IsPrint(r) {
-			safe = utf8.AppendRune(safe, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			safe = fmt.Appendf(safe, `\u%04x`, unit)
-		}
-	}
-	return safe, err
+	return textfile.PrintableJSON(text), err
 }
 
 // writeSnapshot gives each node and each port a line, so that snapshots suit grep and diff.

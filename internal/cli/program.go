@@ -25,6 +25,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad/capture"
 	"github.com/ibkit/ibkit/umad"
 )
@@ -130,7 +131,7 @@ func (p *Program) PrintJSON(value any) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(p.Stdout, safeJSON(text))
+	_, err = fmt.Fprintf(p.Stdout, "%s\n", textfile.PrintableJSON(text))
 	return err
 }
 

@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"fmt"
 	"strings"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/ibkit/ibkit/internal/textfile"
 )
@@ -20,19 +17,4 @@ func SafeLines(text string) string {
 		lines[i] = Safe(line)
 	}
 	return strings.Join(lines, "\n")
-}
-
-// safeJSON escapes the control characters that encoding/json lets through.
-func safeJSON(text []byte) string {
-	var safe strings.Builder
-	for _, r := range string(text) {
-		if r == '\n' || unicode.IsGraphic(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	return safe.String()
 }

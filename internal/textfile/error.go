@@ -1,11 +1,8 @@
 package textfile
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 )
 
 // Error is a mistake in a text file. Public packages expose it by an alias.
@@ -40,34 +37,6 @@ func (e *Error) Error() string {
 
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
-
-// Printable escapes whatever in s a terminal would not show as text.
-func Printable(s string) string {
-	var out strings.Builder
-	for i, r := range s {
-		if r == utf8.RuneError && !strings.HasPrefix(s[i:], "\ufffd") {
-			fmt.Fprintf(&out, `\x%02x`, s[i])
-		} else if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
-}
-
-// Quote quotes a user's word for a message, and shortens a very long one.
-func Quote(s string) string {
-	const longest = 60
-	if len(s) <= longest {
-		return strconv.Quote(s)
-	}
-	end := longest
-	for end > 0 && !utf8.RuneStart(s[end]) {
-		end--
-	}
-	return strconv.Quote(s[:end]) + "..."
-}
 
 // Closest returns the candidate of which word is most likely a misspelling,
 // or "" if none is near. Case is ignored, and the first of equals wins.

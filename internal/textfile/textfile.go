@@ -1,20 +1,17 @@
 // Package textfile reads the text files that users write. It bounds their
 // size, undoes what editors and other systems do to them (byte order marks,
-// UTF-16, CRLF and CR line ends, non-breaking spaces), and describes a mistake
-// by file, line and column.
+// UTF-16, CRLF and CR line ends, non-breaking spaces, a terminal's colour codes),
+// and describes a mistake by file, line and column.
 package textfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"iter"
 	"os"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -31,7 +28,8 @@ var ErrTooLarge = errors.New("file is too large")
 type File struct {
 	// Name is what errors call the file. It may be empty.
 	Name string
-	// Text is valid UTF-8 in which only "\n" ends a line.
+	// Text is UTF-8 in which only "\n" ends a line. Bytes that are not UTF-8 stay as they
+	// are in the file, so that two names which differ there still differ.
 	Text string
 }
 
@@ -56,8 +54,14 @@ func NameOf(r io.Reader) string {
 // NewReader returns a reader of text for which [NameOf] gives name.
 func NewReader(name, text string) io.Reader { return namedReader{strings.NewReader(text), name} }
 
-type namedReader struct {
+// sizedReader is a reader of what is in memory.
+type sizedReader interface {
 	io.Reader
+	Len() int
+}
+
+type namedReader struct {
+	sizedReader
 	name string
 }
 
@@ -65,111 +69,22 @@ func (r namedReader) Name() string { return r.name }
 
 // Read reads a file of at most limit bytes from r.
 func Read(r io.Reader, limit int64) (*File, error) {
-	name := NameOf(r)
-	var data bytes.Buffer
-	if size, ok := sizeOf(r); ok {
-		if size > limit {
-			return nil, tooLarge(name, limit)
-		}
-		data.Grow(int(size) + bytes.MinRead)
+	var text strings.Builder
+	if size, ok := sizeOf(r); ok && size <= limit {
+		text.Grow(int(size))
 	}
-	if _, err := data.ReadFrom(io.LimitReader(r, limit+1)); err != nil {
-		if _, named := errors.AsType[*fs.PathError](err); named {
+	for chunk, err := range Chunks(r, limit, limit) {
+		if err != nil {
 			return nil, err
 		}
-		return nil, &Error{File: name, Err: err}
+		text.WriteString(chunk)
 	}
-	return Decode(name, data.Bytes(), limit)
+	return &File{Name: NameOf(r), Text: text.String()}, nil
 }
 
-func sizeOf(r io.Reader) (int64, bool) {
-	f, ok := r.(fs.File)
-	if !ok {
-		return 0, false
-	}
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return 0, false
-	}
-	return info.Size(), true
-}
-
-func tooLarge(name string, limit int64) error {
-	if limit%(1<<20) == 0 {
-		return &Error{File: name, Err: fmt.Errorf("%w: the limit is %d MiB", ErrTooLarge, limit>>20)}
-	}
-	return &Error{File: name, Err: fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, limit)}
-}
-
-// Decode is [Read] for a file that is already in memory. A byte that is not
-// part of valid UTF-8 is taken as Latin-1.
+// Decode is [Read] for a file that is already in memory.
 func Decode(name string, data []byte, limit int64) (*File, error) {
-	if int64(len(data)) > limit {
-		return nil, tooLarge(name, limit)
-	}
-	if bytes.HasPrefix(data, []byte{0x1f, 0x8b}) {
-		return nil, &Error{File: name, Err: errors.New("file is compressed with gzip: unpack it first")}
-	}
-	var text string
-	if order := utf16Order(data); order == nil {
-		text = fromBytes(data)
-	} else if text = fromUTF16(data, order); len(data)%2 != 0 {
-		return nil, &Error{File: name, Err: errors.New("UTF-16 text is cut short in the middle of a character")}
-	}
-	f := &File{Name: name, Text: normalize(text)}
-	if at := strings.IndexByte(f.Text, 0); at >= 0 {
-		return nil, f.ErrorAt(at, "NUL byte: the file is damaged or is not text")
-	}
-	return f, nil
-}
-
-// utf16Order recognises UTF-16 by its byte order mark or by two leading ASCII
-// characters, and returns nil for anything else.
-func utf16Order(b []byte) binary.ByteOrder {
-	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		ascii := func(at int) bool { return len(b) >= at+2 && order.Uint16(b[at:])-1 < 0x7f }
-		if len(b) >= 2 && order.Uint16(b) == 0xfeff || ascii(0) && ascii(2) {
-			return order
-		}
-	}
-	return nil
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
-}
-
-func fromBytes(data []byte) string {
-	if utf8.Valid(data) {
-		return string(data)
-	}
-	var text strings.Builder
-	for len(data) > 0 {
-		r, size := utf8.DecodeRune(data)
-		if size == 1 {
-			r = rune(data[0])
-		}
-		text.WriteRune(r)
-		data = data[size:]
-	}
-	return text.String()
-}
-
-func normalize(text string) string {
-	for _, swap := range [...][2]string{
-		{"\ufeff", ""}, // also in mid-file, where files were concatenated
-		{"\r\r\n", "\n"},
-		{"\r\n", "\n"},
-		{"\r", "\n"},
-		{"\u00a0", " "},
-	} {
-		text = strings.ReplaceAll(text, swap[0], swap[1])
-	}
-	return strings.TrimSuffix(text, "\x1a") // the end-of-file mark of DOS
+	return Read(namedReader{bytes.NewReader(data), name}, limit)
 }
 
 // Lines yields each line, without its line end, and its number from 1.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/ibkit/ibkit/mad"
 )
 
@@ -43,7 +45,7 @@ type groupTable struct {
 	// created and joined count what each requester has taken.
 	created, joined tally
 	lastMGID        uint32
-	refusalLogged   time.Time
+	refusalLog      *rate.Sometimes
 	defined         []mad.MCMemberRecord // the policy's groups, if all are in place
 }
 
@@ -51,7 +53,7 @@ func newGroupTable() groupTable {
 	return groupTable{
 		groups: map[mad.GID]*group{}, byMLID: map[mad.LID][]*group{}, families: map[family]mad.LID{},
 		reserved: map[mad.LID]time.Time{}, lowestFree: mad.MinMulticastLID, staleMLIDs: map[mad.LID]bool{},
-		created: tally{}, joined: tally{},
+		created: tally{}, joined: tally{}, refusalLog: &rate.Sometimes{Interval: time.Second},
 	}
 }
 

@@ -2,7 +2,6 @@ package saserver
 
 import (
 	"encoding/binary"
-	"time"
 
 	"github.com/ibkit/ibkit/mad"
 )
@@ -129,10 +128,9 @@ func (q *query) obstacle(want *mad.MCMemberRecord, g *group, port *end) string {
 
 // refuseJoin logs the reason, which the host is not told and its owner will want to know. It logs one a second at most.
 func (q *query) refuseJoin(want *mad.MCMemberRecord, status mad.Status, reason string) mad.Status {
-	if now := time.Now(); now.Sub(q.refusalLogged) >= time.Second {
-		q.refusalLogged = now
+	q.refusalLog.Do(func() {
 		q.config.Logger.Info("refused a multicast join", "port", want.PortGID.GUID(), "mgid", want.MGID, "reason", reason)
-	}
+	})
 	return status
 }
 
