@@ -50,6 +50,8 @@ type AddressConfig struct {
 	Prefix mad.SubnetPrefix
 	// LMC gives each adapter port 2^LMC LIDs, which are routed over different paths.
 	LMC mad.LMC
+	// ForceLMC applies an LMC of 0 too. Without it, 0 keeps the LMC of a running fabric.
+	ForceLMC bool
 	// SwitchLMC applies LMC to switches with an enhanced port 0 too.
 	SwitchLMC bool
 	// LIDs holds the LIDs that ports had under an earlier manager, by port GUID.
@@ -79,6 +81,9 @@ type IsolationConfig struct {
 	// DropStored replaces the stored policy with Config.Partitions, or with the
 	// open default if that is nil, when this manager first becomes master.
 	DropStored bool
+	// RequireOpen says that a policy was expected and is missing, such as a partitions file that does not
+	// exist. The manager then runs an open fabric only if neither the Store nor the ports show a policy.
+	RequireOpen bool
 }
 
 // KeyConfig holds the management keys.
@@ -119,6 +124,9 @@ type LinkConfig struct {
 	Flaps int
 	// FlapPeriod is 5 minutes if 0.
 	FlapPeriod time.Duration
+	// PlainSLToVL writes a switch's SL-to-VL maps one pair of ports at a time, and NoMulticastTop leaves
+	// its MulticastFDBTop alone. A switch that refuses either feature is treated so without being named.
+	PlainSLToVL, NoMulticastTop bool
 }
 
 // ElectionConfig tunes the choice of a master.
@@ -152,6 +160,11 @@ type SweepConfig struct {
 	Window   int
 	Timeout  time.Duration
 	Attempts int
+	// DeviceWindow is the most SMPs that one device is sent at once; 0 means 2.
+	DeviceWindow int
+	// LongTimeout takes the place of Timeout for the Sets with which switches are known to be slow:
+	// PortInfo of port 0, and optimized SL-to-VL maps. 0 means one second.
+	LongTimeout time.Duration
 }
 
 // SAConfig sets subnet administration up. It is read when the manager becomes master.
