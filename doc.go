@@ -28,6 +28,7 @@
 //
 //   - [github.com/ibkit/ibkit/sm]: the subnet manager, to embed in a program.
 //   - [github.com/ibkit/ibkit/sm/opensmconf]: OpenSM's files, as a manager's configuration.
+//   - [github.com/ibkit/ibkit/sm/store]: where a manager keeps its state, in memory or in a directory.
 //   - [github.com/ibkit/ibkit/sm/storetest]: the checks for a Store of your own.
 //   - [github.com/ibkit/ibkit/election]: the election of a master, with no I/O.
 //   - [github.com/ibkit/ibkit/sm/cluster]: etcd, Prometheus and an HTTP API, in a module of its own.

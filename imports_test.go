@@ -20,7 +20,7 @@ var layers = [][]string{
 	{"mad/capture", "smp", "sa"},
 	{"topology"},
 	{"routing", "partition"},
-	{"sm/qos"},
+	{"sm/qos", "sm/store"},
 	{"sm/internal"},
 	{"sm"},
 	{"topology/fabrictest"},

@@ -1,4 +1,4 @@
-package sm
+package store
 
 import (
 	"bufio"
@@ -41,15 +41,15 @@ func requireStoreGeneration(t *testing.T, dir string) int {
 	return n
 }
 
-func openTestStore(t testing.TB, dir string) *DirStore {
+func openTestStore(t testing.TB, dir string) *Dir {
 	t.Helper()
-	s, err := OpenDirStore(dir)
+	s, err := OpenDir(dir)
 	require.NoError(t, err)
 	return s
 }
 
 // seededStore holds generation 1 under epoch 1.
-func seededStore(t testing.TB) *DirStore {
+func seededStore(t testing.TB) *Dir {
 	s := openTestStore(t, filepath.Join(t.TempDir(), "new", "state"))
 	epoch, err := s.Acquire(t.Context())
 	require.NoError(t, err)
@@ -74,7 +74,7 @@ func copyStore(t *testing.T, from string) string {
 	return dir
 }
 
-func TestDirStoreCrashAtEveryStep(t *testing.T) {
+func TestDirCrashAtEveryStep(t *testing.T) {
 	s := seededStore(t)
 	var crashes []string
 	s.beforeStep = func() error { crashes = append(crashes, copyStore(t, s.dir)); return nil }
@@ -91,7 +91,7 @@ func TestDirStoreCrashAtEveryStep(t *testing.T) {
 	require.Equal(t, []int{1, 2}, []int{found[0], found[len(found)-1]})
 }
 
-func TestDirStoreDiskFullAtEveryStep(t *testing.T) {
+func TestDirDiskFullAtEveryStep(t *testing.T) {
 	for room, filled := 0, true; filled; room++ {
 		s, steps := seededStore(t), 0
 		s.beforeStep = func() error {
@@ -113,7 +113,7 @@ func TestDirStoreDiskFullAtEveryStep(t *testing.T) {
 }
 
 // A master is frozen at each step of a commit while its successor acquires and commits.
-func TestDirStoreFrozenWriter(t *testing.T) {
+func TestDirFrozenWriter(t *testing.T) {
 	for freezeAt, frozen := 1, true; frozen; freezeAt++ {
 		old, steps, want := seededStore(t), 0, 2
 		old.beforeStep = func() error {
@@ -140,7 +140,7 @@ func TestDirStoreFrozenWriter(t *testing.T) {
 	}
 }
 
-func TestDirStoreSurvivesKill(t *testing.T) {
+func TestDirSurvivesKill(t *testing.T) {
 	const variable = "IBKIT_TEST_STORE"
 	if dir := os.Getenv(variable); dir != "" {
 		s := openTestStore(t, dir)
@@ -169,36 +169,36 @@ func TestDirStoreSurvivesKill(t *testing.T) {
 	}
 }
 
-func TestDirStoreRefusesDamage(t *testing.T) {
+func TestDirRefusesDamage(t *testing.T) {
 	s := seededStore(t)
 	refused := func(want error, name string) {
 		t.Helper()
 		before := readStoreFiles(t, s.dir)
-		_, err := OpenDirStore(s.dir)
+		_, err := OpenDir(s.dir)
 		require.ErrorIs(t, err, want)
 		require.ErrorContains(t, err, name)
 		require.Equal(t, before, readStoreFiles(t, s.dir))
 	}
-	manifest := s.manifestPath(2)
+	latest := s.manifestPath(2)
 	for path, good := range readStoreFiles(t, s.dir) {
 		flipped := bytes.Clone(good)
 		flipped[len(good)-9] ^= 1
 		for _, bad := range [][]byte{nil, good[:len(good)/2], flipped, append(bytes.Clone(good), 0)} {
 			require.NoError(t, os.WriteFile(path, bad, 0o600))
-			refused(ErrStoreCorrupt, path)
+			refused(ErrCorrupt, path)
 		}
 		require.NoError(t, os.Remove(path))
-		refused(ErrStoreCorrupt, s.dir)
+		refused(ErrCorrupt, s.dir)
 		require.NoError(t, os.WriteFile(path, good, 0o600))
 	}
 
-	require.NoError(t, os.WriteFile(manifest, []byte("ibkit-store 2 anything\n"), 0o600))
-	refused(ErrStoreTooNew, manifest)
+	require.NoError(t, os.WriteFile(latest, []byte("ibkit-store 2 anything\n"), 0o600))
+	refused(ErrTooNew, latest)
 	_, err := s.Acquire(t.Context())
-	require.ErrorIs(t, err, ErrStoreTooNew, "a store that is already open does not write over it")
+	require.ErrorIs(t, err, ErrTooNew, "a store that is already open does not write over it")
 }
 
-func TestDirStoreFiles(t *testing.T) {
+func TestDirFiles(t *testing.T) {
 	s := seededStore(t)
 	for path := range readStoreFiles(t, s.dir) {
 		if info, err := os.Stat(path); runtime.GOOS != "windows" {
@@ -208,22 +208,22 @@ func TestDirStoreFiles(t *testing.T) {
 	}
 	backup := s.manifestPath(1) + ".bak"
 	require.NoError(t, os.WriteFile(backup, nil, 0o600))
-	values := readStoreFiles(t, filepath.Join(s.dir, storeValuesDir))
+	values := readStoreFiles(t, filepath.Join(s.dir, valuesDir))
 	require.NoError(t, s.Commit(t.Context(), 1, map[string][]byte{"n": {1}, "large": storeGeneration(1)["large"]}))
-	require.Equal(t, values, readStoreFiles(t, filepath.Join(s.dir, storeValuesDir)), "unchanged values are not rewritten")
+	require.Equal(t, values, readStoreFiles(t, filepath.Join(s.dir, valuesDir)), "unchanged values are not rewritten")
 	require.FileExists(t, backup)
 
 	require.ErrorContains(t, s.Commit(t.Context(), 1, map[string][]byte{"\xff": {1}}), "not text")
-	_, err := OpenDirStore(backup)
+	_, err := OpenDir(backup)
 	require.ErrorContains(t, err, backup)
 }
 
 // The fixture is never regenerated: every later version must open it.
-func TestDirStoreOpensVersion1(t *testing.T) {
+func TestDirOpensVersion1(t *testing.T) {
 	s := openTestStore(t, copyStore(t, "testdata/store-v1"))
 	state, err := s.Load(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, StoredState{Epoch: 3, Values: map[string][]byte{
+	require.Equal(t, State{Epoch: 3, Values: map[string][]byte{
 		"small": {0, 1, 0xff}, "empty": {}, "a/large": bytes.Repeat([]byte("large\n"), 100),
 	}}, state)
 	require.NoError(t, s.Commit(t.Context(), 3, map[string][]byte{"small": nil}))
@@ -232,10 +232,10 @@ func TestDirStoreOpensVersion1(t *testing.T) {
 func FuzzStoreManifest(f *testing.F) {
 	f.Add([]byte(`{"revision":2,"epoch":1,"values":{"a":{"data":"AQ=="},"b":{"file":"value-00000000000000000002-A"}}}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		_, _ = decodeStoreManifest(body)
-		m, err := decodeStoreManifest(fmt.Appendf(nil, "ibkit-store 1 %s\n%s", storeChecksum(body), body))
+		_, _ = decodeManifest(body)
+		m, err := decodeManifest(fmt.Appendf(nil, "ibkit-store 1 %s\n%s", checksum(body), body))
 		if err != nil {
-			require.ErrorIs(t, err, ErrStoreCorrupt)
+			require.ErrorIs(t, err, ErrCorrupt)
 			return
 		}
 		for _, entry := range m.Values {
@@ -244,7 +244,7 @@ func FuzzStoreManifest(f *testing.F) {
 	})
 }
 
-func BenchmarkDirStoreSmallCommit(b *testing.B) {
+func BenchmarkDirSmallCommit(b *testing.B) {
 	s := seededStore(b)
 	require.NoError(b, s.Commit(b.Context(), 1, map[string][]byte{"lids": make([]byte, 16<<20)}))
 	for n := 0; b.Loop(); n++ {

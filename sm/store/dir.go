@@ -1,4 +1,4 @@
-package sm
+package store
 
 import (
 	"context"
@@ -11,14 +11,14 @@ import (
 	"unicode/utf8"
 )
 
-// DirStore is a [Store] in a directory. A crash or a full disk at any point of
+// Dir is a [Store] in a directory. A crash or a full disk at any point of
 // a commit leaves the old state or the new one. Files are checksummed, and only
 // their owner can read them, since they hold keys.
 //
 // Several processes may use one directory. They take no lock, so a frozen one
 // holds nobody up. The file system must support hard links.
-type DirStore struct {
-	// Shared is reported as [StoredState.Shared]. Set it before the first use
+type Dir struct {
+	// Shared is reported as [State.Shared]. Set it before the first use
 	// when all the managers of a subnet are given this directory.
 	Shared bool
 
@@ -30,25 +30,25 @@ type DirStore struct {
 }
 
 // Values above this size have a file of their own, which commits to other keys do not touch.
-const storeInlineLimit = 512
+const inlineLimit = 512
 
-// errStoreRaced says that another writer got in first, so the operation starts again.
-var errStoreRaced = errors.New("the store has changed")
+// errRaced says that another writer got in first, so the operation starts again.
+var errRaced = errors.New("the store has changed")
 
-// OpenDirStore opens the store in dir, which it creates if need be. It fails
-// with [ErrStoreCorrupt] or [ErrStoreTooNew] if it cannot trust what is there.
-func OpenDirStore(dir string) (*DirStore, error) {
+// OpenDir opens the store in dir, which it creates if need be. It fails
+// with [ErrCorrupt] or [ErrTooNew] if it cannot trust what is there.
+func OpenDir(dir string) (*Dir, error) {
 	if dir == "" {
 		return nil, errors.New("open the store: no directory named")
 	}
 	dir, err := filepath.Abs(dir)
 	if err == nil {
-		err = makeStoreDir(filepath.Join(dir, storeValuesDir))
+		err = makeDir(filepath.Join(dir, valuesDir))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the store: %w", err)
 	}
-	s := &DirStore{dir: dir, beforeStep: func() error { return nil }}
+	s := &Dir{dir: dir, beforeStep: func() error { return nil }}
 	if _, err := s.Load(context.Background()); err != nil {
 		return nil, err
 	}
@@ -56,10 +56,10 @@ func OpenDirStore(dir string) (*DirStore, error) {
 }
 
 // Load implements [Store].
-func (s *DirStore) Load(ctx context.Context) (StoredState, error) {
-	var state StoredState
-	err := s.withLatest(ctx, func(m *storeManifest) error {
-		state = StoredState{Epoch: m.Epoch, Values: make(map[string][]byte, len(m.Values)), Shared: s.Shared}
+func (s *Dir) Load(ctx context.Context) (State, error) {
+	var state State
+	err := s.withLatest(ctx, func(m *manifest) error {
+		state = State{Epoch: m.Epoch, Values: make(map[string][]byte, len(m.Values)), Shared: s.Shared}
 		for key, entry := range m.Values {
 			value, err := s.readValue(m, entry)
 			if err != nil {
@@ -70,17 +70,17 @@ func (s *DirStore) Load(ctx context.Context) (StoredState, error) {
 		return nil
 	})
 	if err != nil {
-		return StoredState{}, fmt.Errorf("load the store: %w", err)
+		return State{}, fmt.Errorf("load the store: %w", err)
 	}
 	return state, nil
 }
 
 // Acquire implements [Store].
-func (s *DirStore) Acquire(ctx context.Context) (Epoch, error) {
+func (s *Dir) Acquire(ctx context.Context) (Epoch, error) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	var epoch Epoch
-	err := s.withLatest(ctx, func(m *storeManifest) error {
+	err := s.withLatest(ctx, func(m *manifest) error {
 		m.Epoch++
 		epoch = m.Epoch
 		return s.advance(m, nil)
@@ -92,7 +92,7 @@ func (s *DirStore) Acquire(ctx context.Context) (Epoch, error) {
 }
 
 // Commit implements [Store].
-func (s *DirStore) Commit(ctx context.Context, epoch Epoch, changes map[string][]byte) error {
+func (s *Dir) Commit(ctx context.Context, epoch Epoch, changes map[string][]byte) error {
 	for key := range changes {
 		if !utf8.ValidString(key) {
 			return fmt.Errorf("commit to the store: key %q is not text", key)
@@ -100,8 +100,8 @@ func (s *DirStore) Commit(ctx context.Context, epoch Epoch, changes map[string][
 	}
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	return s.withLatest(ctx, func(m *storeManifest) error {
-		if err := checkStoreEpoch(epoch, m.Epoch); err != nil || len(changes) == 0 {
+	return s.withLatest(ctx, func(m *manifest) error {
+		if err := checkEpoch(epoch, m.Epoch); err != nil || len(changes) == 0 {
 			return err
 		}
 		if err := s.advance(m, changes); err != nil {
@@ -112,74 +112,74 @@ func (s *DirStore) Commit(ctx context.Context, epoch Epoch, changes map[string][
 }
 
 // withLatest calls use with the latest revision, again whenever another writer overtakes it.
-func (s *DirStore) withLatest(ctx context.Context, use func(*storeManifest) error) error {
+func (s *Dir) withLatest(ctx context.Context, use func(*manifest) error) error {
 	for ctx.Err() == nil {
 		m, err := s.readLatest()
 		if err == nil {
 			err = use(m)
 		}
-		if !errors.Is(err, errStoreRaced) {
+		if !errors.Is(err, errRaced) {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-func (s *DirStore) readLatest() (*storeManifest, error) {
+func (s *Dir) readLatest() (*manifest, error) {
 	revision, err := s.latestRevision()
 	if err != nil {
 		return nil, err
 	}
 	if revision == 0 {
-		return &storeManifest{Values: map[string]storeEntry{}}, s.checkUnused()
+		return &manifest{Values: map[string]manifestEntry{}}, s.checkUnused()
 	}
 	path := s.manifestPath(revision)
 	data, err := s.readOf(revision, path)
 	if err != nil {
 		return nil, err
 	}
-	m, err := decodeStoreManifest(data)
+	m, err := decodeManifest(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if m.Revision != revision {
-		return nil, fmt.Errorf("%s: %w: it holds revision %d", path, ErrStoreCorrupt, m.Revision)
+		return nil, fmt.Errorf("%s: %w: it holds revision %d", path, ErrCorrupt, m.Revision)
 	}
 	return m, nil
 }
 
 // checkUnused keeps a store that has lost its manifest from passing for a new one.
-func (s *DirStore) checkUnused() error {
-	values, err := listStoreFiles(filepath.Join(s.dir, storeValuesDir), storeValuePrefix)
+func (s *Dir) checkUnused() error {
+	values, err := listFiles(filepath.Join(s.dir, valuesDir), valuePrefix)
 	if err != nil || len(values) == 0 {
 		return err
 	}
 	if s.overtaken(0) {
-		return errStoreRaced
+		return errRaced
 	}
-	return fmt.Errorf("%s: %w: it has values but no %s* file", s.dir, ErrStoreCorrupt, storeManifestPrefix)
+	return fmt.Errorf("%s: %w: it has values but no %s* file", s.dir, ErrCorrupt, manifestPrefix)
 }
 
-func (s *DirStore) readValue(m *storeManifest, entry storeEntry) ([]byte, error) {
+func (s *Dir) readValue(m *manifest, entry manifestEntry) ([]byte, error) {
 	if entry.File == "" {
 		return append([]byte{}, entry.Data...), nil
 	}
-	path := filepath.Join(s.dir, storeValuesDir, entry.File)
+	path := filepath.Join(s.dir, valuesDir, entry.File)
 	value, err := s.readOf(m.Revision, path)
-	if err == nil && storeChecksum(value) != entry.SHA256 {
-		return nil, fmt.Errorf("%s: %w: wrong checksum", path, ErrStoreCorrupt)
+	if err == nil && checksum(value) != entry.SHA256 {
+		return nil, fmt.Errorf("%s: %w: wrong checksum", path, ErrCorrupt)
 	}
 	return value, err
 }
 
 // readOf reads a file of the revision, which the writer of a later one may have removed.
-func (s *DirStore) readOf(revision uint64, path string) ([]byte, error) {
+func (s *Dir) readOf(revision uint64, path string) ([]byte, error) {
 	data, err := os.ReadFile(path)
 	switch {
 	case err != nil && s.overtaken(revision):
-		return nil, errStoreRaced
+		return nil, errRaced
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s: %w: the file is missing", path, ErrStoreCorrupt)
+		return nil, fmt.Errorf("%s: %w: the file is missing", path, ErrCorrupt)
 	}
 	return data, err
 }

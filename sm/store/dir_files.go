@@ -1,4 +1,4 @@
-package sm
+package store
 
 import (
 	"cmp"
@@ -14,7 +14,7 @@ import (
 	"strings"
 )
 
-// The files of a DirStore each carry the revision that they were written for:
+// The files of a Dir each carry the revision that they were written for:
 //
 //	state-REVISION                 a manifest; the highest is the store's state
 //	draft-REVISION-RANDOM          a manifest being written
@@ -23,64 +23,64 @@ import (
 // No file is ever modified. A writer commits by linking its draft to the next
 // manifest's name, which only one writer can do.
 const (
-	storeManifestPrefix = "state-"
-	storeDraftPrefix    = "draft-"
-	storeValuePrefix    = "value-"
-	storeValuesDir      = "values"
+	manifestPrefix = "state-"
+	draftPrefix    = "draft-"
+	valuePrefix    = "value-"
+	valuesDir      = "values"
 )
 
-type storeFile struct {
+type revisionFile struct {
 	path     string
 	revision uint64
 }
 
-func (s *DirStore) manifestPath(revision uint64) string {
-	return filepath.Join(s.dir, fmt.Sprintf("%s%020d", storeManifestPrefix, revision))
+func (s *Dir) manifestPath(revision uint64) string {
+	return filepath.Join(s.dir, fmt.Sprintf("%s%020d", manifestPrefix, revision))
 }
 
-func newStoreFileName(prefix string, revision uint64) string {
+func newFileName(prefix string, revision uint64) string {
 	return fmt.Sprintf("%s%020d-%s", prefix, revision, rand.Text())
 }
 
-// storeFileRevision accepts only names that the store makes, so an operator's "state-….bak" is left alone.
-func storeFileRevision(name, prefix string) (uint64, bool) {
+// fileRevision accepts only names that the store makes, so an operator's "state-….bak" is left alone.
+func fileRevision(name, prefix string) (uint64, bool) {
 	rest, ok := strings.CutPrefix(name, prefix)
 	digits, random, hasRandom := strings.Cut(rest, "-")
-	if !ok || len(digits) != 20 || hasRandom == (prefix == storeManifestPrefix) || strings.ContainsAny(random, `./\`) {
+	if !ok || len(digits) != 20 || hasRandom == (prefix == manifestPrefix) || strings.ContainsAny(random, `./\`) {
 		return 0, false
 	}
 	revision, err := strconv.ParseUint(digits, 10, 64)
 	return revision, err == nil
 }
 
-// listStoreFiles returns the files of one kind, oldest first.
-func listStoreFiles(dir, prefix string) ([]storeFile, error) {
+// listFiles returns the files of one kind, oldest first.
+func listFiles(dir, prefix string) ([]revisionFile, error) {
 	entries, err := os.ReadDir(dir)
-	var files []storeFile
+	var files []revisionFile
 	for _, entry := range entries {
-		if revision, ok := storeFileRevision(entry.Name(), prefix); ok {
-			files = append(files, storeFile{filepath.Join(dir, entry.Name()), revision})
+		if revision, ok := fileRevision(entry.Name(), prefix); ok {
+			files = append(files, revisionFile{filepath.Join(dir, entry.Name()), revision})
 		}
 	}
-	slices.SortFunc(files, func(a, b storeFile) int { return cmp.Compare(a.revision, b.revision) })
+	slices.SortFunc(files, func(a, b revisionFile) int { return cmp.Compare(a.revision, b.revision) })
 	return files, err
 }
 
-func (s *DirStore) latestRevision() (uint64, error) {
-	files, err := listStoreFiles(s.dir, storeManifestPrefix)
+func (s *Dir) latestRevision() (uint64, error) {
+	files, err := listFiles(s.dir, manifestPrefix)
 	if err != nil || len(files) == 0 {
 		return 0, err
 	}
 	return files[len(files)-1].revision, nil
 }
 
-func (s *DirStore) overtaken(revision uint64) bool {
+func (s *Dir) overtaken(revision uint64) bool {
 	latest, err := s.latestRevision()
 	return err == nil && latest != revision
 }
 
 // advance writes m, with the changes, as the next revision.
-func (s *DirStore) advance(m *storeManifest, changes map[string][]byte) error {
+func (s *Dir) advance(m *manifest, changes map[string][]byte) error {
 	base := m.Revision
 	m.Revision++
 	written, err := s.writeValues(m, changes)
@@ -92,14 +92,14 @@ func (s *DirStore) advance(m *storeManifest, changes map[string][]byte) error {
 		// A link can take effect and yet fail on a network file system, so
 		// after a race the files are left to the next writer's sweep.
 		if overtaken {
-			return errStoreRaced
+			return errRaced
 		}
 		for _, path := range written {
 			_ = os.Remove(path)
 		}
 		return err
 	}
-	if err := s.step(func() error { return syncStoreDir(s.dir) }); err != nil {
+	if err := s.step(func() error { return syncDir(s.dir) }); err != nil {
 		return err
 	}
 	// The commit stands. What cannot be removed now is removed after the next one.
@@ -107,16 +107,16 @@ func (s *DirStore) advance(m *storeManifest, changes map[string][]byte) error {
 	return nil
 }
 
-func (s *DirStore) writeValues(m *storeManifest, changes map[string][]byte) (written []string, err error) {
-	dir := filepath.Join(s.dir, storeValuesDir)
+func (s *Dir) writeValues(m *manifest, changes map[string][]byte) (written []string, err error) {
+	dir := filepath.Join(s.dir, valuesDir)
 	for key, value := range changes {
 		switch {
 		case value == nil:
 			delete(m.Values, key)
-		case len(value) <= storeInlineLimit:
-			m.Values[key] = storeEntry{Data: value}
+		case len(value) <= inlineLimit:
+			m.Values[key] = manifestEntry{Data: value}
 		default:
-			entry := storeEntry{File: newStoreFileName(storeValuePrefix, m.Revision), SHA256: storeChecksum(value)}
+			entry := manifestEntry{File: newFileName(valuePrefix, m.Revision), SHA256: checksum(value)}
 			if entry.SHA256 == m.Values[key].SHA256 {
 				continue
 			}
@@ -131,15 +131,15 @@ func (s *DirStore) writeValues(m *storeManifest, changes map[string][]byte) (wri
 	if len(written) == 0 {
 		return nil, nil
 	}
-	return written, s.step(func() error { return syncStoreDir(dir) })
+	return written, s.step(func() error { return syncDir(dir) })
 }
 
-func (s *DirStore) publish(m *storeManifest) error {
+func (s *Dir) publish(m *manifest) error {
 	data, err := m.encode()
 	if err != nil {
 		return err
 	}
-	draft := filepath.Join(s.dir, newStoreFileName(storeDraftPrefix, m.Revision))
+	draft := filepath.Join(s.dir, newFileName(draftPrefix, m.Revision))
 	defer os.Remove(draft)
 	if err := s.writeFile(draft, data); err != nil {
 		return err
@@ -148,22 +148,22 @@ func (s *DirStore) publish(m *storeManifest) error {
 	// it was overtaken before its draft existed, it learns so here; if later,
 	// removeSuperseded takes the draft away before it frees the name.
 	if latest, err := s.latestRevision(); err != nil || latest != m.Revision-1 {
-		return cmp.Or(err, errStoreRaced)
+		return cmp.Or(err, errRaced)
 	}
 	return s.step(func() error { return os.Link(draft, s.manifestPath(m.Revision)) })
 }
 
-func (s *DirStore) removeSuperseded(m *storeManifest) error {
+func (s *Dir) removeSuperseded(m *manifest) error {
 	keep := map[string]bool{filepath.Base(s.manifestPath(m.Revision)): true}
 	for _, entry := range m.Values {
 		keep[entry.File] = true
 	}
 	for _, kind := range []struct{ dir, prefix string }{
-		{s.dir, storeDraftPrefix}, // first: see publish
-		{s.dir, storeManifestPrefix},
-		{filepath.Join(s.dir, storeValuesDir), storeValuePrefix},
+		{s.dir, draftPrefix}, // first: see publish
+		{s.dir, manifestPrefix},
+		{filepath.Join(s.dir, valuesDir), valuePrefix},
 	} {
-		files, err := listStoreFiles(kind.dir, kind.prefix)
+		files, err := listFiles(kind.dir, kind.prefix)
 		if err != nil {
 			return err
 		}
@@ -179,7 +179,7 @@ func (s *DirStore) removeSuperseded(m *storeManifest) error {
 	return nil
 }
 
-func (s *DirStore) writeFile(path string, data []byte) error {
+func (s *Dir) writeFile(path string, data []byte) error {
 	var f *os.File
 	err := s.step(func() (err error) {
 		f, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -195,29 +195,29 @@ func (s *DirStore) writeFile(path string, data []byte) error {
 	return cmp.Or(err, f.Close())
 }
 
-func (s *DirStore) step(change func() error) error {
+func (s *Dir) step(change func() error) error {
 	if err := s.beforeStep(); err != nil {
 		return err
 	}
 	return change()
 }
 
-// makeStoreDir is os.MkdirAll with each new name made durable.
-func makeStoreDir(dir string) error {
+// makeDir is os.MkdirAll with each new name made durable.
+func makeDir(dir string) error {
 	parent := filepath.Dir(dir)
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
 		return err
 	}
-	if err := makeStoreDir(parent); err != nil {
+	if err := makeDir(parent); err != nil {
 		return err
 	}
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncStoreDir(parent)
+	return syncDir(parent)
 }
 
-func syncStoreDir(dir string) error {
+func syncDir(dir string) error {
 	if runtime.GOOS == "windows" {
 		return nil // which cannot flush a directory, and journals names instead
 	}
