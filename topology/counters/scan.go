@@ -2,22 +2,11 @@ package counters
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"iter"
-	"sync"
-	"sync/atomic"
 
+	"github.com/ibkit/ibkit/internal/gmp"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/topology"
-	"github.com/ibkit/ibkit/umad"
-)
-
-const (
-	// workersPerSlot keeps the window full while most workers wait for silent nodes.
-	workersPerSlot = 8
-	// maxSilences is how many ports in a row may stay silent before the rest of a switch is given up.
-	maxSilences = 2
 )
 
 // Scan holds a sample of every port of a fabric.
@@ -51,6 +40,16 @@ func (s *Scan) Failed() iter.Seq[*Sample] {
 	}
 }
 
+// Err sums up the samples that have an error in one message, or is nil if every port was read.
+// If it wraps [ErrLimitedMember], it also says what to do.
+func (s *Scan) Err() error {
+	var failures []error
+	for sample := range s.Failed() {
+		failures = append(failures, sample.Err)
+	}
+	return gmp.Summarize(failures, len(s.Samples))
+}
+
 // Scan reads every port of fabric, or of the given nodes only. The fabric must have the LIDs
 // that are now in use. A port that does not answer, or is not reached within
 // [Options.ScanTimeout], has the cause in its sample.
@@ -61,73 +60,31 @@ func (s *Scan) Failed() iter.Seq[*Sample] {
 // then holds what was read until then.
 func (c *Client) Scan(ctx context.Context, fabric *topology.Fabric, nodes ...*topology.Node) (*Scan, error) {
 	scan, jobs := plan(fabric, nodes)
-	limited, cancel := context.WithTimeoutCause(ctx, c.options.ScanTimeout,
-		fmt.Errorf("not read within the scan's limit of %v: %w", c.options.ScanTimeout, context.DeadlineExceeded))
-	defer cancel()
-	template, err := c.newAgent()
-	if err != nil {
-		fail(scan.Samples, err)
-		return scan, err
-	}
-	var (
-		next     atomic.Int64
-		workers  sync.WaitGroup
-		progress sync.Mutex
-		done     int
-	)
-	for range min(len(jobs), c.options.Window*workersPerSlot) {
-		workers.Go(func() {
-			a := *template
-			for i := next.Add(1) - 1; i < int64(len(jobs)); i = next.Add(1) - 1 {
-				a.readAll(limited, jobs[i])
-				if c.options.Progress != nil {
-					progress.Lock()
-					done += len(jobs[i])
-					c.options.Progress(done, len(scan.Samples))
-					progress.Unlock()
-				}
-			}
-		})
-	}
-	workers.Wait()
-	if ctx.Err() != nil {
-		return scan, context.Cause(ctx)
-	}
-	return scan, c.conn.Err()
+	return scan, c.queries.Walk(ctx, fabric, jobs, c.options.ScanTimeout, c.options.Progress)
 }
 
-// plan returns an empty scan, and its samples divided by the agent that answers for them.
-func plan(fabric *topology.Fabric, nodes []*topology.Node) (scan *Scan, jobs [][]Sample) {
-	chosen := make(map[mad.GUID]bool, len(nodes))
-	for _, node := range nodes {
-		chosen[node.GUID()] = true
+// plan returns an empty scan, and the jobs that fill it in.
+func plan(fabric *topology.Fabric, nodes []*topology.Node) (scan *Scan, jobs []gmp.Job) {
+	ends, count := gmp.Chosen(fabric, nodes), 0
+	for _, end := range ends {
+		count += len(portsOf(end))
 	}
-	var ends []*topology.Port
-	count, owners := 0, map[mad.LID]int{}
-	for end := range fabric.EndPorts() {
-		if owners[end.LID()]++; len(nodes) == 0 || chosen[end.Node.GUID()] {
-			ends, count = append(ends, end), count+len(portsOf(end))
-		}
-	}
-	scan = &Scan{Samples: make([]Sample, 0, count), byNode: make(map[mad.GUID][]Sample, len(fabric.Nodes()))}
-	var switches, hosts [][]Sample
+	scan = &Scan{Samples: make([]Sample, 0, count), byNode: make(map[mad.GUID][]Sample, len(ends))}
 	for _, end := range ends {
 		start, ports := len(scan.Samples), portsOf(end)
 		for i := range ports {
 			scan.Samples = append(scan.Samples, Sample{Port: &ports[i]})
 		}
-		guid := end.Node.GUID()
+		guid, samples := end.Node.GUID(), scan.Samples[start:]
 		scan.byNode[guid] = scan.Samples[start-len(scan.byNode[guid]):]
-		switch job := scan.Samples[start:]; {
-		case end.LID() != 0 && owners[end.LID()] > 1:
-			fail(job, ErrSharedLID)
-		case len(job) > 1:
-			switches = append(switches, job)
-		case len(job) == 1:
-			hosts = append(hosts, job)
+		if len(samples) > 0 {
+			jobs = append(jobs, gmp.Job{
+				End: end, Ports: len(samples), Fail: func(err error) { fail(samples, err) },
+				Read: func(ctx context.Context, device *gmp.Agent) { readAll(ctx, device, samples) },
+			})
 		}
 	}
-	return scan, append(switches, hosts...) // the long jobs first, so that none runs alone at the end
+	return scan, jobs
 }
 
 // portsOf returns the ports whose counters are read at an end port's LID.
@@ -148,18 +105,22 @@ func fail(samples []Sample, err error) {
 	}
 }
 
-func (a *agent) readAll(ctx context.Context, samples []Sample) {
-	if err := a.open(ctx, samples[0].Port.LID()); err != nil {
+func readAll(ctx context.Context, device *gmp.Agent, samples []Sample) {
+	a, err := newAgent(ctx, device)
+	if err != nil {
 		fail(samples, err)
 		return
 	}
 	silences := 0
 	for i := range samples {
-		err := a.read(ctx, &samples[i])
-		if samples[i].Err = err; !errors.Is(err, umad.ErrTimeout) {
+		samples[i].Err = a.read(ctx, &samples[i])
+		if !gmp.Unresponsive(samples[i].Err) {
 			silences = 0
-		} else if silences++; silences == maxSilences {
-			fail(samples[i:], err)
+			continue
+		}
+		silences++
+		if silences == gmp.MaxSilences {
+			fail(samples[i:], samples[i].Err)
 			return
 		}
 	}
