@@ -40,6 +40,7 @@ func TestTextRoundTrip(t *testing.T) {
 		"CRLF":       "\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"),
 		"CR":         strings.ReplaceAll(text, "\n", "\r"),
 		"UTF-16":     string(utf16),
+		"coloured":   "\x1b[32m" + strings.ReplaceAll(text, "\n", "\x1b[0m\n\x1b[32m"),
 		"banner":     "Last login: never\n$ dump_fts\n" + text + "$ exit",
 		"multicast":  "Multicast mlids [0xc000-0xc3ff] of switch Lid 1 guid 0x1 (a):\n0xc000      x x\n1 valid mlids dumped\n" + text,
 	} {
@@ -50,6 +51,23 @@ func TestTextRoundTrip(t *testing.T) {
 }
 
 const heading = "Unicast lids [0x0-0x18] of switch Lid 17 guid 0x0002c90300000044 (leaf000):\n"
+
+const fdbsHeading = "dump_ucast_routes: Switch 0x0002c90300000044\nLID    : Port : Hops : Optimal\n"
+
+const fdbsEntries = "0x0001 : 005  : 01   : yes\n0x0002 : UNREACHABLE\n0x0003 : 006  : HOPS UNKNOWN\n" +
+	"0x000A : 007  : 04   : No 2 hop path possible via port 8!\n"
+
+func TestReadFDBs(t *testing.T) {
+	fabric := routetest.Named(t, "ft2-16")
+	for _, text := range []string{
+		fdbsHeading + fdbsEntries,
+		"# by ibdiagnet\r\nosm_ucast_mgr_" + strings.Replace(fdbsHeading, "\n", "\r\nPLFT_NUM: 0\r\n", 1) + fdbsEntries + "\r\n",
+	} {
+		tables, err := routing.ReadTables(strings.NewReader(text), fabric)
+		require.NoError(t, err)
+		assert.Equal(t, []byte{255, 5, 255, 6, 255, 255, 255, 255, 255, 255, 7, 255}, tables.RowByGUID(0x0002c90300000044)[:12])
+	}
+}
 
 func TestReadTablesErrors(t *testing.T) {
 	fabric := routetest.Named(t, "ft2-16")
@@ -63,6 +81,10 @@ func TestReadTablesErrors(t *testing.T) {
 		{"Unicast lids of switch guid 0x99 (a):\n0x0001 001\n", "no table is for a switch of this fabric", 2},
 		{heading + "0x0001 001\n0xc000 001\n", "not a unicast LID", 3},
 		{heading + "0x0001 256\n", "not a port number", 2},
+		{"Switch 0x0002c90300000044\nLID    : Out Port(s)\n0xC000 : 0x001\n", "this is a dump of multicast forwarding tables", 3},
+		{"vendid=0x0\n", "this is the output of ibnetdiscover", 1},
+		{fdbsHeading + "PLFT_NUM: 1\n", "private forwarding tables", 3},
+		{fdbsHeading + "0x0001 : 001\n0x0002 : 001\n" + fdbsHeading + "0x0001 : 001\n", "starts on line 5 is cut short", 7},
 		{heading + "0x0001 01", "cut short", 2},
 		{heading + "0 valid lids dumped\n" + heading + "0x0001 001\n", "starts on line 3 is cut short", 4},
 	} {
@@ -96,6 +118,7 @@ func FuzzReadTables(f *testing.F) {
 	fabric := routetest.Named(f, "ft2-16")
 	f.Add([]byte(dump(f, route(f, ftree.Engine{}, fabric, nil))))
 	f.Add([]byte(heading + "0x0001 005 : (Channel Adapter portguid 0x5: 'a')\n0x0002 255 # unknown\n2 lids dumped\n"))
+	f.Add([]byte(fdbsHeading + fdbsEntries))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		tables, err := routing.ReadTables(bytes.NewReader(text), fabric)
 		if err != nil {

@@ -15,11 +15,9 @@ import (
 // one model have the same description.
 type NameMap map[mad.GUID]string
 
-const maxNameMapSize = 64 << 20
-
 // ReadNameMapFile is [ReadNameMap] for the file at path.
 func ReadNameMapFile(path string) (NameMap, error) {
-	file, err := textfile.Open(path, maxNameMapSize)
+	file, err := textfile.Open(path, textfile.MaxNameMapSize)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +30,7 @@ func ReadNameMapFile(path string) (NameMap, error) {
 //
 // Of two lines with one GUID the first counts, as it does there.
 func ReadNameMap(r io.Reader) (NameMap, error) {
-	file, err := textfile.Read(r, maxNameMapSize)
+	file, err := textfile.Read(r, textfile.MaxNameMapSize)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +53,7 @@ func parseNameMap(file *textfile.File) (NameMap, error) {
 			c.want("a space after the GUID", "")
 		}
 		var name string
-		if c.skipBlanks(); strings.HasPrefix(c.rest, `"`) {
+		if c.peek(`"`) {
 			name = c.quoted()
 		} else {
 			name, _, _ = strings.Cut(c.rest, "#")

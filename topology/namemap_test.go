@@ -14,7 +14,7 @@ const nameMap = "# switches\n0x10 \"rack #3\"  # a comment\n\n0X0000000000000020
 
 func TestNameMap(t *testing.T) {
 	for how, disguise := range disguises {
-		if how == "banner" {
+		if how == "banner" || how == "tabs dropped" {
 			continue // people write this file; no terminal prints it
 		}
 		names, err := topology.ReadNameMap(strings.NewReader(disguise(nameMap)))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibkit/ibkit/internal/filekind"
 	"github.com/ibkit/ibkit/internal/textfile"
 )
 
@@ -18,10 +19,16 @@ import (
 //	Err          error  // the cause, which Unwrap returns
 type ParseError = textfile.Error
 
+// The limits bound the memory that a file can claim. A subnet has at most 49,151 LIDs,
+// and the largest built-in one has 48,896 nodes and 339,712 ports.
 const (
-	maxFileSize = 256 << 20
-	// maxFilePorts bounds the memory that a short file can claim.
+	maxFileSize  = 256 << 20
+	maxFileNodes = 1 << 17
 	maxFilePorts = 1 << 21
+	// maxDescriptionSize leaves room for names from a map. A node's own has at most 64 bytes.
+	maxDescriptionSize = 1 << 10
+	// maxNodeSize bounds one node's text in a snapshot, which is decoded as a whole.
+	maxNodeSize = 1 << 20
 )
 
 // Load returns the built-in fabric of that name (see [ShapeNames]), or else reads the file
@@ -46,9 +53,12 @@ func ReadFile(path string) (*Fabric, error) {
 	return parse(file)
 }
 
-// Read reads a fabric in any [Format], which it recognises from the content. It skips
-// text that is no part of the format, such as a login banner. Every cable must be
-// listed at both of its ends, so a file that was cut short is a [*ParseError].
+// Read reads a fabric in any [Format], or from the output of iblinkinfo, or from the list of
+// links that OpenSM and ibdiagnet write (opensm-subnet.lst, ibdiagnet2.lst). It tells them by
+// their content, and skips text that is no part of the format, such as a login banner.
+//
+// A file that was cut short is a [*ParseError], since every cable must be listed at both of
+// its ends. Only ibdiagnet's list names each once, so a cut between its lines goes unnoticed.
 func Read(r io.Reader) (*Fabric, error) {
 	file, err := textfile.Read(r, maxFileSize)
 	if err != nil {
@@ -67,11 +77,28 @@ func parse(file *textfile.File) (*Fabric, error) {
 			return parseRecords(file)
 		case isPortsLine(line):
 			return parsePorts(file)
+		case isLinkInfoLine(line):
+			return parseLinkInfo(file)
+		case isLinkListLine(line):
+			return parseLinkList(file)
 		}
 		offset += len(line)
 	}
-	return nil, file.Errorf(lastLine(file), 0,
-		"no node found: want the output of ibnetdiscover, an ibsim net file or a JSON snapshot; is the file cut short?")
+	return nil, file.Errorf(lastLine(file), 0, "no node found: %s", explainNoNodes(file.Text))
+}
+
+func explainNoNodes(text string) string {
+	const want = "want the output of ibnetdiscover or iblinkinfo, opensm-subnet.lst, ibdiagnet's .lst file, an ibsim net file or a JSON snapshot"
+	kind := filekind.Of(text)
+	switch {
+	case strings.TrimSpace(text) == "":
+		return "the file is empty"
+	case kind == filekind.Topology || strings.Contains(text, "# Topology file"):
+		return "is the file cut short?"
+	case kind == "":
+		return "the format is unknown; " + want
+	}
+	return "this is " + kind + ", which is not read as a fabric; " + want
 }
 
 // opensObject tells the start of JSON from a banner's decoration.

@@ -19,7 +19,9 @@ type cursor struct {
 func isBlank(c byte) bool { return c == ' ' || c == '\t' }
 func isDigit(c byte) bool { return c >= '0' && c <= '9' }
 
-func isAlphanumeric(c byte) bool { return isDigit(c) || c|0x20 >= 'a' && c|0x20 <= 'z' }
+func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
+
+func isAlphanumeric(c byte) bool { return isDigit(c) || isLetter(c) }
 
 func (c *cursor) skipBlanks() {
 	for c.rest != "" && isBlank(c.rest[0]) {
@@ -40,6 +42,34 @@ func (c *cursor) run(match func(byte) bool) string {
 }
 
 func (c *cursor) word() string { return c.run(isAlphanumeric) }
+
+// token takes all up to the next blank.
+func (c *cursor) token() string { return c.run(func(c byte) bool { return !isBlank(c) }) }
+
+// peek reports whether text comes next.
+func (c *cursor) peek(text string) bool {
+	c.skipBlanks()
+	return strings.HasPrefix(c.rest, text)
+}
+
+// until takes text that is not escaped, and the first closing after which the rest of
+// the line passes the test. With no test, it is the first of all.
+func (c *cursor) until(closing string, test func(after cursor) bool) string {
+	for rest := c.rest; ; {
+		_, after, found := strings.Cut(rest, closing)
+		if !found {
+			c.rest = ""
+			c.fail(fmt.Errorf("the line lacks a %q or what should follow it: is it cut short?", closing))
+			return ""
+		}
+		if test == nil || test(cursor{rest: after}) {
+			text := c.rest[:len(c.rest)-len(after)-len(closing)]
+			c.rest = after
+			return text
+		}
+		rest = after
+	}
+}
 
 func (c *cursor) atEnd() bool {
 	c.skipBlanks()
@@ -91,6 +121,18 @@ func (c *cursor) number(what string, low, high uint64) uint64 {
 	return n
 }
 
+// hexField takes a label and a hexadecimal number with no prefix.
+func (c *cursor) hexField(label string, low, high uint64) uint64 {
+	c.expect(label)
+	word := c.word()
+	n, err := strconv.ParseUint(word, 16, 64)
+	if err != nil || n < low || n > high {
+		c.want(fmt.Sprintf("a hexadecimal number from %X to %X after %q", low, high, label), word)
+		return low
+	}
+	return n
+}
+
 func (c *cursor) lid() mad.LID { return mad.LID(c.number("a LID", 0, uint64(mad.PermissiveLID))) }
 func (c *cursor) lmc() mad.LMC { return mad.LMC(c.number("an LMC", 0, uint64(mad.MaxLMC))) }
 
@@ -129,6 +171,22 @@ func (c *cursor) description() string {
 	text := c.rest[:end]
 	c.rest = c.rest[end+1:]
 	return text
+}
+
+// widthOf reads a width such as "4x" or "4X". Anything else stands for unknown.
+func widthOf(text string) mad.Width {
+	width, err := mad.ParseWidth(text)
+	if err != nil {
+		return 0
+	}
+	return width.Best()
+}
+
+// laneSpeeds holds the speeds by the rate of a lane in Gb/s, as iblinkinfo and the lists of links print it.
+var laneSpeeds = map[string]mad.Speed{
+	"2.5": mad.SDR, "5": mad.DDR, "5.0": mad.DDR, "10": mad.QDR, "10.0": mad.QDR, "FDR10": mad.FDR10,
+	"14": mad.FDR, "14.0625": mad.FDR, "25": mad.EDR, "25.78125": mad.EDR, "50": mad.HDR, "53.125": mad.HDR,
+	"100": mad.NDR, "106.25": mad.NDR, "200": mad.XDR, "212.5": mad.XDR,
 }
 
 // link takes a width and a speed, as in "4xHDR" or "4x HDR". Question marks stand for unknown.

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -36,7 +37,14 @@ func (d *draft) addNode(name string, info mad.NodeInfo, description string) (*No
 	if d.byName[name] != nil {
 		return nil, fmt.Errorf("node %s is listed twice: does the file hold two scans?", textfile.Quote(name))
 	}
-	if d.ports += int(info.NumPorts) + 1; d.ports > maxFilePorts {
+	if err := checkDescription(description); err != nil {
+		return nil, err
+	}
+	if len(d.fabric.nodes) == maxFileNodes {
+		return nil, fmt.Errorf("the fabric has more than %d nodes", maxFileNodes)
+	}
+	d.ports += int(info.NumPorts) + 1
+	if d.ports > maxFilePorts {
 		return nil, fmt.Errorf("the fabric has more than %d ports", maxFilePorts)
 	}
 	// The copy lets the file's text be collected.
@@ -45,9 +53,16 @@ func (d *draft) addNode(name string, info mad.NodeInfo, description string) (*No
 	return node, err
 }
 
+func checkDescription(description string) error {
+	if len(description) > maxDescriptionSize {
+		return fmt.Errorf("the description %s is longer than %d bytes", textfile.Quote(description), maxDescriptionSize)
+	}
+	return nil
+}
+
 func (d *draft) addEnd(end cableEnd) error {
 	if first, twice := d.listed[end.port]; twice {
-		return fmt.Errorf("%v is already listed on line %d", end.port, d.ends[first].line)
+		return fmt.Errorf("%v is already listed on line %d: does the file hold two scans?", end.port, d.ends[first].line)
 	}
 	d.listed[end.port] = len(d.ends)
 	d.ends = append(d.ends, end)
@@ -78,7 +93,7 @@ func (d *draft) connect() error {
 // finish connects a fabric that was read from text, in which having no cable means that the rest is missing.
 func (d *draft) finish() error {
 	if len(d.ends) == 0 {
-		return d.file.Errorf(lastLine(d.file), 0, "no cable found: is the file cut short?")
+		return d.file.Errorf(lastLine(d.file), 0, "no cable found: %w?", errNotWhole)
 	}
 	if err := d.connect(); err != nil {
 		return err
@@ -100,6 +115,9 @@ func completeInfo(node *Node) {
 	}
 }
 
+// errNotWhole is in the errors for a file that refers to what it does not hold.
+var errNotWhole = errors.New("is the file cut short")
+
 func (d *draft) cutShort(line int, format string, args ...any) error {
-	return d.file.Errorf(line, 0, "%s: is the file cut short at line %d?", fmt.Sprintf(format, args...), lastLine(d.file))
+	return d.file.Errorf(line, 0, "%s: %w at line %d?", fmt.Sprintf(format, args...), errNotWhole, lastLine(d.file))
 }

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -9,27 +8,10 @@ import (
 	"github.com/ibkit/ibkit/mad"
 )
 
-// portRow is one line of "ibnetdiscover -p":
+// This file reads "ibnetdiscover -p":
 //
 //	SW     2  7 0x000b8cffff004939 4x DDR - CA   120  1 0x003048ffffcb285d ( 'leaf' - 'devel08 HCA-1' )
 //	SW     2  5 0x000b8cffff004939 4x SDR                                    'leaf'
-type portRow struct {
-	line int
-	rowEnd
-	lid   mad.LID
-	width mad.Width
-	speed mad.Speed
-	// peer is zero for a port with no cable.
-	peer rowEnd
-	// names is the text between the outer quotes: one description, or two and a rowSeparator.
-	names string
-}
-
-type rowEnd struct {
-	kind   mad.NodeType
-	number mad.PortNumber
-	guid   mad.GUID
-}
 
 const rowSeparator = "' - '"
 
@@ -51,7 +33,12 @@ func parseRowEnd(c *cursor) (end rowEnd, lid mad.LID) {
 	return end, lid
 }
 
-func parseRow(c *cursor) (row portRow) {
+// parsePortsLine leaves in the description all between the outer quotes: one name, or two and a rowSeparator.
+func parsePortsLine(c *cursor, line int) (*portRow, bool) {
+	if !isPortsLine(c.rest) {
+		return nil, false
+	}
+	row := &portRow{line: line}
 	row.rowEnd, row.lid = parseRowEnd(c)
 	row.width, row.speed = c.link()
 	closing := "'"
@@ -62,35 +49,29 @@ func parseRow(c *cursor) (row portRow) {
 	}
 	c.expect("'")
 	names, closed := strings.CutSuffix(strings.TrimRight(c.rest, " \t"), closing)
-	if c.rest = ""; !closed || row.peer.kind != 0 && !strings.Contains(names, rowSeparator) {
+	c.rest, row.description = "", names
+	if !closed || row.isCabled() && !strings.Contains(names, rowSeparator) {
 		c.want("the end of the description", "")
 	}
-	row.names = names
-	return row
+	return row, true
 }
 
 func parsePorts(file *textfile.File) (*Fabric, error) {
-	var rows []portRow
-	for number, line := range file.Lines() {
-		if !isPortsLine(line) {
-			continue
-		}
-		c := &cursor{rest: line}
-		row := parseRow(c)
-		if c.err != nil {
-			return nil, file.Errorf(number, 0, "%w", c.err)
-		}
-		row.line = number
-		rows = append(rows, row)
+	rows, err := readRows(file, parsePortsLine)
+	if err != nil {
+		return nil, err
 	}
-	d := newDraft(file)
-	nodes := groupRows(rows)
-	for _, node := range nodes {
-		if line, err := d.addRows(node); err != nil {
-			return nil, file.Errorf(line, 0, "%w", err)
+	names := make(map[rowEnd]string, len(rows))
+	for _, row := range rows {
+		names[row.rowEnd] = row.description
+	}
+	for _, row := range rows {
+		if row.isCabled() {
+			row.description = firstName(row.description, names[row.peer])
 		}
 	}
-	if err := d.finish(); err != nil {
+	d, nodes := newDraft(file), groupRows(rows)
+	if err := d.buildFromRows(nodes); err != nil {
 		return nil, err
 	}
 	if last := rows[len(rows)-1]; stopsEarly(nodes, last) {
@@ -99,21 +80,15 @@ func parsePorts(file *textfile.File) (*Fabric, error) {
 	return d.fabric, nil
 }
 
-// rowNode is the rows of one node.
-type rowNode struct {
-	description string
-	rows        []portRow
-}
-
 // stopsEarly notices a cut that leaves every cable with both ends. A switch's ports are listed
 // downwards to 1, unless those with no cable were filtered out, as other switches then show.
-func stopsEarly(nodes []*rowNode, last portRow) bool {
+func stopsEarly(nodes [][]*portRow, last *portRow) bool {
 	early := false
-	for _, n := range nodes {
-		if n.rows[0].kind != mad.NodeSwitch || slices.ContainsFunc(n.rows, func(row portRow) bool { return row.number == 1 }) {
+	for _, rows := range nodes {
+		if rows[0].kind != mad.NodeSwitch || slices.ContainsFunc(rows, func(row *portRow) bool { return row.number == 1 }) {
 			continue
 		}
-		if n.rows[0].guid != last.guid {
+		if rows[0].guid != last.guid {
 			return false
 		}
 		early = true
@@ -121,76 +96,16 @@ func stopsEarly(nodes []*rowNode, last portRow) bool {
 	return early
 }
 
-// groupRows gathers the rows by node. The format has no node GUIDs, so two ports of
-// hosts count as one node's if their descriptions agree and their GUIDs count up
-// as their numbers do.
-func groupRows(rows []portRow) []*rowNode {
-	type key struct {
-		kind        mad.NodeType
-		guid        mad.GUID
-		description string
-	}
-	names := make(map[rowEnd]string, len(rows))
-	for _, row := range rows {
-		names[row.rowEnd] = row.names
-	}
-	var nodes []*rowNode
-	byKey := map[key]*rowNode{}
-	for _, row := range rows {
-		description := row.description(names[row.peer])
-		k := key{kind: row.kind, guid: row.guid}
-		if row.kind != mad.NodeSwitch {
-			k.guid, k.description = row.guid-mad.GUID(row.number), description
-		}
-		if byKey[k] == nil {
-			byKey[k] = &rowNode{description: description}
-			nodes = append(nodes, byKey[k])
-		}
-		byKey[k].rows = append(byKey[k].rows, row)
-	}
-	return nodes
-}
-
-// description returns the first of the row's names. They may hold the separator
+// firstName returns the first of a row's two names. They may hold the separator
 // themselves, so it looks for the split that the peer's row has the other way round.
-func (r portRow) description(peerNames string) string {
-	if r.peer.kind == 0 {
-		return r.names
-	}
-	first := strings.Index(r.names, rowSeparator)
-	for at := first; at <= min(len(r.names)-len(rowSeparator), len(mad.NodeDescription{}.Text)); at++ {
-		own := r.names[:at]
-		if other, ok := strings.CutPrefix(r.names[at:], rowSeparator); ok && peerNames == other+rowSeparator+own {
+func firstName(names, peerNames string) string {
+	first := strings.Index(names, rowSeparator)
+	for at := first; at <= min(len(names)-len(rowSeparator), len(mad.NodeDescription{}.Text)); at++ {
+		own := names[:at]
+		other, splits := strings.CutPrefix(names[at:], rowSeparator)
+		if splits && len(peerNames) == len(names) && peerNames == other+rowSeparator+own {
 			return own
 		}
 	}
-	return r.names[:first]
-}
-
-// addRows adds a node under the GUID of each of its ports. On a mistake it also returns the line.
-func (d *draft) addRows(n *rowNode) (line int, err error) {
-	lowest, ports := n.rows[0], mad.PortNumber(0)
-	for _, row := range n.rows {
-		if ports = max(ports, row.number); row.number < lowest.number {
-			lowest = row
-		}
-	}
-	node, err := d.addNode(lowest.guid.String(), fileNodeInfo(lowest.kind, uint8(ports), lowest.guid), n.description)
-	if err != nil {
-		return lowest.line, err
-	}
-	for _, row := range n.rows {
-		port := node.Port(row.number)
-		name := row.guid.String()
-		d.byName[name] = cmp.Or(d.byName[name], node)
-		port.EndPort().GUID, port.EndPort().Info.LID = row.guid, row.lid
-		if row.peer.kind == 0 {
-			continue
-		}
-		port.Width, port.Speed = row.width, row.speed
-		if err := d.addEnd(cableEnd{line: row.line, port: port, peerName: row.peer.guid.String(), peerPort: row.peer.number}); err != nil {
-			return row.line, err
-		}
-	}
-	return 0, nil
+	return names[:first]
 }

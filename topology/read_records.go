@@ -41,9 +41,10 @@ type origin struct {
 
 var recordKinds = map[string]mad.NodeType{"Switch": mad.NodeSwitch, "Ca": mad.NodeCA, "Hca": mad.NodeCA, "Rt": mad.NodeRouter}
 
+// isRecordHeader also takes `Switch36 "name"`, which is what remains when a terminal drops the tabs.
 func isRecordHeader(line string) bool {
 	c := cursor{rest: line}
-	return recordKinds[c.word()] != 0 && c.run(isDigit) != "" && c.accept(`"`)
+	return recordKinds[c.run(isLetter)] != 0 && c.run(isDigit) != "" && c.accept(`"`)
 }
 
 // isCableLine tells `[1] "name"` from a shell prompt or a time stamp.
@@ -111,7 +112,7 @@ func (p *recordParser) parseLine(line string) error {
 }
 
 func (p *recordParser) parseSetting(key string, c *cursor) bool {
-	if c.skipBlanks(); !strings.HasPrefix(c.rest, "=") {
+	if !c.peek("=") {
 		return false
 	}
 	value := func(what string, high uint64) uint64 {
@@ -143,7 +144,7 @@ func (p *recordParser) parseSetting(key string, c *cursor) bool {
 
 // parseHeader reads: Switch 36 "S-0002c903007b78b0" # "leaf" enhanced port 0 lid 19 lmc 0
 func (p *recordParser) parseHeader(c *cursor) {
-	kind := recordKinds[c.word()]
+	kind := recordKinds[c.run(isLetter)]
 	ports := uint8(c.number("a number of ports", 1, maxPorts))
 	name := c.quoted()
 	guid := p.sim.takeGUID(kind, ports)
@@ -259,7 +260,7 @@ func (p *recordParser) parseCableComment(c *cursor, port *Port) bool {
 	if !p.node.IsSwitch() {
 		parseAddress(c, port)
 	}
-	if c.skipBlanks(); strings.HasPrefix(c.rest, `"`) {
+	if c.peek(`"`) {
 		c.description()
 	}
 	if !c.accept("lid") {

@@ -32,6 +32,7 @@ func (f *Fabric) UnmarshalJSON(data []byte) error {
 type snapshotParser struct {
 	*draft
 	decoder *json.Decoder
+	source  *window
 	start   int // of the JSON in the file
 	// line is that of the offset counted.
 	line, counted int
@@ -41,8 +42,29 @@ type snapshotParser struct {
 	local   *portRef
 }
 
+var errLongValue = fmt.Errorf("a node, or another value, takes more than %d MiB", maxNodeSize>>20)
+
+// window is a reader of text that goes no further than end, which bounds what a decoder takes in at once.
+type window struct {
+	text    string
+	at, end int
+}
+
+func (w *window) Read(b []byte) (int, error) {
+	switch {
+	case w.at == len(w.text):
+		return 0, io.EOF
+	case w.at == w.end:
+		return 0, errLongValue
+	}
+	n := copy(b, w.text[w.at:min(w.end, len(w.text))])
+	w.at += n
+	return n, nil
+}
+
 func parseSnapshot(file *textfile.File, start int) (*Fabric, error) {
-	p := &snapshotParser{draft: newDraft(file), decoder: json.NewDecoder(strings.NewReader(file.Text[start:])), start: start, line: 1}
+	source := &window{text: file.Text, at: start, end: start + maxNodeSize}
+	p := &snapshotParser{draft: newDraft(file), decoder: json.NewDecoder(source), source: source, start: start, line: 1}
 	if err := p.parse(); err != nil {
 		return nil, p.locate(err)
 	}
@@ -76,12 +98,12 @@ func (p *snapshotParser) locate(err error) error {
 	return p.file.Errorf(p.line, 0, "%w", err)
 }
 
-// advance moves line to the start of the next value.
+// advance moves line and the window to the start of the next value.
 func (p *snapshotParser) advance() {
 	rest := strings.TrimLeft(p.file.Text[p.start+int(p.decoder.InputOffset()):], ", \t\n")
 	offset := len(p.file.Text) - len(rest)
 	p.line += strings.Count(p.file.Text[p.counted:offset], "\n")
-	p.counted = offset
+	p.counted, p.source.end = offset, offset+maxNodeSize
 }
 
 // within calls each for every member of an object or an array.
@@ -129,6 +151,9 @@ func (p *snapshotParser) parseNode() error {
 	}
 	if s.Type < mad.NodeCA || s.Type > mad.NodeRouter || s.PortCount > maxPorts || s.VendorID >= 1<<24 {
 		return fmt.Errorf("node %v needs a type, a port_count of at most %d and a vendor_id of 24 bits", s.GUID, maxPorts)
+	}
+	if len(s.Ports) > int(s.PortCount)+1 {
+		return fmt.Errorf("node %v lists %d ports, but its port_count is %d", s.GUID, len(s.Ports), s.PortCount)
 	}
 	info := fileNodeInfo(s.Type, s.PortCount, s.GUID)
 	if err := decodeRaw(&info, s.NodeInfo); err != nil {

@@ -26,12 +26,18 @@ var formats = []topology.Format{topology.FormatPlain, topology.FormatGrouped, to
 
 // disguises are what editors, terminals and other systems do to a file.
 var disguises = map[string]func(string) string{
-	"CRLF":     func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
-	"BOM":      func(s string) string { return "\ufeff" + s },
-	"banner":   func(s string) string { return banner + s + "[root@admin ~]# exit\n" },
-	"no tabs":  func(s string) string { return strings.ReplaceAll(s, "\t", "    ") },
-	"indented": func(s string) string { return "  " + strings.ReplaceAll(s, "\n", " \n  ") },
-	"unended":  func(s string) string { return strings.TrimRight(s, "\n") },
+	"CRLF":         func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+	"BOM":          func(s string) string { return "\ufeff" + s },
+	"banner":       func(s string) string { return banner + s + "[root@admin ~]# exit\n" },
+	"no tabs":      func(s string) string { return strings.ReplaceAll(s, "\t", "    ") },
+	"tabs dropped": func(s string) string { return strings.ReplaceAll(s, "\t", "") },
+	"CR":           func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
+	"coloured": func(s string) string {
+		return "\x1b[01;32m" + strings.ReplaceAll(s, "\n", "\x1b[m\x1b[K\r\n\x1b[01;32m")
+	},
+	"Latin-1 comment": func(s string) string { return "# Ger\xe4t\n" + s },
+	"indented":        func(s string) string { return "  " + strings.ReplaceAll(s, "\n", " \n  ") },
+	"unended":         func(s string) string { return strings.TrimRight(s, "\n") },
 	"UTF-16": func(s string) string {
 		data, _ := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+s)))
 		return string(data)
@@ -167,25 +173,28 @@ func FuzzRead(f *testing.F) {
 	for _, format := range formats {
 		f.Add(written(f, load(f, mixedFile), format))
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		fabric, err := topology.Read(strings.NewReader(text))
-		if err != nil {
-			assertPrintable(t, err.Error())
-			return
-		}
-		for port, peer := range fabric.Links() {
-			require.Same(t, port, peer.Peer)
-		}
-		for _, format := range formats {
-			assertPrintable(t, written(t, fabric, format))
-		}
-		assertPrintable(t, drawn(t, fabric, topology.DOTOptions{}))
-		var conf strings.Builder
-		if fabric.WriteSlurm(&conf, topology.SlurmOptions{}) == nil {
-			slurmHosts(t, conf.String())
-		}
-		again := readText(t, written(t, fabric, topology.FormatJSON))
-		require.Equal(t, cabling(fabric), cabling(again))
-		require.Empty(t, topology.Diff(fabric, again))
-	})
+	f.Fuzz(checkAnyText)
+}
+
+// checkAnyText demands a printable error, or a fabric that every writer can write.
+func checkAnyText(t *testing.T, text string) {
+	fabric, err := topology.Read(strings.NewReader(text))
+	if err != nil {
+		assertPrintable(t, err.Error())
+		return
+	}
+	for port, peer := range fabric.Links() {
+		require.Same(t, port, peer.Peer)
+	}
+	for _, format := range formats {
+		assertPrintable(t, written(t, fabric, format))
+	}
+	assertPrintable(t, drawn(t, fabric, topology.DOTOptions{}))
+	var conf strings.Builder
+	if fabric.WriteSlurm(&conf, topology.SlurmOptions{}) == nil {
+		slurmHosts(t, conf.String())
+	}
+	again := readText(t, written(t, fabric, topology.FormatJSON))
+	require.Equal(t, cabling(fabric), cabling(again))
+	require.Empty(t, topology.Diff(fabric, again))
 }

@@ -21,6 +21,9 @@ const (
 	MaxQoSPolicySize  = 8 << 20
 )
 
+// MaxNameMapSize is the size limit of a node name map.
+const MaxNameMapSize = 64 << 20
+
 // ErrTooLarge is the cause of the error for input past its size limit.
 var ErrTooLarge = errors.New("file is too large")
 
