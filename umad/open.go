@@ -35,8 +35,10 @@ type Options struct {
 
 // Open opens a port through Linux's umad device. Among the InfiniBand ports that match
 // o it prefers, in this order, one whose device is present, whose link is up, that can
-// send SMPs, and that is Active. A multi-plane adapter has one device for SMPs and one
-// for all else: naming either opens both. Linux makes the first only on "rdma dev add".
+// send SMPs, and that is Active. It takes a port whose GUID is 0 only from an adapter that o names.
+//
+// A multi-plane adapter has one device for SMPs and one for all else: naming either
+// opens both. Linux makes the first only on "rdma dev add".
 func Open(o Options) (Port, error) {
 	if runtime.GOOS != "linux" {
 		return nil, fmt.Errorf("%w: adapters are supported on Linux only", ErrNoAdapter)
@@ -82,7 +84,7 @@ func (o Options) choose(all []LocalPort) (LocalPort, error) {
 	}
 	usable := filter(matching, func(p LocalPort) bool { return p.LinkLayer == InfiniBand })
 	if len(usable) > 0 {
-		return best(all, usable), nil
+		return o.chooseUsable(all, usable)
 	}
 	first := matching[0]
 	err := fmt.Errorf("%v is in %s mode, and only InfiniBand has subnet management", first, first.LinkLayer)
@@ -93,6 +95,20 @@ func (o Options) choose(all []LocalPort) (LocalPort, error) {
 		err = fmt.Errorf("%w: %w", ErrNoAdapter, err)
 	}
 	return LocalPort{}, err
+}
+
+// chooseUsable passes over ports with no GUID, such as virtual functions that were never given one.
+// The fabric cannot address them, so one is opened only if its adapter was named and has no other.
+func (o Options) chooseUsable(all, usable []LocalPort) (LocalPort, error) {
+	addressable := filter(usable, func(p LocalPort) bool { return p.GUID != 0 })
+	switch {
+	case len(addressable) > 0:
+		return best(all, addressable), nil
+	case o.Adapter != "":
+		return best(all, usable), nil
+	}
+	return LocalPort{}, fmt.Errorf("no InfiniBand port has a GUID: give a virtual function one with \"ip link set DEVICE vf N port_guid GUID\"; "+
+		"this machine has %s", listPorts(all))
 }
 
 // best returns the first of the most useful candidates.

@@ -100,6 +100,15 @@ func TestDefaultPort(t *testing.T) {
 	assert.Equal(t, "mlx5_10/1", m.remove(deviceFolder+"/umad1").choice(Options{}), "a container has only some devices")
 }
 
+func TestTheDefaultPortHasAGUID(t *testing.T) {
+	m := newMachine(t).addPort("mlx5_0", 0)
+	assert.Contains(t, m.choice(Options{}), "no InfiniBand port has a GUID")
+	m.addPort("mlx5_1", 2, "state=1: DOWN")
+	assert.Equal(t, "mlx5_1/1", m.choice(Options{}))
+	assert.Equal(t, "mlx5_1/1", m.choice(Options{Port: 1}))
+	assert.Equal(t, "mlx5_0/1", m.choice(Options{Adapter: "mlx5_0"}))
+}
+
 func TestHundredsOfAdapters(t *testing.T) {
 	m := newMachine(t)
 	for i := range 130 {

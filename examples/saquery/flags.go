@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/ibkit/ibkit/internal/diags"
-	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
 )
 
@@ -47,7 +46,7 @@ func (t *tool) flags() {
 	})
 	t.selection.AddFlags(t.Flags)
 	t.Flags.Func("smkey", "send the SA_Key `KEY`; x reads it, or a P_Key or Q_Key, from standard input", func(s string) error {
-		key, err := mad.ParseKey(diags.ReadIfAsked(s))
+		key, err := diags.ParseKey(diags.ReadIfAsked(s))
 		t.key = &key
 		return err
 	})

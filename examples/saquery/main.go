@@ -48,7 +48,7 @@ func main() {
 
 func newTool() *tool {
 	t := &tool{Program: cli.New("saquery", "[options] [QUERY] [NAME | LID | GUID]", about())}
-	t.open = t.Open
+	t.open, t.Abbreviations = t.Open, true
 	t.flags()
 	return t
 }
@@ -75,12 +75,9 @@ func (t *tool) run(ctx context.Context, args []string) error {
 
 func (t *tool) connect(ctx context.Context) error {
 	config, err := diags.ReadConfig(t.config)
-	if err != nil {
-		return err
-	}
-	if t.style.Names, err = diags.ReadNameMap(t.nameMap); err != nil {
-		return err
-	}
+	t.Warn(err)
+	t.style.Names, err = diags.ReadNameMap(t.nameMap)
+	t.Warn(err)
 	t.Port.Adapter, t.Port.Port = cmp.Or(t.Port.Adapter, config.Adapter), cmp.Or(t.Port.Port, config.Port)
 	conn, err := t.open(ctx)
 	if err != nil {
@@ -97,7 +94,7 @@ func (t *tool) connect(ctx context.Context) error {
 // tolerate turns a table that may have been cut into a warning.
 func (t *tool) tolerate(err error) error {
 	if errors.Is(err, sa.ErrIncomplete) {
-		fmt.Fprintf(t.Stderr, "saquery: warning: %v; narrow the query\n", err)
+		t.Warn(fmt.Errorf("%w; narrow the query", err))
 		return nil
 	}
 	return err

@@ -95,12 +95,16 @@ func TestMistakes(t *testing.T) {
 			"NR,0": {2, "no port has LID 0"}, "NR,70000": {2, "70000"}, "PIR,1/x": {2, `"x" is not a number`},
 			"NR,1,2": {2, `unexpected argument "2"`}, "PathRecrod": {2, "neither a query, a LID nor the name of a node"},
 			"-L": {2, "the name is missing"}, "-m,5": {2, "MLID"}, "--src-to-dst,1": {2, "want SRC:DST"}, "PR,--sl,16": {2, "16"},
-			"PKTR": {5, "invalid request"}, "--smkey,2,NR": {5, "no response"}, "--node-name-map,absent,NR": {5, "absent"},
+			"PKTR": {5, "invalid request"}, "--smkey,2,NR": {5, "no response"},
 		} {
 			code, stdout, stderr := run(args)
 			assert.Equal(t, want.code, code, args)
 			assert.Contains(t, stderr, want.text, args)
 			assert.Empty(t, stdout, args)
 		}
+		code, stdout, stderr := run("--node-name-map,absent,--lis")
+		assert.Zero(t, code)
+		assert.Contains(t, stdout, "node00003")
+		assert.Contains(t, stderr, "warning: open absent")
 	})
 }

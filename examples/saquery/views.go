@@ -18,8 +18,8 @@ import (
 func (t *tool) named(ctx context.Context, name string) ([]mad.NodeRecord, error) {
 	nodes, err := t.client.Nodes(ctx, sa.NodeQuery{Description: name})
 	for _, guid := range slices.Sorted(maps.Keys(t.style.Names)) {
-		known := slices.ContainsFunc(nodes, func(r mad.NodeRecord) bool { return r.Info.NodeGUID == guid })
-		if t.style.Names[guid] == name && !known {
+		isNode := func(r mad.NodeRecord) bool { return r.Info.NodeGUID == guid }
+		if t.style.Names[guid] == name && !slices.ContainsFunc(nodes, isNode) {
 			more, moreErr := t.client.Nodes(ctx, sa.NodeQuery{NodeGUID: guid})
 			nodes, err = append(nodes, more...), cmp.Or(err, moreErr)
 		}
@@ -53,7 +53,7 @@ func (t *tool) heading(text string, err error) {
 }
 
 func (t *tool) nameOfLID(ctx context.Context, args []string) error {
-	lid, err := mad.ParseLID(cmp.Or(args...))
+	lid, err := diags.ParseLID(cmp.Or(args...))
 	if err != nil || !lid.IsUnicast() {
 		return cli.Usagef("-O needs a LID from 1 to %d", mad.MaxUnicastLID)
 	}
@@ -95,7 +95,7 @@ func (t *tool) showGroups(ctx context.Context, _ []string) error {
 func (t *tool) showMembers(ctx context.Context, args []string) error {
 	view, query := "member", sa.GroupQuery{}
 	if len(args) > 0 {
-		mlid, err := mad.ParseLID(args[0])
+		mlid, err := diags.ParseLID(args[0])
 		if err != nil || !mlid.IsMulticast() {
 			return cli.Usagef("-m takes an MLID from %v to %v", mad.MinMulticastLID, mad.MaxMulticastLID)
 		}

@@ -27,7 +27,7 @@ func main() {
 	})
 	tool.Flags.BoolVarP(&q.extended, "extended", "x", false, "ask for PortInfo with extended speeds")
 	tool.Flags.BoolVarP(&q.showKeys, "show_keys", "K", false, "show the M_Key")
-	tool.Flags.StringVar(&q.nameMap, "node-name-map", "", "take the names of nodes from `FILE`")
+	nameMap := tool.Flags.String("node-name-map", "", "take the names of nodes from `FILE`")
 	tool.Main(func(ctx context.Context, args []string) error {
 		op, err := findOperation(args)
 		if err != nil {
@@ -42,6 +42,8 @@ func main() {
 				return cli.Usagef("%w", err)
 			}
 		}
+		q.names, err = diags.ReadNameMap(*nameMap)
+		tool.Warn(err)
 		if q.Target, err = tool.Reach(ctx, address); err != nil {
 			return err
 		}

@@ -33,7 +33,7 @@ type query struct {
 	*diags.Target
 	port               mad.PortNumber
 	extended, showKeys bool
-	nameMap            string
+	names              diags.NameMap
 }
 
 // answer is a result as JSON would show it, and as text.
@@ -54,16 +54,12 @@ func (q *query) nodeInfo(ctx context.Context) (answer, error) {
 }
 
 func (q *query) description(ctx context.Context) (answer, error) {
-	names, err := diags.ReadNameMap(q.nameMap)
-	if err != nil {
-		return answer{}, err
-	}
 	node, err := q.Client.NodeInfo(ctx, q.Route)
 	if err != nil {
 		return answer{}, err
 	}
 	description, err := q.Client.NodeDescription(ctx, q.Route)
-	name := names.Name(node.NodeGUID, description)
+	name := q.names.Name(node.NodeGUID, description)
 	value := struct{ Description, Name string }{description, name}
 	return answer{value, "Node Description:" + strings.Repeat(".", max(1, 32-len(name))) + name + "\n"}, err
 }

@@ -47,6 +47,8 @@ type Program struct {
 	Port umad.Options
 	// IBSim is set by --ibsim.
 	IBSim bool
+	// Abbreviations lets the start of a long flag stand for it, as getopt_long does.
+	Abbreviations bool
 	// Stdout takes results; Stderr takes logs and progress.
 	Stdout, Stderr io.Writer
 
@@ -82,7 +84,7 @@ func (p *Program) Main(body Body) {
 
 // Run parses args, calls body, closes what the program opened, prints any error and returns the exit code.
 func (p *Program) Run(ctx context.Context, args []string, body Body) int {
-	err := p.Flags.Parse(args)
+	err := p.parseFlags(args)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
 		fmt.Fprintf(p.Stdout, "Usage: %s %s\n\n%s\n\nOptions:\n%s", p.name, p.synopsis, strings.TrimSpace(p.about), p.flagUsages())
@@ -123,6 +125,13 @@ func (p *Program) report(ctx context.Context, err error) int {
 		fmt.Fprintf(p.Stderr, "Usage: %s %s\nRun \"%[1]s --help\" for more.\n", p.name, p.synopsis)
 	}
 	return exit.code
+}
+
+// Warn prints err as a warning, unless it is nil.
+func (p *Program) Warn(err error) {
+	if err != nil {
+		fmt.Fprintf(p.Stderr, "%s: warning: %s\n", p.name, SafeLines(err.Error()))
+	}
 }
 
 // PrintJSON writes value to Stdout as indented JSON.

@@ -62,6 +62,34 @@ func TestFlagsMayFollowArguments(t *testing.T) {
 	assert.Equal(t, run{stdout: `"[7] mlx5_1 2 true \u009b\u202e\n"` + "\n"}, result)
 }
 
+func TestAbbreviatedFlags(t *testing.T) {
+	for args, want := range map[string]string{
+		"--conf=a --co b --Po 2 --j": "b 2 true", "--c a -- --Po": "a 0 false [--Po]", "--config --Po": "--Po 0 false",
+		"--he": "Usage: hello", "--e": "unknown flag: --e: it could be --errors or --extended", "--x": "unknown flag: --x\n",
+	} {
+		var out strings.Builder
+		p := New("hello", "", "")
+		p.Stdout, p.Stderr, p.Abbreviations = &out, &out, true
+		p.PortFlags()
+		config := p.Flags.String("config", "", "")
+		p.Flags.Bool("errors", false, "")
+		p.Flags.Bool("extended", false, "")
+		p.Run(t.Context(), strings.Fields(args), func(_ context.Context, args []string) error {
+			fmt.Fprintln(&out, *config, p.Port.Port, p.JSON, args)
+			return nil
+		})
+		assert.Contains(t, out.String(), want, args)
+	}
+}
+
+func TestTheNullDeviceIsNoTerminal(t *testing.T) {
+	t.Setenv("TERM", "xterm")
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	defer null.Close()
+	assert.False(t, IsTerminal(null))
+}
+
 func TestNoAdapterPointsToTheSimulator(t *testing.T) {
 	result := runProgram(t.Context(), "", func(p *Program, _ []string) error {
 		p.Port.Root = t.TempDir()

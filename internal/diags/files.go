@@ -5,28 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/topology"
 )
 
 const (
 	defaultConfig  = "/etc/infiniband-diags/ibdiag.conf"
 	defaultNameMap = "/etc/rdma/ib-node-name-map"
-	maxFileSize    = 16 << 20
+	maxConfigSize  = 16 << 20
 )
 
-// readOptional reads the file at path, or else the one at fallback, which may be absent or private.
-func readOptional[T any](path, fallback string, read func(path string) (T, error)) (T, error) {
-	content, err := read(cmp.Or(path, fallback))
+// openOptional opens the file at path, or else the one at fallback, which counts as empty if it is absent or private.
+func openOptional(path, fallback string, limit int64) (*textfile.File, error) {
+	file, err := textfile.Open(cmp.Or(path, fallback), limit)
 	if path == "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)) {
-		err = nil
+		return new(textfile.File), nil
 	}
-	return content, err
+	return file, err
 }
 
 // Config holds the settings of ibdiag.conf.
@@ -37,30 +35,30 @@ type Config struct {
 	MKey, SAKey mad.Key
 }
 
-// ReadConfig reads an ibdiag.conf. With no path it reads the system's, if there is one.
+// ReadConfig reads an ibdiag.conf. With no path it reads the system's, if there is one. No such file stops
+// a C tool, so the error is a warning: it tells the first mistake, and the Config holds all that was right.
 func ReadConfig(path string) (Config, error) {
-	return readOptional(path, defaultConfig, func(path string) (Config, error) {
-		file, err := textfile.Open(path, maxFileSize)
-		if err != nil {
-			return Config{}, err
-		}
-		return parseConfig(file)
-	})
+	file, err := openOptional(path, defaultConfig, maxConfigSize)
+	if err != nil {
+		return Config{}, err
+	}
+	return parseConfig(file)
 }
 
-func parseConfig(file *textfile.File) (Config, error) {
-	var c Config
-	for number, line := range file.Lines() {
-		line, _, _ = strings.Cut(line, "#")
-		name, value, found := strings.Cut(line, "=")
-		if !found && strings.TrimSpace(line) != "" {
-			return Config{}, file.Errorf(number, 0, "want NAME=VALUE")
+func parseConfig(file *textfile.File) (c Config, first error) {
+	for line := range file.Statements() {
+		name, value, found := strings.Cut(line.Text, "=")
+		changed, err := c, errors.New("want NAME=VALUE")
+		if found {
+			err = changed.set(strings.TrimSpace(name), strings.TrimSpace(value))
 		}
-		if err := c.set(strings.TrimSpace(name), strings.TrimSpace(value)); err != nil {
-			return Config{}, file.Errorf(number, 0, "%w", err)
+		if err == nil {
+			c = changed
+		} else if first == nil {
+			first = file.Errorf(line.Line, 0, "%w; the line is skipped", err)
 		}
 	}
-	return c, nil
+	return c, first
 }
 
 // set skips the settings of other tools.
@@ -73,45 +71,51 @@ func (c *Config) set(name, value string) (err error) {
 	case "timeout":
 		c.Timeout, err = parseTimeout(value)
 	case "m_key":
-		c.MKey, err = mad.ParseKey(value)
+		c.MKey, err = ParseKey(value)
 	case "sa_key":
-		c.SAKey, err = mad.ParseKey(value)
+		c.SAKey, err = ParseKey(value)
 	}
 	return err
 }
 
-// ParsePort reads a port's number.
-func ParsePort(s string) (mad.PortNumber, error) {
-	n, err := strconv.ParseUint(s, 0, 8)
-	if err != nil {
-		return 0, fmt.Errorf("invalid port number %s: want 0 to 255", textfile.Quote(s))
-	}
-	return mad.PortNumber(n), nil
-}
-
-func parseTimeout(s string) (time.Duration, error) {
-	n, err := strconv.ParseUint(s, 0, 31)
-	if err != nil || n == 0 {
-		return 0, fmt.Errorf("invalid timeout %s: want a positive number of milliseconds", textfile.Quote(s))
-	}
-	return time.Duration(n) * time.Millisecond, nil
-}
-
-// ParseGUID reads a GUID as the C tools do, for which plain digits are decimal, or in any form of [mad.ParseGUID].
-func ParseGUID(s string) (mad.GUID, error) {
-	if n, err := strconv.ParseUint(s, 10, 64); err == nil && s[0] != '0' {
-		return mad.GUID(n), nil
-	}
-	return mad.ParseGUID(s)
-}
-
 // NameMap gives nodes other names than their descriptions, by node GUID.
-type NameMap topology.NameMap
+type NameMap map[mad.GUID]string
 
-// ReadNameMap reads a node name map. With no path it reads the system's, if there is one.
+// ReadNameMap reads a node name map. With no path it reads the system's, if there is one. The error is a warning.
+//
+// Scripts must see the names that the C tools print, so this follows their rules and not those of
+// topology.ReadNameMap: a line with no name is skipped, and one with no GUID voids the whole map.
 func ReadNameMap(path string) (NameMap, error) {
-	names, err := readOptional(path, defaultNameMap, topology.ReadNameMapFile)
-	return NameMap(names), err
+	file, err := openOptional(path, defaultNameMap, textfile.MaxNameMapSize)
+	if err != nil {
+		return nil, fmt.Errorf("%w; the name map is not used", err)
+	}
+	return parseNameMap(file)
+}
+
+func parseNameMap(file *textfile.File) (names NameMap, warning error) {
+	names = NameMap{}
+	for number, line := range file.Lines() {
+		line = strings.TrimLeft(line, " \t")
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		end := strings.IndexAny(line+" ", " \t#")
+		guid, err := parseUint(line[:end], 64)
+		if err != nil {
+			return nil, file.Errorf(number, 0, "want a GUID that starts with 0x, found %s; the name map is not used", textfile.Quote(line[:end]))
+		}
+		name := strings.TrimLeft(strings.TrimLeft(line[end:], " \t"), `"#`)
+		name = name[:strings.IndexAny(name+"#", `"#`)]
+		_, named := names[mad.GUID(guid)]
+		switch {
+		case name == "" && warning == nil:
+			warning = file.Errorf(number, 0, "%v has no name; the line is skipped", mad.GUID(guid))
+		case name != "" && !named:
+			names[mad.GUID(guid)] = name
+		}
+	}
+	return names, warning
 }
 
 // Name returns what to print for a node. It is safe on a terminal.

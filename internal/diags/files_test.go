@@ -29,7 +29,8 @@ func TestReadConfig(t *testing.T) {
 		assert.Equal(t, Config{Adapter: "mlx5_1", Port: 2, Timeout: 250 * time.Millisecond, MKey: 0xbeef, SAKey: 1}, config)
 	}
 	for line, want := range map[string]string{"m_key beef": "want NAME=VALUE", "m_key=beef": "invalid key", "Port=256": "invalid port", "timeout=0": "invalid timeout"} {
-		_, err := readConfigText(t, "\n"+line)
+		config, err := readConfigText(t, "timeout=5\n"+line+"\nPort=010")
+		assert.Equal(t, Config{Port: 8, Timeout: 5 * time.Millisecond}, config)
 		require.ErrorContains(t, err, "ibdiag.conf:2: "+want)
 		assert.NotContains(t, err.Error(), "beef")
 	}
@@ -37,7 +38,7 @@ func TestReadConfig(t *testing.T) {
 
 func TestOnlyTheSystemsFileMayBeAbsent(t *testing.T) {
 	absent := filepath.Join(t.TempDir(), "absent")
-	_, err := readOptional("", absent, os.ReadFile)
+	_, err := openOptional("", absent, 1)
 	require.NoError(t, err)
 	_, err = ReadConfig(absent)
 	assert.ErrorIs(t, err, os.ErrNotExist)
@@ -49,12 +50,44 @@ func FuzzConfig(f *testing.F) {
 	f.Add(sampleConfig)
 	f.Add("=\n\x1b[2J")
 	f.Fuzz(func(t *testing.T, text string) {
-		file, err := textfile.Read(textfile.NewReader("ibdiag.conf", text), maxFileSize)
+		file, err := textfile.Read(textfile.NewReader("ibdiag.conf", text), maxConfigSize)
 		if err != nil {
 			return
 		}
 		if _, err = parseConfig(file); err != nil {
 			assert.Regexp(t, `^ibdiag.conf:\d+: [^\x1b]+$`, err.Error())
+		}
+	})
+}
+
+const sampleNames = "# racks\n0x10 \"rack #3\"\n 32\tbare name# why\n0x10 \"second\"\n060 \"unclosed\n"
+
+func TestNameMapFollowsTheCTools(t *testing.T) {
+	want := NameMap{0x10: "rack ", 0x20: "bare name", 0x30: "unclosed"}
+	for line, c := range map[string]struct {
+		names   NameMap
+		warning string
+	}{
+		"":               {want, ""},
+		"0x99":           {want, "names:6: 0x0000000000000099 has no name"},
+		`<todo> "spine"`: {nil, `names:6: want a GUID that starts with 0x, found "<todo>"`},
+	} {
+		names, err := parseNameMap(&textfile.File{Name: "names", Text: sampleNames + line})
+		assert.Equal(t, c.names, names)
+		if c.warning == "" {
+			assert.NoError(t, err)
+		} else {
+			assert.ErrorContains(t, err, c.warning)
+		}
+	}
+}
+
+func FuzzNameMap(f *testing.F) {
+	f.Add(sampleNames)
+	f.Fuzz(func(t *testing.T, text string) {
+		names, _ := parseNameMap(&textfile.File{Text: text})
+		for guid := range names {
+			assert.Regexp(t, `^[^"#\x00-\x1f]+$`, names.Name(guid, ""))
 		}
 	})
 }
@@ -71,6 +104,8 @@ func TestAddresses(t *testing.T) {
 	}{
 		{ByLID, "0x12 1", Address{lid: 18}}, {ByPath, "0", Address{directed: true}},
 		{ByGUID, "16", Address{guid: 16}}, {ByGUID, "0002c90300000005", Address{guid: 0x2c90300000005}},
+		{ByLID, "010", Address{lid: 8}}, {ByPath, "0,010,", Address{path: mad.NewPath(10), directed: true}},
+		{ByGUID, "020", Address{guid: 16}}, {ByGUID, "0011223344556677", Address{guid: 0x11223344556677}},
 		{Combined, "6 0,12", Address{lid: 6, path: mad.NewPath(12), directed: true}},
 	} {
 		got, err := parse(c.addressing, c.args)

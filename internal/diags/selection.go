@@ -1,11 +1,9 @@
 package diags
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"math/big"
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -116,17 +114,9 @@ func (x *Selection) MatchGID(s, component string) error {
 }
 
 func parseNumber(s string) (*big.Int, error) {
-	if value, ok := new(big.Int).SetString(s, 0); ok {
-		return value, nil
+	n, err := parseUint(s, 64)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a number", s)
 	}
-	return nil, fmt.Errorf("%q is not a number", s)
-}
-
-// ReadIfAsked returns s, or for "x" a line of standard input, which keeps a key out of the process list.
-func ReadIfAsked(s string) string {
-	if s == "x" {
-		fmt.Fprint(os.Stderr, "Key: ")
-		s, _ = bufio.NewReader(os.Stdin).ReadString('\n') // what is missing fails to parse
-	}
-	return strings.TrimSpace(s)
+	return new(big.Int).SetUint64(n), nil
 }

@@ -51,6 +51,7 @@ type Tool struct {
 // NewTool returns a tool. The arguments are those of [cli.New].
 func NewTool(name, synopsis, about string) *Tool {
 	t := &Tool{Program: cli.New(name, synopsis, about)}
+	t.Abbreviations = true
 	t.PortFlags()
 	t.AddressingFlag(ByPath, "Direct", "D", "the address is a directed route, such as 0,1,5")
 	t.AddressingFlag(ByLID, "Lid", "L", "the address is a LID (the default)")
@@ -59,7 +60,7 @@ func NewTool(name, synopsis, about string) *Tool {
 		t.timeout, err = parseTimeout(s)
 		return err
 	})
-	t.Flags.StringVarP(&t.key, "m_key", "y", "", "send the M_Key `KEY`; other users cannot see one that is in the --config file")
+	t.Flags.StringVarP(&t.key, "m_key", "y", "", "send the M_Key `KEY`; other users cannot see one that is in the --config file, or that x reads from standard input")
 	t.Flags.StringVarP(&t.config, "config", "z", "", "take defaults from `FILE` (default "+defaultConfig+")")
 	t.Flags.BoolVarP(&t.verbose, "verbose", "v", false, "log the local port and the route")
 	t.Flags.BoolVarP(&t.verbose, "debug", "d", false, "the same as --verbose")
@@ -117,21 +118,12 @@ func (t *Tool) ParseAddress(args []string) (a Address, rest []string, err error)
 		}
 	}
 	if a.directed = t.Addressing == ByPath || t.Addressing == Combined; a.directed && err == nil {
-		a.path, err = mad.ParsePath(args[words-1])
+		a.path, err = parsePath(args[words-1])
 	}
 	if err != nil {
 		return a, nil, cli.Usagef("%w", err)
 	}
 	return a, args[words:], nil
-}
-
-// ParseUnicastLID reads a LID that a port can have.
-func ParseUnicastLID(s string) (mad.LID, error) {
-	lid, err := mad.ParseLID(s)
-	if err != nil || !lid.IsUnicast() {
-		return 0, fmt.Errorf("invalid LID %q: want 1 to %d; use -D for a directed route and -G for a GUID", s, mad.MaxUnicastLID)
-	}
-	return lid, nil
 }
 
 // Target is a port that a tool can send SMPs to.
@@ -189,11 +181,14 @@ func (t *Tool) lookUp(ctx context.Context, conn *umad.Conn, gid mad.GID, timeout
 // options joins the flags with the configuration file.
 func (t *Tool) options() (smp.Options, error) {
 	config, err := ReadConfig(t.config)
-	if err == nil && t.key != "" {
-		config.MKey, err = mad.ParseKey(t.key)
+	t.Warn(err)
+	if t.key != "" {
+		if config.MKey, err = ParseKey(ReadIfAsked(t.key)); err != nil {
+			return smp.Options{}, err
+		}
 	}
 	t.Port.Adapter, t.Port.Port = cmp.Or(t.Port.Adapter, config.Adapter), cmp.Or(t.Port.Port, config.Port)
-	return smp.Options{Timeout: cmp.Or(t.timeout, config.Timeout, defaultTimeout), Attempts: attempts, MKeys: []mad.Key{config.MKey}}, err
+	return smp.Options{Timeout: cmp.Or(t.timeout, config.Timeout, defaultTimeout), Attempts: attempts, MKeys: []mad.Key{config.MKey}}, nil
 }
 
 func (a Address) target(local umad.PortInfo) *Target {

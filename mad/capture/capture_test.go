@@ -137,6 +137,18 @@ func TestFileCutShort(t *testing.T) {
 	require.ErrorContains(t, err, "packet 1 of a capture: link type 1 is not InfiniBand")
 }
 
+func TestTheInterfacesOfAFileAreLimited(t *testing.T) {
+	const limit = 1 << 16
+	file := asPcapng(t, write(t, samplePacket()), true) // it has one interface
+	another := []byte{1, 0, 0, 0, 20, 0, 0, 0, 247, 0, 0, 0, 0, 0, 0, 0, 20, 0, 0, 0}
+	file = append(file, bytes.Repeat(another, limit-1)...)
+	packets, err := readAll(file)
+	require.NoError(t, err)
+	assert.Len(t, packets, 1)
+	_, err = readAll(append(file, another...))
+	require.ErrorContains(t, err, "more than 65536 interfaces")
+}
+
 func TestGopacketDecodesTheLayers(t *testing.T) {
 	reader, err := capture.NewReader(bytes.NewReader(write(t, samplePacket())))
 	require.NoError(t, err)

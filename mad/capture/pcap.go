@@ -12,6 +12,9 @@ import (
 // maxRecordSize bounds what a length in a file can make us allocate. gopacket's own readers have no such bound.
 const maxRecordSize = 1 << 20
 
+// maxInterfaces bounds what is kept of a section of a pcapng file. Real ones have a few.
+const maxInterfaces = 1 << 16
+
 var (
 	errCutShort = fmt.Errorf("the file is cut short: %w", io.ErrUnexpectedEOF)
 	errDamaged  = errors.New("the file is damaged: a block's length is wrong")
@@ -90,6 +93,8 @@ func (p *pcapngFile) next() (frame, error) {
 			return frame{}, err
 		case kind == blockInterface && len(body) < 8, kind == blockPacket && len(body) < 20:
 			return frame{}, errDamaged
+		case kind == blockInterface && len(p.interfaces) == maxInterfaces:
+			return frame{}, fmt.Errorf("the file describes more than %d interfaces", maxInterfaces)
 		case kind == blockInterface:
 			p.interfaces = append(p.interfaces, pcapngInterface{p.order.Uint16(body), p.resolution(body[8:])})
 		case kind == blockPacket:
