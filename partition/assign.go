@@ -31,8 +31,15 @@ func (r *resolver) resolve(part *Partition) {
 	if part.isDefault() {
 		r.apply(Member{Ports: All})
 	}
-	for _, member := range part.Members {
-		r.apply(member)
+	// Only the last entry with each keyword counts, and each costs a pass over the ports.
+	var last [Self + 1]int
+	for i, member := range part.Members {
+		last[member.Ports] = i
+	}
+	for i, member := range part.Members {
+		if member.Ports == 0 || last[member.Ports] == i {
+			r.apply(member)
+		}
 	}
 	if self, known := r.plan.ports[r.plan.self]; known && part.isDefault() && r.grants[self]&grantFull == 0 {
 		r.grants[self] ^= grantLimited | grantFull

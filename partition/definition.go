@@ -35,7 +35,7 @@ func (p *parser) define(header textfile.Span) error {
 	identity, flags, _ := header.Cut(",")
 	def := &definition{}
 	for flag := range flags.Split(",") {
-		if err := def.setFlag(flag); err != nil {
+		if err := p.setFlag(def, flag); err != nil {
 			return err
 		}
 	}
@@ -84,8 +84,13 @@ func (p *parser) identify(identity textfile.Span) (*Partition, error) {
 		return nil, number.Errorf("key %v already went to partition %v, which names no key: give that one a key, or the two would merge",
 			key, &p.policy.Partitions[p.byKey[key]])
 	}
-	if key = cmp.Or(key, p.byName[name.Text]); key == 0 {
-		if key = p.makeUpKey(); key == 0 {
+	if key == 0 && p.byName[name.Text] != 0 {
+		key = p.byName[name.Text]
+		p.fallback.byName(name, key)
+	}
+	if key == 0 {
+		key = p.makeUpKey()
+		if key == 0 {
 			return nil, identity.Errorf("no P_Key is left for partition %s", name.Quoted())
 		}
 		p.remark(identity, "partition %s names no key and gets %v, which changes when partitions before it do", name.Quoted(), key)
@@ -95,8 +100,12 @@ func (p *parser) identify(identity textfile.Span) (*Partition, error) {
 		at = len(p.policy.Partitions)
 		p.byKey[key] = at
 		p.policy.Partitions = append(p.policy.Partitions, Partition{Name: name.Text, Key: key})
-		if name.Text != "" && p.byName[name.Text] == 0 && key != mad.DefaultPKey {
+		switch {
+		case name.Text == "" || key == mad.DefaultPKey:
+		case p.byName[name.Text] == 0:
 			p.byName[name.Text] = key
+		default:
+			p.fallback.doubled[name.Text] = true
 		}
 	}
 	part := &p.policy.Partitions[at]
@@ -126,25 +135,28 @@ func flagName(flag textfile.Span, names []string) (string, textfile.Span, error)
 	return "", value, name.Errorf("unknown flag %s%s", name.Quoted(), advice)
 }
 
-func (d *definition) setFlag(flag textfile.Span) error {
+func (p *parser) setFlag(d *definition, flag textfile.Span) error {
 	name, value, err := flagName(flag, partitionFlagNames)
 	switch {
 	case err != nil:
 	case name == "defmember":
 		d.membership, err = membership(value)
 	case name != "ipoib" && name != "indx0":
-		err = d.set(name, value)
+		err = p.setGroupFlag(&d.groupFlags, name, value)
 	case value.Text != "":
 		err = value.Errorf("the flag %s takes no value", name)
 	case name == "ipoib":
 		d.ipoib = true
 	default:
 		d.index0 = true
+		if !strings.HasPrefix(flag.Text, name) {
+			p.fallback.differs(flag, "OpenSM passes over %s: write indx0 in full", flag.Quoted())
+		}
 	}
 	return err
 }
 
-func (g *groupFlags) set(name string, value textfile.Span) (err error) {
+func (p *parser) setGroupFlag(g *groupFlags, name string, value textfile.Span) (err error) {
 	number := func(most uint64) (n uint64) {
 		n, err = value.Number(name, most)
 		return n
@@ -152,8 +164,10 @@ func (g *groupFlags) set(name string, value textfile.Span) (err error) {
 	switch name {
 	case "mtu":
 		g.MTU, err = value.MTU()
+		p.fallback.code(name, value, uint8(g.MTU))
 	case "rate":
 		g.Rate, err = value.Rate()
+		p.fallback.code(name, value, uint8(g.Rate))
 	case "scope":
 		g.scopes |= 1 << number(15) &^ 1
 	case "Q_Key":
@@ -180,7 +194,7 @@ func (p *parser) group(mgid, flags textfile.Span) error {
 	for flag := range flags.Split(",") {
 		name, value, err := flagName(flag, groupFlagNames)
 		if err == nil {
-			err = group.set(name, value)
+			err = p.setGroupFlag(&group, name, value)
 		}
 		if err != nil {
 			return err

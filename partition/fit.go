@@ -59,7 +59,8 @@ type fitter struct {
 	Change
 	current        []mad.PKey
 	wanted, placed keySet
-	end            int // from here on the table is, and was, empty
+	end            int  // from here on the table is, and was, empty
+	full           bool // no entry is free, so there is no need to look for one
 }
 
 func (f *fitter) waits(key mad.PKey) bool { return f.wanted.has(key) && !f.placed.has(key) }
@@ -98,27 +99,34 @@ func (f *fitter) keep() {
 }
 
 func (f *fitter) add(key mad.PKey) {
-	if f.end < len(f.Final) {
-		f.put(f.end, key)
+	if at := f.freeIndex(); at >= 0 {
+		f.put(at, key)
 		return
+	}
+	f.full = true
+	f.placed.add(key)
+	f.Overflow = append(f.Overflow, key)
+}
+
+// freeIndex returns -1 if the table is full.
+func (f *fitter) freeIndex() int {
+	switch {
+	case f.full:
+		return -1
+	case f.end < len(f.Final):
+		return f.end
 	}
 	vacated := -1
 	for i, there := range f.Final {
 		switch {
 		case there.IsValid():
 		case i >= len(f.current) || !f.current[i].IsValid():
-			f.put(i, key)
-			return
+			return i
 		case vacated < 0:
 			vacated = i
 		}
 	}
-	if vacated >= 0 {
-		f.put(vacated, key)
-		return
-	}
-	f.placed.add(key)
-	f.Overflow = append(f.Overflow, key)
+	return vacated
 }
 
 // rescueDefault gives the default key the last entry of a full table: without it a port cannot reach the SA.

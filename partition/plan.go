@@ -15,7 +15,7 @@ type Options struct {
 	Self mad.GUID
 	// AllowBoth lets a port hold the limited and the full key of one partition.
 	AllowBoth bool
-	// IgnoreSLs puts every partition and its broadcast group on SL 0, for a fabric without QoS.
+	// IgnoreSLs puts every partition on SL 0, for a fabric without QoS, and with it the groups that have its SL.
 	IgnoreSLs bool
 }
 
@@ -60,7 +60,7 @@ func (p *Policy) Plan(fabric *topology.Fabric, options Options) (*Plan, error) {
 		part := &plan.partitions[i]
 		part.Key = part.Key.Base()
 		if options.IgnoreSLs {
-			part.SL = 0
+			part.dropSL()
 		}
 	}
 	plan.groups = planGroups(plan.partitions)
@@ -82,6 +82,16 @@ func (p *Policy) Plan(fabric *topology.Fabric, options Options) (*Plan, error) {
 	plan.partitions = sorted
 	plan.assignKeys(fileOrder, options.AllowBoth)
 	return plan, nil
+}
+
+// dropSL moves p to SL 0, with the groups that are on its SL.
+func (p *Partition) dropSL() {
+	for i := range p.Groups {
+		if p.Groups[i].SL == p.SL {
+			p.Groups[i].SL = 0
+		}
+	}
+	p.SL = 0
 }
 
 // planGroups lists the groups of all partitions. The first with an MGID keeps it.

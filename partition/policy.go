@@ -37,7 +37,8 @@ type Partition struct {
 	// IPoIB asks for the broadcast group, without which IP cannot run in the partition.
 	IPoIB bool
 	// MTU and Rate are those of the broadcast group: a smaller or slower port
-	// cannot join it. Zero means 2048 bytes and 10 Gb/s.
+	// cannot join it. Zero means not set: a manager keeps what a running group
+	// has, and gives a new one 2048 bytes and 10 Gb/s.
 	MTU  mad.MTU
 	Rate mad.Rate
 	// Members are applied in order: the last that covers a port decides.
@@ -205,7 +206,7 @@ func validateName(name string) error {
 	case len(name) > longest:
 		return fmt.Errorf("the name is longer than %d bytes", longest)
 	case strings.ContainsFunc(name, reserved) || !utf8.ValidString(name) || name != strings.TrimSpace(name):
-		return errors.New("a name must be printable, with no space at either end and none of = , : ; #")
+		return errors.New("a name must be printable UTF-8, with no space at either end and none of = , : ; #")
 	}
 	return nil
 }

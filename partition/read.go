@@ -13,13 +13,30 @@ import (
 // maxGroups is the number of multicast LIDs.
 const maxGroups = int(mad.MaxMulticastLID-mad.MinMulticastLID) + 1
 
+// limits bound a policy, and with it the time and the memory that applying it takes.
+type limits struct {
+	// entries counts the members that all partitions list.
+	entries int
+	// wide counts the partitions that take in all ports of a kind. No P_Key table is known to hold more than 4,096 keys.
+	wide int
+}
+
+var (
+	fileLimits = limits{entries: 1 << 21, wide: 4096}
+	// textLimits are those of a policy that was written by a program, such as the one in a manager's store.
+	textLimits = limits{entries: 1 << 23, wide: int(mad.DefaultPKey)}
+)
+
+// maxTextSize bounds what MarshalText writes and UnmarshalText reads. That form is longer than a file may be.
+const maxTextSize = 4 * textfile.MaxPartitionsSize
+
 // ParseError is a mistake in a file: its File, Line and Column, and the cause in Err.
 // It is the same type as [github.com/ibkit/ibkit/topology.ParseError].
 type ParseError = textfile.Error
 
 // ReadFile reads a file in the format of OpenSM's partitions.conf. See [Read].
 func ReadFile(path string) (*Policy, error) {
-	return parse(textfile.Open(path, textfile.MaxPartitionsSize))
+	return fileLimits.parse(textfile.Open(path, textfile.MaxPartitionsSize))
 }
 
 // Read reads the format of OpenSM's partitions.conf.
@@ -27,13 +44,18 @@ func ReadFile(path string) (*Policy, error) {
 // Where OpenSM would guess or carry on, Read returns a [*ParseError]: for an
 // unknown flag or membership, a last definition with no semicolon, and a file
 // with no definition. It also accepts real units, as in mtu=4096 and rate=100G.
+// [Policy.Check] tells where OpenSM would read the file otherwise.
+//
+// A file may hold 64 MiB, list 2,097,152 members in all, and have 4,096 partitions
+// with ALL, ALL_CAS, ALL_SWITCHES or ALL_ROUTERS.
 func Read(r io.Reader) (*Policy, error) {
-	return parse(textfile.Read(r, textfile.MaxPartitionsSize))
+	return fileLimits.parse(textfile.Read(r, textfile.MaxPartitionsSize))
 }
 
-// UnmarshalText is [Read] for text in memory. After an error p is unchanged.
+// UnmarshalText is [Read] for text in memory, with limits wide enough for all that
+// [Policy.MarshalText] writes. After an error p is unchanged.
 func (p *Policy) UnmarshalText(text []byte) error {
-	policy, err := parse(textfile.Decode("", text, textfile.MaxPartitionsSize))
+	policy, err := textLimits.parse(textfile.Decode("", text, maxTextSize))
 	if err == nil {
 		*p = *policy
 	}
@@ -48,6 +70,11 @@ type parser struct {
 	generated mad.PKey // the last key that was made up for a partition with none
 	madeUp    map[mad.PKey]bool
 	open      *definition // nil between definitions
+	closing   bool        // a semicolon follows the present clause
+	limits    limits
+	entries   int
+	wide      map[mad.PKey]bool
+	fallback  fallback
 }
 
 type groupID struct {
@@ -55,25 +82,19 @@ type groupID struct {
 	mgid mad.GID
 }
 
-func parse(file *textfile.File, err error) (*Policy, error) {
+func (l limits) parse(file *textfile.File, err error) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
 	p := parser{
 		byKey: map[mad.PKey]int{}, byName: map[string]mad.PKey{defaultName: mad.DefaultPKey},
 		groups: map[groupID]bool{}, madeUp: map[mad.PKey]bool{},
+		limits: l, wide: map[mad.PKey]bool{}, fallback: fallback{shown: map[string]int{}, doubled: map[string]bool{}},
 	}
-	for line := range file.Statements() {
-		for line.Text != "" {
-			var clause textfile.Span
-			var closed bool
-			clause, line, closed = line.Cut(";")
-			if err := p.clause(clause); err != nil {
-				return nil, err
-			}
-			if closed {
-				p.open = nil
-			}
+	for number, text := range file.Lines() {
+		p.fallback.line(file, number, text)
+		if err := p.line(file.Statement(number, text)); err != nil {
+			return nil, err
 		}
 	}
 	if p.open != nil {
@@ -85,12 +106,31 @@ func parse(file *textfile.File, err error) (*Policy, error) {
 	for i := range p.policy.Partitions {
 		p.policy.Partitions[i].dropPlainBroadcast()
 	}
+	p.policy.remarks = append(p.policy.remarks, p.fallback.remarks...)
 	return &p.policy, nil
+}
+
+func (p *parser) line(rest textfile.Span) error {
+	for rest.Text != "" {
+		var clause textfile.Span
+		clause, rest, p.closing = rest.Cut(";")
+		if clause.Text == "" {
+			p.fallback.differs(clause, `OpenSM reads past a ";" with nothing before it. %s: put the ";" right after the last member`, opensUp)
+		} else if err := p.clause(clause); err != nil {
+			return err
+		}
+		if p.closing {
+			p.open = nil
+		}
+	}
+	return nil
 }
 
 // dropPlainBroadcast removes from Groups a broadcast group that the other fields describe in full.
 func (p *Partition) dropPlainBroadcast() {
-	p.Groups = slices.DeleteFunc(p.Groups, func(g Group) bool { return p.IPoIB && g.resolve(p.Key) == p.broadcast() })
+	p.Groups = slices.DeleteFunc(p.Groups, func(g Group) bool {
+		return p.IPoIB && g.MTU == p.MTU && g.Rate == p.Rate && g.resolve(p.Key) == p.broadcast()
+	})
 	if len(p.Groups) == 0 {
 		p.Groups = nil
 	}
@@ -105,9 +145,6 @@ func (p *parser) remark(at textfile.Span, format string, args ...any) {
 
 // clause reads what one line holds of one definition.
 func (p *parser) clause(text textfile.Span) error {
-	if text.Text == "" {
-		return nil
-	}
 	list := text
 	if p.open == nil {
 		header, rest, found := text.Cut(":")
@@ -121,9 +158,12 @@ func (p *parser) clause(text textfile.Span) error {
 		p.open.last = text
 	}
 	for list.Text != "" {
-		item, rest, _ := list.Cut(",")
+		item, rest, more := list.Cut(",")
 		name, value, hasValue := item.Cut("=")
 		if name.Text == "mgid" {
+			if !more {
+				p.fallback.bareGroup(value, p.closing)
+			}
 			p.open.last = text
 			return p.group(value, rest)
 		}
@@ -155,7 +195,7 @@ func (p *parser) member(name, value textfile.Span, hasValue bool) error {
 	case name.Text == "NONE" || name.Text == "" && !hasValue:
 		return nil
 	case name.Text == "ALL_VCAS":
-		p.remark(name, "ALL_VCAS is left out: it stands for the virtual ports of NVIDIA's subnet manager")
+		p.remark(name, "ALL_VCAS is left out: it stands for the virtual ports of NVIDIA's subnet manager. %s", opensUp)
 		return nil
 	case keyword > 0:
 		member.Ports = Keyword(keyword)
@@ -165,8 +205,26 @@ func (p *parser) member(name, value textfile.Span, hasValue bool) error {
 	if err == nil && hasValue {
 		member.Membership, err = membership(value)
 	}
+	if err != nil {
+		return err
+	}
 	p.open.part.Members = append(p.open.part.Members, member)
-	return err
+	return p.count(name, member)
+}
+
+// count holds the policy to its limits.
+func (p *parser) count(at textfile.Span, member Member) error {
+	p.entries++
+	if member.Ports != 0 && member.Ports != Self {
+		p.wide[p.open.part.Key] = true
+	}
+	switch {
+	case p.entries > p.limits.entries:
+		return at.Errorf("too many members: the partitions may list %d in all", p.limits.entries)
+	case len(p.wide) > p.limits.wide:
+		return at.Errorf("too many partitions with all ports of a kind: the limit is %d, and most ports have room for 128 keys", p.limits.wide)
+	}
+	return nil
 }
 
 func portGUID(word textfile.Span) (mad.GUID, error) {

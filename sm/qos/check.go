@@ -11,9 +11,9 @@ import (
 
 const maxWarnings = 200
 
-// Check returns warnings about what is valid in p but has no effect or is at
-// odds with the partitions, which may be nil. Those that arose in reading a file
-// are of type [*ParseError]. If p is not valid, the only warning is the error of
+// Check returns warnings about what is valid in p but has no effect, is at odds with
+// the partitions, which may be nil, or means something else to OpenSM. Those that arose
+// in reading a file are of type [*ParseError]. If p is not valid, the only warning is the error of
 // [Policy.Validate].
 func (p *Policy) Check(partitions *partition.Policy) []error {
 	if err := p.Validate(); err != nil {
@@ -22,6 +22,9 @@ func (p *Policy) Check(partitions *partition.Policy) []error {
 	warnings := slices.Clone(p.remarks)
 	if partitions == nil {
 		return warnings
+	}
+	if err := checkIPoIBRules(p.ipoibRules, partitions); err != nil {
+		warnings = append(warnings, err)
 	}
 	warn := func(rule int, format string, args ...any) {
 		if len(warnings) < maxWarnings {

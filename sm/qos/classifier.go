@@ -13,13 +13,13 @@ import (
 type Classifier struct {
 	policy *Policy
 	ports  map[mad.GUID]int // each end port's place in the order of GUIDs
-	ends   [][2][]portSet   // for each rule, its source and its destination groups
+	ends   [][2][]bitSet    // for each rule, its source and its destination groups
 }
 
-type portSet []uint64
+type bitSet []uint64
 
-func (s portSet) add(port int)      { s[port/64] |= 1 << (port % 64) }
-func (s portSet) has(port int) bool { return s[port/64]&(1<<(port%64)) != 0 }
+func (s bitSet) add(n int)      { s[n/64] |= 1 << (n % 64) }
+func (s bitSet) has(n int) bool { return s[n/64]&(1<<(n%64)) != 0 }
 
 // Classifier resolves p's port groups on a fabric, whose local port is the
 // manager's. With a nil plan partitions have no members. The policy must be
@@ -28,7 +28,7 @@ func (p *Policy) Classifier(fabric *topology.Fabric, plan *partition.Plan) *Clas
 	if p == nil {
 		return nil
 	}
-	c := &Classifier{policy: p, ends: make([][2][]portSet, len(p.Rules))}
+	c := &Classifier{policy: p, ends: make([][2][]bitSet, len(p.Rules))}
 	var r *groupResolver
 	for i := range p.Rules {
 		for end, groups := range [...][]*PortGroup{p.Rules[i].Source, p.Rules[i].Destination} {
@@ -67,12 +67,12 @@ func (r *Rule) matches(query *mad.PathRecord, mask mad.ComponentMask) bool {
 		(len(r.Classes) == 0 || mask.Has(mad.PathMaskQoSClass) && has(r.Classes, query.QoSClass))
 }
 
-func (c *Classifier) inAny(sets []portSet, guid mad.GUID) bool {
+func (c *Classifier) inAny(sets []bitSet, guid mad.GUID) bool {
 	if len(sets) == 0 {
 		return true
 	}
 	port, known := c.ports[guid]
-	return known && slices.ContainsFunc(sets, func(set portSet) bool { return set.has(port) })
+	return known && slices.ContainsFunc(sets, func(set bitSet) bool { return set.has(port) })
 }
 
 type groupResolver struct {
@@ -81,11 +81,12 @@ type groupResolver struct {
 	ports  []*topology.Port // by GUID
 	index  map[mad.GUID]int
 	named  map[string][]*topology.Node
-	sets   map[*PortGroup]portSet
+	called map[string][]mad.PKey // the keys of the partitions with each name
+	sets   map[*PortGroup]bitSet
 }
 
 func newGroupResolver(fabric *topology.Fabric, plan *partition.Plan) *groupResolver {
-	r := &groupResolver{fabric: fabric, plan: plan, ports: slices.Collect(fabric.EndPorts()), sets: map[*PortGroup]portSet{}}
+	r := &groupResolver{fabric: fabric, plan: plan, ports: slices.Collect(fabric.EndPorts()), sets: map[*PortGroup]bitSet{}}
 	slices.SortFunc(r.ports, func(a, b *topology.Port) int { return cmp.Compare(a.GUID, b.GUID) })
 	r.index = make(map[mad.GUID]int, len(r.ports))
 	for i, port := range r.ports {
@@ -94,11 +95,11 @@ func newGroupResolver(fabric *topology.Fabric, plan *partition.Plan) *groupResol
 	return r
 }
 
-func (r *groupResolver) resolve(group *PortGroup) portSet {
+func (r *groupResolver) resolve(group *PortGroup) bitSet {
 	if set, done := r.sets[group]; done {
 		return set
 	}
-	set := make(portSet, len(r.ports)/64+1)
+	set := make(bitSet, len(r.ports)/64+1)
 	r.sets[group] = set
 	add := func(port *topology.Port) {
 		if port == nil {
@@ -108,13 +109,18 @@ func (r *groupResolver) resolve(group *PortGroup) portSet {
 			set.add(i)
 		}
 	}
-	for _, guids := range group.GUIDs {
+	for _, guids := range merged(group.GUIDs) {
 		i, _ := slices.BinarySearchFunc(r.ports, guids.First, func(p *topology.Port, g mad.GUID) int { return cmp.Compare(p.GUID, g) })
 		for ; i < len(r.ports) && r.ports[i].GUID <= guids.Last; i++ {
 			set.add(i)
 		}
 	}
+	seen := map[PortName]bool{}
 	for _, name := range group.Ports {
+		if seen[name] {
+			continue
+		}
+		seen[name] = true
 		for _, node := range r.nodesNamed(name.Node) {
 			add(node.Port(name.Port))
 		}
@@ -122,13 +128,13 @@ func (r *groupResolver) resolve(group *PortGroup) portSet {
 	if group.Self {
 		add(r.fabric.Local)
 	}
-	keys := r.keysOf(group)
-	if len(keys) == 0 && len(group.NodeTypes) == 0 {
+	keys, types := r.keysOf(group), slices.Compact(slices.Sorted(slices.Values(group.NodeTypes)))
+	if keys == nil && len(types) == 0 {
 		return set
 	}
 	for i, port := range r.ports {
-		if slices.Contains(group.NodeTypes, port.Node.Info.NodeType) ||
-			len(keys) > 0 && slices.ContainsFunc(r.plan.Keys(port.GUID), func(key mad.PKey) bool { return keys[key.Base()] }) {
+		if slices.Contains(types, port.Node.Info.NodeType) ||
+			keys != nil && slices.ContainsFunc(r.plan.Keys(port.GUID), func(key mad.PKey) bool { return keys.has(int(key.Base())) }) {
 			set.add(i)
 		}
 	}
@@ -145,20 +151,48 @@ func (r *groupResolver) nodesNamed(description string) []*topology.Node {
 	return r.named[description]
 }
 
-// keysOf returns the partitions whose members are in group.
-func (r *groupResolver) keysOf(group *PortGroup) map[mad.PKey]bool {
+// keysOf returns the keys of the partitions whose members are in group, or nil for none.
+func (r *groupResolver) keysOf(group *PortGroup) bitSet {
 	if r.plan == nil || len(group.PKeys)+len(group.Partitions) == 0 {
 		return nil
 	}
-	keys := map[mad.PKey]bool{}
-	for _, part := range r.plan.Partitions() {
-		if hasKey(group.PKeys, part.Key) || slices.ContainsFunc(group.Partitions, func(name string) bool { return isCalled(&part, name) }) {
-			keys[part.Key] = true
+	keys := make(bitSet, mad.DefaultPKey/64+1)
+	ranges := make([]Range[mad.PKey], len(group.PKeys))
+	for i, keys := range group.PKeys {
+		ranges[i] = Range[mad.PKey]{keys.First.Base(), keys.Last.Base()}
+	}
+	for _, span := range merged(ranges) {
+		for key := span.First; key <= span.Last; key++ {
+			keys.add(int(key))
+		}
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(group.Partitions))) {
+		for _, key := range r.keysCalled(name) {
+			keys.add(int(key))
 		}
 	}
 	return keys
 }
 
-func isCalled(part *partition.Partition, name string) bool {
-	return part.Name == name || name == "Default" && part.Key.Base() == mad.DefaultPKey
+func (r *groupResolver) keysCalled(name string) []mad.PKey {
+	if r.called == nil {
+		r.called = map[string][]mad.PKey{"Default": {mad.DefaultPKey}}
+		for _, part := range r.plan.Partitions() {
+			r.called[part.Name] = append(r.called[part.Name], part.Key)
+		}
+	}
+	return r.called[name]
+}
+
+// merged returns the same values in ranges that do not overlap.
+func merged[T ~uint16 | ~uint64](ranges []Range[T]) []Range[T] {
+	var disjoint []Range[T]
+	for _, r := range slices.SortedFunc(slices.Values(ranges), func(a, b Range[T]) int { return cmp.Compare(a.First, b.First) }) {
+		if last := len(disjoint) - 1; last >= 0 && r.First <= disjoint[last].Last {
+			disjoint[last].Last = max(disjoint[last].Last, r.Last)
+		} else {
+			disjoint = append(disjoint, r)
+		}
+	}
+	return disjoint
 }

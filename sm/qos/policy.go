@@ -14,7 +14,8 @@ type Policy struct {
 	// Default is the level of a path that no rule matches.
 	Default Level
 
-	remarks []error // what the reader of a file noticed
+	remarks    []error // what the reader of a file noticed
+	ipoibRules []ipoibRule
 }
 
 // Level is the service that a path gets.

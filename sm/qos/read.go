@@ -20,10 +20,20 @@ func ReadPolicyFile(path string) (*Policy, error) {
 
 // ReadPolicy reads the format of OpenSM's qos-policy.conf. A mistake is a [*ParseError].
 // The rules of qos-ulps follow those of qos-match-rules.
-// As in OpenSM, qos-setup and path-bits have no effect.
+// As in OpenSM, qos-setup and path-bits have no effect. [Policy.Check] tells where
+// OpenSM would read the file otherwise.
+//
+// A file may hold 8 MiB, 16,384 rules, 16,384 port groups, and 524,288 blocks, fields and list items.
 func ReadPolicy(r io.Reader) (*Policy, error) {
 	return parse(textfile.Read(r, textfile.MaxQoSPolicySize))
 }
+
+// The limits of a file. Every path query goes through the rules, and each port group holds a bit for every port.
+const (
+	maxEntries    = 1 << 19 // blocks, fields and the items of lists
+	maxRules      = 1 << 14
+	maxPortGroups = 1 << 14
+)
 
 // block is the text from a keyword to "end-" and that keyword.
 type block struct {
@@ -62,7 +72,7 @@ func contents(keyword string) (blocks, fields []string) {
 
 // outline splits a file into its blocks and fields.
 func outline(file *textfile.File) (*block, error) {
-	open := []*block{{}}
+	open, entries := []*block{{}}, 0
 	for line := range file.Statements() {
 		for line.Text != "" {
 			current := open[len(open)-1]
@@ -72,13 +82,18 @@ func outline(file *textfile.File) (*block, error) {
 			case len(open) > 1 && word.Text == "end-"+current.start.Text:
 				open = open[:len(open)-1]
 			case slices.Contains(blocks, word.Text):
+				entries++
 				inner := &block{start: word}
 				current.blocks, open = append(current.blocks, inner), append(open, inner)
 			default:
 				if err := current.addField(line); err != nil {
 					return nil, err
 				}
+				entries += 1 + strings.Count(line.Text, ",")
 				rest = line.End()
+			}
+			if entries > maxEntries {
+				return nil, line.Errorf("too many blocks, fields and list items: the limit is %d", maxEntries)
 			}
 			line = rest
 		}
@@ -164,7 +179,16 @@ func parse(file *textfile.File, err error) (*Policy, error) {
 		return nil, &ParseError{File: file.Name, Line: 1, Column: 1,
 			Err: errors.New(`no default level: add a qos-level named "default", or "default : 0" in qos-ulps`)}
 	}
+	r.policy.remarks = append(r.policy.remarks, differences(file, root)...)
 	return &r.policy, nil
+}
+
+func (r *reader) addRule(at textfile.Span, rule Rule) error {
+	if len(r.policy.Rules) == maxRules {
+		return at.Errorf("too many rules: the limit is %d", maxRules)
+	}
+	r.policy.Rules = append(r.policy.Rules, rule)
+	return nil
 }
 
 func each(read func(*block) error) func(*block) error {

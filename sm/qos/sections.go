@@ -68,6 +68,9 @@ func appendKeys(keys *[]Range[mad.PKey], list textfile.Span) error {
 }
 
 func (r *reader) portGroup(b *block) error {
+	if len(r.groups) == maxPortGroups {
+		return b.start.Errorf("too many port groups: the limit is %d", maxPortGroups)
+	}
 	group := &PortGroup{}
 	err := b.read(func(name string, value textfile.Span) error {
 		switch name {
@@ -189,8 +192,10 @@ func (r *reader) rule(b *block) error {
 		}
 		return nil
 	}, "qos-level-name")
-	r.policy.Rules = append(r.policy.Rules, rule)
-	return err
+	if err != nil {
+		return err
+	}
+	return r.addRule(b.start, rule)
 }
 
 func (r *reader) appendGroups(groups *[]*PortGroup, list textfile.Span) error {

@@ -34,7 +34,12 @@ func (r *reader) ulps(section *block) error {
 		if err := rule.setULP(f.name); err != nil {
 			return err
 		}
-		r.policy.Rules = append(r.policy.Rules, rule)
+		if err := r.addRule(f.name, rule); err != nil {
+			return err
+		}
+		if strings.HasPrefix(strings.ToLower(f.name.Text), "ipoib") {
+			r.policy.ipoibRules = append(r.policy.ipoibRules, ipoibRule{f.name, rule.PKeys})
+		}
 	}
 	return nil
 }
