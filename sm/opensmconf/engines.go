@@ -1,10 +1,12 @@
 package opensmconf
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/sm"
 )
 
 var (
@@ -28,6 +30,8 @@ func (r *reader) setEngines(s setting) error {
 		case own:
 		case word.Text == "no_fallback":
 			r.warn(word, "no_fallback has no effect: updn routes a fabric that suits no listed engine")
+		case !inFile(word) && slices.Contains(otherEngines, word.Text):
+			return word.Errorf("there is no engine %s here: use ftree for a fat tree, or updn, which is free of deadlock on any fabric", word.Text)
 		case !inFile(word):
 			return word.Errorf("unknown routing engine %s: want %s%s", word.Quoted(), strings.Join(ownEngines, ", "), textfile.Suggest(word.Text, ownEngines...))
 		case slices.Contains(otherEngines, word.Text):
@@ -40,4 +44,19 @@ func (r *reader) setEngines(s setting) error {
 		}
 	}
 	return nil
+}
+
+func (r *reader) readRouting() {
+	options := sm.EngineOptions{
+		Names: r.engines, Roots: r.readHints(r.roots, "ftree", "updn"), ComputeNodes: r.readHints(r.computeNodes, "ftree"),
+	}
+	if len(options.Names)+len(options.Roots)+len(options.ComputeNodes) == 0 {
+		return
+	}
+	engines, err := sm.Engines(options)
+	if err != nil {
+		r.ok(fmt.Errorf("routing_engine: %w", err))
+		return
+	}
+	r.Config.Routing = engines
 }

@@ -1,9 +1,11 @@
 package opensmconf_test
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -44,25 +46,98 @@ func TestStockFilesBesideOpenSMConfAreRead(t *testing.T) {
 	assert.Nil(t, load(t, loader).Config.Partitions)
 }
 
-func TestAMissingFileIsAnErrorButOnlyAWarningForCheck(t *testing.T) {
+func TestCheckFailsExactlyWhenLoadDoes(t *testing.T) {
+	const missing, empty, bad = "missing", "", "what is this\n"
+	starts := map[string]bool{
+		"partition_config_file in the file, missing": true,
+		"root_guid_file in the file, ":               true, "root_guid_file as a flag, ": true,
+		"cn_guid_file in the file, ": true, "cn_guid_file as a flag, ": true,
+	}
 	for _, option := range []string{"partition_config_file", "qos_policy_file", "root_guid_file", "cn_guid_file"} {
-		loader := site(t, "opensm.conf", "qos TRUE\n"+option+" absent\n")
-		_, err := loader.Load()
-		assert.ErrorIs(t, err, fs.ErrNotExist)
-		assert.ErrorContains(t, err, "opensm.conf:2:")
+		for _, place := range []string{"in the file", "as a flag"} {
+			for _, text := range []string{missing, empty, bad} {
+				loader := site(t, "opensm.conf", "qos TRUE\nrouting_engine ftree\n"+option+" named\n")
+				if place == "as a flag" {
+					loader.Overrides = map[string]string{option: "named"}
+				}
+				if text != missing {
+					write(t, "named", text)
+				}
+				name := fmt.Sprintf("%s %s, %s", option, place, text)
+				warnings, checked := loader.Check()
+				_, loaded := loader.Load()
+				assert.Equal(t, checked, loaded, name)
+				assert.Equal(t, starts[name], loaded == nil, name)
+				assert.ErrorContains(t, errors.Join(append(warnings, loaded)...), "named", name)
+			}
+		}
+	}
+}
 
-		warnings, err := loader.Check()
-		require.NoError(t, err)
-		require.Len(t, warnings, 1)
-		assert.ErrorContains(t, warnings[0], "this host has no absent")
+func TestAPartitionFileThatNeverExistedRequiresAnOpenFabric(t *testing.T) {
+	loader := site(t, "opensm.conf", "partition_config_file tenants\n")
+	config := load(t, loader).Config
+	assert.True(t, config.Isolation.RequireOpen)
+	assert.Nil(t, config.Partitions)
 
-		loader.Overrides = map[string]string{option: "absent"}
-		_, err = loader.Check()
-		assert.ErrorIs(t, err, fs.ErrNotExist, "the user named it for this host")
+	require.NoError(t, os.Symlink("unmounted", "tenants"))
+	_, err := loader.Load()
+	require.ErrorIs(t, err, fs.ErrNotExist)
 
-		write(t, "absent", "")
-		_, err = loader.Load()
-		assert.ErrorContains(t, err, "absent:1:1: ", "an empty file")
+	write(t, "unmounted", tenants)
+	assert.False(t, load(t, loader).Config.Isolation.RequireOpen)
+	require.NoError(t, os.Remove("tenants"))
+	_, err = loader.Load()
+	assert.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestOpenSMsDefaultFiles(t *testing.T) {
+	site(t, "opensm.conf", "sm_priority 5\nqos TRUE\n", "partitions.conf", tenants, "qos-policy.conf", levels)
+	require.NoError(t, os.Mkdir("other", 0o700))
+	write(t, "other/a.conf", "qos TRUE\n", "other/b.conf", "partition_config_file (null)\n")
+	dirs := []string{"absent", "."}
+	for _, c := range []struct {
+		loader opensmconf.Loader
+		unread []string
+	}{
+		{opensmconf.Loader{}, []string{"opensm.conf", "partitions.conf"}},
+		{opensmconf.Loader{File: "opensm.conf"}, nil},
+		{opensmconf.Loader{File: "other/a.conf"}, []string{"partitions.conf", "qos-policy.conf"}},
+		{opensmconf.Loader{File: "other/b.conf"}, []string{"partitions.conf"}},
+		{opensmconf.Loader{File: "other/b.conf", Overrides: map[string]string{"partition_config_file": "(null)"}}, nil},
+	} {
+		c.loader.DefaultDirs = dirs
+		warnings := load(t, &c.loader).Warnings
+		require.Len(t, warnings, len(c.unread))
+		for i, name := range c.unread {
+			assert.ErrorContains(t, warnings[i], "OpenSM would read "+name+", and this manager does not")
+		}
+	}
+	result := load(t, &opensmconf.Loader{DefaultDirs: dirs, ReadDefaults: true})
+	assert.Empty(t, result.Warnings)
+	assert.Equal(t, mad.Priority(5), result.Config.Priority)
+	assert.NotNil(t, result.Config.Partitions)
+	assert.NotNil(t, result.Config.QoSPolicy)
+}
+
+func TestAPolicyFromWindowsIsReadWithAWarning(t *testing.T) {
+	result := load(t, site(t, "opensm.conf", "qos TRUE\r\n",
+		"partitions.conf", strings.ReplaceAll(tenants, "\n", "\r\n"), "qos-policy.conf", "\ufeff"+levels))
+	assert.NotNil(t, result.Config.Partitions.Partition(1))
+	require.Len(t, result.Warnings, 2)
+	assert.ErrorContains(t, result.Warnings[0], "partitions.conf:1: OpenSM may reject the file and make every port a full member of the default partition, because of CRLF")
+	assert.ErrorContains(t, result.Warnings[1], "qos-policy.conf:1: OpenSM may reject the whole policy, because of a byte order mark")
+}
+
+func TestACacheMayBeCutAnywhereInItsLastLine(t *testing.T) {
+	const first, last = "0x0002c90300000009 0x0020 0x0020\n\n", "0x0002c9030000000d 0x0124 0x0124"
+	for end := 1; end < len(last); end++ {
+		loader := site(t, "opensm.conf", "", "guid2lid", first+last[:end])
+		loader.CacheDir = "."
+		result := load(t, loader)
+		assert.Equal(t, map[mad.GUID]mad.LID{0x0002c90300000009: 0x20}, result.Config.Addresses.LIDs)
+		require.Len(t, result.Warnings, 1)
+		assert.ErrorContains(t, result.Warnings[0], "guid2lid:3:1: the last line is passed over")
 	}
 }
 
@@ -117,9 +192,9 @@ func TestBadGUIDFiles(t *testing.T) {
 		{"roots", "0x1\nspine01\n", "roots:2:1: the line does not start with a GUID"},
 		{"roots", "0002c90300000001\n", "roots:1:1: "},
 		{"roots", "0x0002c90300000001 0x0002c90300000002\n", "roots:1:20: a second GUID"},
-		{"guid2lid", "0x1 0x0004\n", `guid2lid:1:11: invalid last LID ""`},
-		{"guid2lid", "0x1 0x0014 0x001", "guid2lid:1:12: the last LID is below the first"},
-		{"guid2mkey", "0x1 0x5ec4e7z\n", "guid2mkey:1:5: invalid M_Key: want"},
+		{"guid2lid", "0x1 0x0004\n0x2 5 5\n", `guid2lid:1:11: invalid last LID ""`},
+		{"guid2lid", "0x1 0x0014 0x001\n0x2 5 5\n", "guid2lid:1:12: the last LID is below the first"},
+		{"guid2mkey", "0x1 0x5ec4e7z\n0x2 5\n", "guid2mkey:1:5: invalid M_Key: want"},
 		{"guid2mkey", perPort, "guid2mkey:17:4: the file holds more than 16"},
 	} {
 		loader := site(t, "opensm.conf", "root_guid_file roots\n", "roots", "0x1", "guid2lid", "", c.name, c.text)

@@ -56,11 +56,10 @@ var myths = map[string]string{
 // ignoredGroups lists OpenSM's options that have no effect, by what happens instead. After
 // "=" come the values that ask for nothing else than that; a bare name means any "off" value.
 var ignoredGroups = []struct{ instead, options string }{
-	{"the log goes to the program's standard error, or to Config.Logger",
-		`log_file=opensm.log log_max_size log_flags=3 force_log_flush accum_log_file=TRUE log_prefix dump_files_dir=log
-		per_module_logging_file=per-module-logging.conf node_name_map_name`},
-	{"there is no console, no plug-in and no forking",
-		`console console_port=10000 daemon single_thread event_plugin_name event_plugin_options event_db_dump_file`},
+	{"there is one log, whose every line is written at once, and there are no dump files",
+		`force_log_flush=TRUE|FALSE log_prefix dump_files_dir=log per_module_logging_file=per-module-logging.conf node_name_map_name`},
+	{"there is no console and no plug-in",
+		`console console_port=10000 single_thread event_plugin_name event_plugin_options event_db_dump_file`},
 	{"the manager reads no counters; package counters and fabricscan do",
 		`perfmgr perfmgr_redir=TRUE perfmgr_sweep_time_s=180 perfmgr_max_outstanding_queries=500 perfmgr_ignore_cas
 		perfmgr_rm_nodes=TRUE perfmgr_log_errors=TRUE perfmgr_query_cpi=TRUE|FALSE perfmgr_xmit_wait_log perfmgr_xmit_wait_threshold=65535`},
@@ -72,9 +71,10 @@ var ignoredGroups = []struct{ instead, options string }{
 		cc_ca_cong_setting_trigger_threshold cc_ca_cong_setting_ccti_min`},
 	{"the engines take no hint but the root and compute-node files",
 		`port_prof_ignore_file hop_weights_file dimn_ports_file port_search_ordering_file port_profile_switch_nodes
-		avoid_throttled_links connect_roots lid_matrix_dump_file lfts_file io_guid_file port_shifting scatter_ports max_reverse_hops
+		avoid_throttled_links lid_matrix_dump_file lfts_file io_guid_file port_shifting scatter_ports max_reverse_hops
 		ids_guid_file guid_routing_order_file guid_routing_order_no_scatter quasi_ftree_indexing do_mesh_analysis lash_start_vl
 		nue_max_num_vls=1 nue_include_switches torus_config=torus-2QoS.conf`},
+	{"every switch always has a route to every other", `connect_roots=TRUE|FALSE`},
 	{"routes that still work are always kept", `use_ucast_cache=TRUE|FALSE`},
 	{"links keep the speeds and widths that their ports enable",
 		`force_link_speed=15|0 force_link_speed_ext=31|0 force_link_width=255|0 fdr10=1|0|255`},
@@ -84,11 +84,10 @@ var ignoredGroups = []struct{ instead, options string }{
 	{"the manager always takes part in the election", `ignore_other_sm`},
 	{"a fault on the fabric never ends the manager", `exit_on_fatal=TRUE|FALSE`},
 	{"the Store keeps memberships, services and subscriptions, and syncs every write", `sa_db_file sa_db_dump fsync_high_avail_files=TRUE`},
-	{"max_wire_smps and transaction_timeout apply to all SMPs",
-		`max_wire_smps2=4 max_smps_timeout=600000 long_transaction_timeout=500`},
+	{"max_wire_smps applies to all SMPs", `max_wire_smps2=4 max_smps_timeout=600000`},
 	{"max_op_vls limits the lanes; in OpenSM too only torus-2QoS reads this option",
 		`qos_max_vls=0|15 qos_ca_max_vls=0|15 qos_sw0_max_vls=0|15 qos_swe_max_vls=0|15 qos_rtr_max_vls=0|15`},
-	{"a switch is written in the way that it says it supports", `use_optimized_slvl=TRUE|FALSE use_mfttop=TRUE suppress_sl2vl_mad_status_errors`},
+	{"a lane table that a device refuses is always reported", `suppress_sl2vl_mad_status_errors`},
 	{"hosts reach the manager on SL 0", `sm_sl`},
 	{"no paths are given to other subnets", `prefix_routes_file=prefix-routes.conf`},
 	{"a port that sends many traps stays enabled", `babbling_port_policy`},

@@ -60,6 +60,7 @@ func (r *reader) readSLToVL(s setting) (*mad.SLToVLTable, error) {
 	if !r.setsLanes(s) {
 		return nil, nil
 	}
+	r.checkLaneList(s)
 	table, count := &mad.SLToVLTable{}, 0
 	for item := range s.value.Split(",") {
 		lane, err := item.Number("lane", 15)
@@ -87,6 +88,7 @@ func (r *reader) readArbitration(s setting) ([]mad.VLWeight, error) {
 	if !r.setsLanes(s) {
 		return nil, nil
 	}
+	r.checkLaneList(s)
 	var table []mad.VLWeight
 	for item := range s.value.Split(",") {
 		laneText, weightText, isPair := item.Cut(":")

@@ -20,7 +20,7 @@ type setter func(*reader, setting) error
 var honoured = withLaneOptions(map[string]setter{
 	"guid":          number(math.MaxUint64, func(r *reader, guid mad.GUID) { r.Port = guid }),
 	"subnet_prefix": number(math.MaxUint64, func(r *reader, prefix mad.SubnetPrefix) { r.Config.Addresses.Prefix = prefix }),
-	"lmc":           number(mad.MaxLMC, func(r *reader, lmc mad.LMC) { r.Config.Addresses.LMC = lmc }),
+	"lmc":           number(mad.MaxLMC, func(r *reader, lmc mad.LMC) { r.Config.Addresses.LMC, r.Config.Addresses.ForceLMC = lmc, true }),
 	"lmc_esp0":      boolean(func(r *reader, on bool) { r.Config.Addresses.SwitchLMC = on }),
 
 	"m_key":                  key(func(r *reader, k mad.Key) { r.Config.Keys.M = k }),
@@ -50,6 +50,8 @@ var honoured = withLaneOptions(map[string]setter{
 	"leaf_vl_stall_count":         number(7, func(r *reader, n uint8) { r.Config.Links.HostVLStalls = &n }),
 	"local_phy_errors_threshold":  number(15, func(r *reader, n uint8) { r.Config.Links.PhyErrors = &n }),
 	"overrun_errors_threshold":    number(15, func(r *reader, n uint8) { r.Config.Links.OverrunErrors = &n }),
+	"use_optimized_slvl":          boolean(func(r *reader, on bool) { r.Config.Links.PlainSLToVL = !on }),
+	"use_mfttop":                  boolean(func(r *reader, on bool) { r.Config.Links.NoMulticastTop = !on }),
 
 	"sm_priority":            number(mad.MaxPriority, func(r *reader, p mad.Priority) { r.Config.Priority = p }),
 	"master_sm_priority":     number(mad.MaxPriority, func(r *reader, p mad.Priority) { r.Config.Election.MasterPriority = p }),
@@ -60,12 +62,24 @@ var honoured = withLaneOptions(map[string]setter{
 	"sweep_interval":      number(math.MaxUint32, (*reader).setSweepInterval),
 	"sweep_on_trap":       boolean(func(r *reader, on bool) { r.Config.Sweep.IgnoreTraps = !on }),
 	"force_heavy_sweep":   boolean(func(r *reader, on bool) { r.heavySweeps = on }),
-	"max_wire_smps":       (*reader).setWindow,
+	"max_wire_smps":       window(func(r *reader) *int { return &r.Config.Sweep.Window }),
 	"transaction_timeout": number(math.MaxUint32, func(r *reader, n time.Duration) { r.Config.Sweep.Timeout = n * time.Millisecond }),
 	"transaction_retries": number(1<<16, func(r *reader, n int) { r.Config.Sweep.Attempts = n + 1 }),
 
+	"max_wire_smps_per_device": window(func(r *reader) *int { return &r.Config.Sweep.DeviceWindow }),
+	"long_transaction_timeout": number(math.MaxUint32, func(r *reader, n time.Duration) { r.Config.Sweep.LongTimeout = n * time.Millisecond }),
+
 	"consolidate_ipv6_snm_req": boolean(func(r *reader, on bool) { r.Config.SA.ShareSolicitedNodeMLIDs = on }),
+
+	"daemon":         boolean(func(r *reader, on bool) { r.Process.Daemon = on }),
+	"log_file":       (*reader).setLogFile,
+	"accum_log_file": boolean(func(r *reader, on bool) { r.Process.EraseLog = !on }),
+	"log_max_size":   number(math.MaxUint32, func(r *reader, mebibytes int64) { r.Process.LogLimit = mebibytes << 20 }),
+	"log_flags":      number(math.MaxUint8, func(r *reader, bits uint8) { r.Process.Verbose = bits&verboseLogFlags != 0 }),
 })
+
+// verboseLogFlags are the bits of log_flags that OpenSM calls VERBOSE and DEBUG.
+const verboseLogFlags = 0x0c
 
 func number[T ~uint8 | ~uint64 | ~int | ~int64](most T, set func(*reader, T)) setter {
 	return func(r *reader, s setting) error {
@@ -154,13 +168,27 @@ func (r *reader) setSweepInterval(seconds time.Duration) {
 	}
 }
 
-func (r *reader) setWindow(s setting) error {
+func window(field func(*reader) *int) setter {
 	const widest = 1024
-	n, err := s.value.Number(s.name.Text, math.MaxUint32)
-	if err == nil && (n == 0 || n > widest) {
-		r.warn(s.value, "max_wire_smps %d has no effect: switches drop SMPs that come with no limit, so the default holds", n)
-		n = 0
+	return func(r *reader, s setting) error {
+		n, err := s.value.Number(s.name.Text, math.MaxUint32)
+		if err == nil && (n == 0 || n > widest) {
+			r.warn(s.value, "%s %d has no effect: switches drop SMPs that come with no limit, so the default holds", s.name.Text, n)
+			n = 0
+		}
+		*field(r) = int(n)
+		return err
 	}
-	r.Config.Sweep.Window = int(n)
-	return err
+}
+
+func (r *reader) setLogFile(s setting) error {
+	switch s.value.Text {
+	case null:
+		r.Process.LogFile = ""
+	case "-":
+		r.Process.LogFile = "stdout"
+	default:
+		r.Process.LogFile = s.value.Text
+	}
+	return nil
 }

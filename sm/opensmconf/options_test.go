@@ -71,6 +71,15 @@ force_heavy_sweep TRUE
 max_wire_smps 8
 transaction_timeout 100
 transaction_retries 5
+max_wire_smps_per_device 3
+long_transaction_timeout 700
+use_optimized_slvl FALSE
+use_mfttop FALSE
+daemon TRUE
+log_file /tmp/sm.log
+accum_log_file FALSE
+log_max_size 2
+log_flags 0x07
 consolidate_ipv6_snm_req TRUE
 routing_engine (null)
 qos TRUE
@@ -84,19 +93,22 @@ qos_rtr_sl2vl (null)
 `
 
 func TestEveryHonouredOption(t *testing.T) {
-	want := &opensmconf.Result{Port: 0x0002c90300000009, Config: sm.Config{
+	process := opensmconf.Process{Daemon: true, LogFile: "/tmp/sm.log", EraseLog: true, LogLimit: 2 << 20, Verbose: true}
+	want := &opensmconf.Result{Port: 0x0002c90300000009, Process: process, Config: sm.Config{
 		Priority:  7,
-		Addresses: sm.AddressConfig{Prefix: 0xfec0000000000001, LMC: 2, SwitchLMC: true},
+		Addresses: sm.AddressConfig{Prefix: 0xfec0000000000001, LMC: 2, ForceLMC: true, SwitchLMC: true},
 		Keys:      sm.KeyConfig{M: 0x11, SM: new(mad.Key(0)), SA: new(mad.Key(0x33)), Protection: 2, Lease: time.Minute},
 		Isolation: sm.IsolationConfig{AllowBoth: true},
 		Links: sm.LinkConfig{
 			MaxVLs: mad.VLs4, SubnetTimeout: new(mad.Lifetime(17)), SwitchLifetime: new(mad.Lifetime(19)),
 			HeadOfQueue: new(mad.Lifetime(20)), HostHeadOfQueue: new(mad.Lifetime(0)),
 			VLStalls: new(uint8(6)), HostVLStalls: new(uint8(5)), PhyErrors: new(uint8(4)), OverrunErrors: new(uint8(3)),
+			PlainSLToVL: true, NoMulticastTop: true,
 		},
 		Election: sm.ElectionConfig{MasterPriority: 15, Inactive: true, PollInterval: time.Second / 2, PollRetries: new(0)},
 		Sweep: sm.SweepConfig{
 			Interval: 30 * time.Second, FullInterval: 30 * time.Second, IgnoreTraps: true, Window: 8, Timeout: time.Second / 10, Attempts: 6,
+			DeviceWindow: 3, LongTimeout: 700 * time.Millisecond,
 		},
 		SA: sm.SAConfig{ShareSolicitedNodeMLIDs: true},
 		QoS: &qos.Settings{
@@ -114,6 +126,40 @@ func TestEveryHonouredOption(t *testing.T) {
 	} {
 		assert.Equal(t, want, load(t, site(t, "opensm.conf", text)), name)
 	}
+}
+
+func TestWhatIsNotSetStaysUnset(t *testing.T) {
+	for _, text := range []string{"", "# nothing\n"} {
+		assert.Equal(t, &opensmconf.Result{}, load(t, site(t, "opensm.conf", text)))
+	}
+	config := load(t, site(t, "opensm.conf", "lmc 0\n", "partitions.conf", "Default, ipoib : ALL=full; a=1, ipoib, mtu=4 : ALL=full;")).Config
+	assert.Equal(t, sm.AddressConfig{ForceLMC: true}, config.Addresses)
+	unset, set := config.Partitions.Partitions[0], config.Partitions.Partitions[1]
+	assert.Equal(t, []mad.MTU{0, mad.MTU2048}, []mad.MTU{unset.MTU, set.MTU})
+	assert.Equal(t, []mad.Rate{0, 0}, []mad.Rate{unset.Rate, set.Rate})
+}
+
+func TestOptionsAreWrittenAsTheyWereGiven(t *testing.T) {
+	loader := site(t, "opensm.conf", "# ours\nsm_priority 3\nm_key 0x11\ncc_ca_cong_setting_ccti_min 0 0\ncc_ca_cong_setting_ccti_min 1 0", "partitions.conf", tenants)
+	loader.Overrides = map[string]string{"sm_priority": "9"}
+	text, err := loader.Options()
+	require.NoError(t, err)
+	assert.Regexp(t, `^# ours\nm_key 0x11\ncc_\w+ 0 0\ncc_\w+ 1 0\npartition_config_file partitions.conf\nsm_priority 9\n`, string(text))
+	assert.Contains(t, string(text), "\nsweep_interval 10\n")
+
+	write(t, "new.conf", string(text))
+	again := &opensmconf.Loader{File: "new.conf"}
+	config := load(t, again).Config
+	assert.Equal(t, mad.Priority(9), config.Priority)
+	assert.NotNil(t, config.Partitions)
+	assert.Zero(t, config.Addresses, "the running fabric's prefix and LMC are still taken over")
+	second, err := again.Options()
+	require.NoError(t, err)
+	assert.Equal(t, string(text), string(second))
+
+	loader.Overrides["log_file"] = "a\nm_key 1"
+	_, err = loader.Options()
+	assert.ErrorContains(t, err, "cannot be written")
 }
 
 func TestSweepsCanBeTurnedOff(t *testing.T) {
@@ -136,32 +182,43 @@ func TestEnforcement(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	for text, want := range map[string]string{
-		"sm_priorty 3":                          `1:1: unknown option "sm_priorty" has no effect; did you mean "sm_priority"?`,
-		"SM_PRIORITY 3":                         `did you mean "sm_priority"?`,
-		"sminterval 5":                          "no option sminterval, in OpenSM either: a standby's polling is set by sminfo_polling_timeout",
-		"pkey_enforce TRUE":                     "part_enforce",
-		"force_ipoib_sl 1":                      "sl=",
-		"enable_extended_lids TRUE":             "49,151",
-		"lmc = 1":                               `no "="`,
-		"qos true":                              "means FALSE, as in OpenSM",
-		"lmc 1\nlmc 2":                          "2:1: lmc is set on line 1 too",
-		"scatter_ports 8":                       "scatter_ports has no effect: the engines take no hint",
-		"force_link_speed_ext 1":                "force_link_speed_ext has no effect",
-		"keep_pkey_indexes FALSE":               "keep_pkey_indexes has no effect",
-		"m_key_per_port TRUE":                   "all ports get the same M_Key",
-		"m_key_per_port FALSE\nar_mode 3":       "only NVIDIA's subnet manager has these options, which have no effect: m_key_per_port, ar_mode",
-		"routing_engine dfsssp,minhop":          "the engine dfsssp is passed over",
-		"routing_engine ftre":                   `did you mean "ftree"?`,
-		"root_guid_file ":                       "no file is read",
-		"max_op_vls 8":                          "it is a code",
-		"max_wire_smps 0":                       "the default holds",
-		"m_key_protection_level 2":              "protects nothing",
-		"sm_priority 9\nmaster_sm_priority 3":   "no effect below sm_priority",
-		"qos_high_limit 4":                      "no effect without qos TRUE",
-		"qos TRUE\nqos_sl2vl 0,1":               "lists 2 of the 16",
-		"qos TRUE\nqos_vlarb_low 15:1":          "lane 15 takes no part",
-		"qos_policy_file /elsewhere/levels.txt": "no effect without qos TRUE",
-		"qos TRUE\nqos_vlarb_low " + strings.Repeat("1:1,", 70): "more than 64 entries",
+		"sm_priorty 3":                            `1:1: unknown option "sm_priorty" has no effect; did you mean "sm_priority"?`,
+		"SM_PRIORITY 3":                           `did you mean "sm_priority"?`,
+		"sminterval 5":                            "no option sminterval, in OpenSM either: a standby's polling is set by sminfo_polling_timeout",
+		"pkey_enforce TRUE":                       "part_enforce",
+		"force_ipoib_sl 1":                        "sl=",
+		"enable_extended_lids TRUE":               "49,151",
+		"lmc = 1":                                 `no "="`,
+		"qos true":                                "means FALSE, as in OpenSM",
+		"lmc 1\nlmc 2":                            "2:1: lmc is set on line 1 too",
+		"scatter_ports 8":                         "scatter_ports has no effect: the engines take no hint",
+		"force_link_speed_ext 1":                  "force_link_speed_ext has no effect",
+		"keep_pkey_indexes FALSE":                 "keep_pkey_indexes has no effect",
+		"m_key_per_port TRUE":                     "all ports get the same M_Key",
+		"m_key_per_port FALSE\nar_mode 3":         "only NVIDIA's subnet manager has these options, which have no effect: m_key_per_port, ar_mode",
+		"routing_engine dfsssp,minhop":            "the engine dfsssp is passed over",
+		"routing_engine ftre":                     `did you mean "ftree"?`,
+		"root_guid_file ":                         "no file is read",
+		"max_op_vls 8":                            "it is a code",
+		"max_wire_smps 0":                         "the default holds",
+		"m_key_protection_level 2":                "protects nothing",
+		"sm_priority 9\nmaster_sm_priority 3":     "no effect below sm_priority",
+		"\ufefflmc 1":                             "opensm.conf:1: OpenSM may pass over options, because of a byte order mark",
+		"lmc 1\nqos\u00a0TRUE":                    "opensm.conf:2: OpenSM may pass over options, because of an unusual space",
+		"lmc 1\rqos TRUE\r":                       "because of CR line ends",
+		"\xff\xfel\x00m\x00c\x00 \x001\x00":       "because of UTF-16",
+		"#" + strings.Repeat("-", 1022) + "lmc 1": "OpenSM breaks this line after 1022 bytes",
+		"subnet_prefix 0":                         "sets no prefix",
+		"qos TRUE\nqos_vlarb_low 0 :1":            "OpenSM shifts the entries",
+		"m_key 1\nm_key_protection_level 1\nm_key_lease_period 5": "OpenSM changes m_key_lease_period",
+		"routing_engine minhop\nroot_guid_file absent":            "only ftree or updn would read it",
+		"routing_engine updn\ncn_guid_file absent":                "only ftree would read it",
+		"root_guid_file absent":                                   "no such file",
+		"qos_high_limit 4":                                        "no effect without qos TRUE",
+		"qos TRUE\nqos_sl2vl 0,1":                                 "lists 2 of the 16",
+		"qos TRUE\nqos_vlarb_low 15:1":                            "lane 15 takes no part",
+		"qos_policy_file /elsewhere/levels.txt":                   "no effect without qos TRUE",
+		"qos TRUE\nqos_vlarb_low " + strings.Repeat("1:1,", 70):   "more than 64 entries",
 	} {
 		warnings := load(t, site(t, "opensm.conf", text)).Warnings
 		if assert.Len(t, warnings, 1, text) {
@@ -172,7 +229,6 @@ func TestWarnings(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                         "opensm.conf:1:1: the file is empty",
 		"a b\nc d\n":               "is it an opensm.conf?",
 		"\nsm_priority 16":         `opensm.conf:2:13: invalid sm_priority "16": want a number from 0 to 15`,
 		"lmc":                      `invalid lmc ""`,
@@ -225,7 +281,7 @@ func TestCorpus(t *testing.T) {
 	paths, _ := filepath.Glob(interop.Corpus(t, "opensm-conf", "*.conf"))
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
-		warnings, err := (&opensmconf.Loader{File: path}).Check()
+		warnings, err := (&opensmconf.Loader{File: path, Overrides: map[string]string{"root_guid_file": "(null)"}}).Check()
 		require.NoError(t, err)
 		for _, warning := range warnings {
 			assert.NotContains(t, warning.Error(), "unknown")

@@ -16,7 +16,10 @@ import (
 // null is how OpenSM writes that an option has no value.
 const null = "(null)"
 
-func (r *reader) readOptions(file *textfile.File) {
+func (r *reader) readOptions(file *source) {
+	const openSMLine = 1022
+	r.checkSavedForm(file, skipsBadLines, "OpenSM may pass over options")
+	r.checkLineLengths(file, openSMLine)
 	known := 0
 	statements := 0
 	for line := range file.Statements() {
@@ -35,10 +38,7 @@ func (r *reader) readOptions(file *textfile.File) {
 			r.option(name, unquote(value))
 		}
 	}
-	switch {
-	case strings.TrimSpace(file.Text) == "":
-		r.ok(file.Errorf(1, 1, "the file is empty"))
-	case known == 0 && statements > 1:
+	if known == 0 && statements > 1 {
 		r.ok(file.Errorf(0, 0, "the file holds no option of OpenSM's: is it an opensm.conf?"))
 	}
 	if len(r.vendorOnly) > 0 {
@@ -125,6 +125,13 @@ func (r *reader) combine() {
 	}
 	if c.Keys.Protection > 0 && c.Keys.M == 0 {
 		r.warn(r.given["m_key_protection_level"], "m_key_protection_level protects nothing while m_key is 0")
+	}
+	r.checkKeyLease()
+	if c.Sweep.LongTimeout != 0 {
+		c.Sweep.LongTimeout = max(c.Sweep.LongTimeout, c.Sweep.Timeout)
+	}
+	if given, ok := r.given["subnet_prefix"]; ok && c.Addresses.Prefix == 0 && len(r.errs) == 0 {
+		r.warn(given, "subnet_prefix 0 sets no prefix, where OpenSM would give the ports a prefix of 0")
 	}
 	if master := c.Election.MasterPriority; master != 0 && master < c.Priority {
 		r.warn(r.given["master_sm_priority"], "master_sm_priority has no effect below sm_priority")
