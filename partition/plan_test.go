@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -151,29 +152,49 @@ func TestCheck(t *testing.T) {
 	const base = "Default : ALL, SELF=full;\n"
 	assert.Empty(t, read(t, base+"a=1,ipoib : 2=full, 3;").Check(star(t), partition.Options{}))
 	for text, want := range map[string]string{
-		"a=1 : 2=full;":                              "default partition is not defined",
-		"Default : ALL=full; a=1 : 2=full;":          "lets hosts talk whatever their other partitions",
-		"Default : SELF=full, ALL;":                  "OpenSM needs SELF=full",
-		base + "a=1 : ;":                             "has no member",
-		base + "a=1 : 2, 3;":                         "only limited members",
-		base + "a=1 : 2=both;":                       "allow_both_pkeys is off",
-		base + "a=1,sl=3 : 2=full;":                  "QoS is off",
-		base + "a=1,sl=3 : 2=full; a=1 : 3;":         "p.conf:2:20: partition \"a\" (0x0001) goes from SL 3 to SL 0",
-		base + "a=1 : 2=limited, ALL=full;":          "=limited has no effect: ALL=full comes later",
-		base + "a=1 : 2=full; b=0x8001 : 3=full;":    "the two are one partition",
-		base + "a : 2=full;":                         "names no key",
-		base + "a=1,indx0 : 2=f; b=2,indx0 : 2=f;":   "the second gets index 0",
-		base + "a=1 : 2=f, mgid=ff12:401b::1,mtu=5;": "is left out",
-		base + "a=1 : 0x99=full;":                    "not on the fabric",
-		base + "a=1 : 0x102=full;":                   "lists the node GUID",
-		base + "a=1 : 2=f; b=2 : 2=f; c=3 : 2=f;":    "is given 4 keys but has room for 3",
-		base + "a=1,ipoib,mtu=5 : 2=full;":           "its MTU is 2048 and the group needs 4096",
-		base + "a=1,ipoib,rate=12 : 2=full;":         "runs at 40 Gb/s and the group needs 56 Gb/s",
+		"a=1 : 2=full;":                                      "default partition is not defined",
+		"Default : ALL=full; a=1 : 2=full;":                  "lets hosts talk whatever their other partitions",
+		"Default : SELF=full, ALL;":                          "OpenSM needs SELF=full",
+		base + "a=1 : ;":                                     "has no member",
+		base + "a=1 : 2, 3;":                                 "only limited members",
+		base + "a=1 : 2=both;":                               "allow_both_pkeys is off",
+		base + "a=1,sl=3 : 2=full;":                          "QoS is off",
+		base + "a=1,sl=3 : 2=full; a=1 : 3;":                 "p.conf:2:20: partition \"a\" (0x0001) goes from SL 3 to SL 0",
+		base + "a=1 : 2=limited, ALL=full;":                  "=limited has no effect: ALL=full comes later",
+		base + "a=1 : 2=full; b=0x8001 : 3=full;":            "the two are one partition",
+		base + "a : 2=full;":                                 "names no key",
+		base + "a=1,indx0 : 2=f; b=2,indx0 : 2=f;":           "the second gets index 0",
+		base + "a=1 : 2=f, mgid=ff12:401b::1,mtu=5;":         "is left out",
+		base + "a=1,mtu=4K : 2=full;":                        "p.conf:2:9: OpenSM knows no units, and misreads mtu=4K: write mtu=5",
+		base + "a=1,rate=40G : 2=full;":                      "write rate=7",
+		base + "a=1 : 2=full\n;":                             `p.conf:3:1: OpenSM reads past a ";" with nothing before it`,
+		base + "a=1 : 2=f, mgid=ff12::1;":                    "an mgid with no flag",
+		base + "a=1 : 2=f, mgid=ff12::1 # sl=1\nNONE;":       "flags for this group from a comment",
+		base + "a=1,ind : 2=full;":                           "write indx0 in full",
+		base + "a=1 : 2=f, ALL_VCAS;":                        "OpenSM may reject the file",
+		base + "a=1 : 2=f; a=2 : 3=f; a : 2=f;":              "several partitions have this name",
+		base + "a=1 : " + strings.Repeat("2=f,", 1024) + ";": "OpenSM breaks this line",
+		base + "a=1 : 0x99=full;":                            "not on the fabric",
+		base + "a=1 : 0x102=full;":                           "lists the node GUID",
+		base + "a=1 : 2=f; b=2 : 2=f; c=3 : 2=f;":            "is given 4 keys but has room for 3",
+		base + "a=1,ipoib,mtu=5 : 2=full;":                   "its MTU is 2048 and the group needs 4096",
+		base + "a=1,ipoib,rate=12 : 2=full;":                 "runs at 40 Gb/s and the group needs 56 Gb/s",
 	} {
 		warnings := read(t, text).Check(star(t), partition.Options{IgnoreSLs: true})
 		assert.Len(t, warnings, 1, text)
 		require.ErrorContains(t, errors.Join(warnings...), want, text)
 	}
+}
+
+func TestWithoutQoSGroupsLeaveThePartitionsSL(t *testing.T) {
+	policy := read(t, "a=1, ipoib, sl=2, Q_Key=7 : mgid=ff12::1,\nmgid=ff12::2, sl=3\nALL=full;")
+	plan, err := policy.Plan(star(t), partition.Options{IgnoreSLs: true})
+	require.NoError(t, err)
+	var levels []mad.SL
+	for _, group := range plan.Groups() {
+		levels = append(levels, group.SL)
+	}
+	assert.Equal(t, []mad.SL{0, 0, 3}, levels)
 }
 
 // BenchmarkPlan plans 8,192 hosts in 1,000 partitions, and fits each port's table.

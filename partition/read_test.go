@@ -139,6 +139,18 @@ func TestReadStopsAtTheSizeLimit(t *testing.T) {
 	assert.Equal(t, textfile.MaxPartitionsSize+1, input.read)
 }
 
+func TestAFileHasLimitsThatAStoredPolicyHasNot(t *testing.T) {
+	var text strings.Builder
+	for key := 1; key <= 4096; key++ {
+		fmt.Fprintf(&text, "=%d : ALL_CAS;\n", key)
+	}
+	read(t, text.String())
+	text.WriteString("Default : ALL;\n")
+	_, err := partition.Read(textfile.NewReader("p.conf", text.String()))
+	require.ErrorContains(t, err, "p.conf:4097:11: too many partitions with all ports of a kind: the limit is 4096")
+	require.NoError(t, new(partition.Policy).UnmarshalText([]byte(text.String())))
+}
+
 func TestCorpus(t *testing.T) {
 	corpus := os.Getenv("IBKIT_CORPUS")
 	if corpus == "" {

@@ -1,4 +1,4 @@
-// Refsm is the reference subnet manager. It reads OpenSM's files and takes its main flags.
+// Refsm is the reference subnet manager. It reads OpenSM's files and takes its flags.
 //
 //	refsm --sim --once                   bring a simulated fabric up, and exit
 //	refsm --check -F opensm.conf         look for mistakes; needs no fabric
@@ -18,10 +18,12 @@ import (
 const about = `
 Manages an InfiniBand subnet, as master or as standby. Try: refsm --sim --once
 
+All of OpenSM's flags are known. Those not listed here have no effect, or are refused.
 SIGHUP reloads the files, SIGUSR2 rebalances the routes, SIGTERM hands over.
 Exit status: 0 success, 1 error, 2 bad usage, 3 degraded, 4 another manager is master.`
 
 func main() {
 	p := cli.New("refsm", "[options]", about)
-	p.Main(daemon.New(p).Run)
+	d := daemon.New(p)
+	d.Main(d.Run)
 }

@@ -1,10 +1,14 @@
 package daemon
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"runtime/debug"
 
 	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/sm/opensmconf"
 )
 
@@ -29,7 +33,7 @@ func findings(errs []error) []finding {
 
 // check prints the warnings as its result, and fails only if there are errors.
 func (d *Daemon) check() error {
-	if d.loader.File == "" && d.loader.CacheDir == "" && len(d.loader.Overrides) == 0 {
+	if !d.asOpenSM && d.loader.File == "" && d.loader.CacheDir == "" && len(d.loader.Overrides) == 0 {
 		fmt.Fprintln(d.program.Stderr, "No file is named: give -F, -P or -Y.")
 	}
 	warnings, err := d.loader.Check()
@@ -47,6 +51,28 @@ func (d *Daemon) check() error {
 	for _, warning := range warnings {
 		fmt.Fprintf(d.program.Stdout, "warning: %s\n", cli.Safe(warning.Error()))
 	}
-	fmt.Fprintf(d.program.Stdout, "%s, %s\n", count(len(errs), "error"), count(len(warnings), "warning"))
+	fmt.Fprintf(d.program.Stdout, "%s, %s\n", textfile.Count(len(errs), "error"), textfile.Count(len(warnings), "warning"))
+	return err
+}
+
+func (d *Daemon) createConfig() error {
+	const private = 0o600 // it holds keys
+	text, err := d.loader.Options()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(d.flags.createConfig, text, private)
+}
+
+func (d *Daemon) printVersion() error {
+	version := "(devel)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		version = cmp.Or(build.Main.Version, version)
+	}
+	name := d.program.Flags.Name()
+	if d.program.JSON {
+		return d.program.PrintJSON(map[string]string{"program": name, "version": version})
+	}
+	_, err := fmt.Fprintf(d.program.Stdout, "%s (ibkit) %s\n", name, version)
 	return err
 }

@@ -4,7 +4,7 @@
 //	func main() {
 //		p := cli.New("mysm", "[options]", "Manages a subnet.")
 //		d := daemon.New(p)
-//		p.Main(d.Run)
+//		d.Main(d.Run)
 //	}
 package daemon
 
@@ -13,6 +13,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"sync"
 
 	"github.com/ibkit/ibkit/internal/cli"
@@ -25,6 +27,9 @@ import (
 type Daemon struct {
 	// OpenStore takes the place of the state directory, unless it returns a nil Store.
 	OpenStore func(ctx context.Context) (sm.Store, error)
+	// BeforeServe runs if Serve will, in the process that stays, before the port is opened.
+	// If it fails, the program ends with no master displaced.
+	BeforeServe func() error
 	// Serve runs beside the manager, except with --once. Its context ends when the manager
 	// has stopped. If it returns an error before that, the manager hands over and stops.
 	Serve func(ctx context.Context, manager *sm.Manager) error
@@ -36,6 +41,10 @@ type Daemon struct {
 	progress *cli.Progress
 	flags    flags
 	logLevel slog.LevelVar
+	logFile  *logFile // nil if there is none
+	pidFile  pidFile
+	parent   *os.File      // see findParent
+	asOpenSM bool          // the program was started under that name
 	claimed  chan struct{} // closed once the manager holds the port
 
 	mu      sync.Mutex // serialises reloads
@@ -51,6 +60,13 @@ func New(p *cli.Program) *Daemon {
 	return d
 }
 
+// Main is [cli.Program.Main] for a command line that may have been written for OpenSM.
+func (d *Daemon) Main(body cli.Body) {
+	d.asOpenSM, d.parent = filepath.Base(os.Args[0]) == "opensm", findParent()
+	os.Args = append(os.Args[:1], spellOut(d.program.Flags, os.Args[1:])...)
+	d.program.Main(body)
+}
+
 // Run is a [cli.Body]. It returns nil when ctx ends, once the subnet has been handed over.
 func (d *Daemon) Run(ctx context.Context, args []string) (err error) {
 	signals, stop := catchSignals() // first, so that an early SIGHUP does not end the program
@@ -58,12 +74,34 @@ func (d *Daemon) Run(ctx context.Context, args []string) (err error) {
 	if err := d.applyFlags(args); err != nil {
 		return err
 	}
-	if d.flags.check {
+	switch {
+	case d.flags.version:
+		return d.printVersion()
+	case d.flags.createConfig != "":
+		return d.createConfig()
+	case d.flags.check:
 		return d.check()
 	}
-	d.startLog()
-	if d.started, err = d.load(); err != nil {
+	if d.started, err = d.loader.Load(); err != nil {
 		return err
+	}
+	if d.goesToBackground() {
+		return d.startInBackground(ctx)
+	}
+	d.startLog()
+	d.adopt(d.started)
+	d.pointOutCache()
+	err = d.manage(ctx, signals)
+	d.endLog(err)
+	return err
+}
+
+func (d *Daemon) manage(ctx context.Context, signals <-chan os.Signal) (err error) {
+	if d.serves() {
+		defer d.pidFile.remove()
+		if err := d.prepareToServe(); err != nil {
+			return err
+		}
 	}
 	if d.Conn, err = d.connect(ctx, d.started.Port); err != nil {
 		return err
@@ -81,7 +119,15 @@ func (d *Daemon) Run(ctx context.Context, args []string) (err error) {
 	if d.flags.once {
 		return d.supervise(ctx, d.once, d.showProgress)
 	}
-	return d.supervise(ctx, d.serve, d.showProgress, d.notifySystemd, func(ctx context.Context) { d.obey(ctx, signals) })
+	return d.supervise(ctx, d.serve, d.showProgress, d.announceStart, d.notifySystemd, func(ctx context.Context) { d.obey(ctx, signals) })
+}
+
+func (d *Daemon) prepareToServe() (err error) {
+	d.pidFile, err = preparePIDFile(d.flags.pidFile)
+	if err != nil || d.BeforeServe == nil {
+		return err
+	}
+	return d.BeforeServe()
 }
 
 // supervise runs the manager until ctx ends or work returns. The chores run for as long as the manager.
@@ -123,30 +169,14 @@ func (d *Daemon) serve(ctx context.Context) error {
 	return nil
 }
 
-func (d *Daemon) startLog() {
-	d.progress = d.program.Progress()
-	options := &slog.HandlerOptions{Level: &d.logLevel}
-	if d.flags.verbose {
-		d.logLevel.Set(slog.LevelDebug)
-	}
-	if d.program.JSON {
-		d.Log = slog.New(slog.NewJSONHandler(d.progress, options))
-	} else {
-		d.Log = slog.New(slog.NewTextHandler(d.progress, options))
-	}
-}
-
-// load reads the files, and logs their warnings.
-func (d *Daemon) load() (*opensmconf.Result, error) {
-	result, err := d.loader.Load()
-	if err != nil {
-		return nil, err
-	}
+// adopt logs the warnings about the files, and adds to their Config what only flags can say.
+func (d *Daemon) adopt(result *opensmconf.Result) {
 	for _, warning := range result.Warnings {
 		d.Log.Warn(warning.Error())
 	}
-	result.Config.Logger, result.Config.Election.FailoverAfter = d.Log, d.flags.failoverAfter
-	return result, nil
+	config := &result.Config
+	config.Logger, config.Election.FailoverAfter = d.Log, d.flags.failoverAfter
+	config.Isolation.RequireOpen = config.Isolation.RequireOpen && !d.flags.dropStored
 }
 
 // Reload reads the files again and applies them, as SIGHUP does. If a file is
@@ -154,12 +184,13 @@ func (d *Daemon) load() (*opensmconf.Result, error) {
 func (d *Daemon) Reload(ctx context.Context) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	result, err := d.load()
+	result, err := d.loader.Load()
 	if err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
 	}
-	if result.Port != d.started.Port {
-		d.Log.Warn("a change of the guid option takes effect at the next start")
+	d.adopt(result)
+	if result.Port != d.started.Port || result.Process != d.started.Process {
+		d.Log.Warn("a change of the guid, daemon or log options takes effect at the next start")
 	}
 	result.Config.Store = d.started.Config.Store
 	return d.manager.Reload(ctx, result.Config)

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 )
@@ -47,7 +48,7 @@ func (d *Daemon) dryRun(ctx context.Context) error {
 			Warnings []string       `json:"warnings"`
 		}{preview.Engine, totals, writes, texts(preview.Problems), texts(preview.Warnings)}))
 	}
-	fmt.Fprintf(d.program.Stdout, "as master, with routes by %s, this manager would send %s\n", preview.Engine, count(len(writes), "Set"))
+	fmt.Fprintf(d.program.Stdout, "as master, with routes by %s, this manager would send %s\n", preview.Engine, textfile.Count(len(writes), "Set"))
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
 		fmt.Fprintf(d.program.Stdout, "%8d %s\n", totals[name], name)
 	}

@@ -12,22 +12,12 @@ const defaultFabric = "ft2-64"
 
 type flags struct {
 	sim, stateDir                string
-	options                      []string
+	options, debug               []string
+	createConfig, pidFile        string
+	version                      bool
 	failoverAfter                time.Duration
 	once, dryRun, check, verbose bool
 	dropStored, sharedState      bool
-}
-
-// optionFlags are those of OpenSM's flags that each set one option of opensm.conf.
-var optionFlags = []struct{ long, short, option, usage string }{
-	{"guid", "g", "guid", "use the local port with this `GUID`"},
-	{"priority", "p", "sm_priority", "the `PRIORITY`, from 0 to 15; the highest becomes master"},
-	{"routing_engine", "R", "routing_engine", "the `ENGINES` to try in turn, of ftree, updn and minhop"},
-	{"lmc", "l", "lmc", "give each host 2^`LMC` LIDs"},
-	{"Pconfig", "P", "partition_config_file", "read the partitions from `FILE`"},
-	{"qos_policy_file", "Y", "qos_policy_file", "read the QoS policy from `FILE`; needs -Q"},
-	{"root_guid_file", "a", "root_guid_file", "read the GUIDs of the root switches from `FILE`"},
-	{"cn_guid_file", "u", "cn_guid_file", "read the GUIDs of the compute nodes from `FILE`"},
 }
 
 func (d *Daemon) addFlags() {
@@ -39,10 +29,13 @@ func (d *Daemon) addFlags() {
 	set.BoolVar(&f.dryRun, "dry-run", false, "show what would be written, and write nothing")
 	set.BoolVar(&f.check, "check", false, "check the files and exit; needs no fabric")
 	set.StringVarP(&d.loader.File, "config", "F", "", "read OpenSM's options from `FILE`")
+	set.StringVarP(&f.createConfig, "create-config", "c", "", "write the options in force to `FILE` and exit")
 	for _, flag := range optionFlags {
-		set.StringP(flag.long, flag.short, "", flag.usage)
+		flag.add(set)
 	}
-	set.BoolP("qos", "Q", false, "program SL-to-VL maps and VL arbitration")
+	set.StringArrayVarP(&f.debug, "debug", "d", nil, "")
+	set.Lookup("debug").Hidden = true
+	set.StringVarP(&f.pidFile, "pidfile", "J", "", "keep the process ID in `FILE`")
 	set.StringArrayVar(&f.options, "set", nil, "set an option of opensm.conf, as `NAME=VALUE`; may be repeated")
 	set.StringVar(&d.loader.CacheDir, "opensm-cache", "", "import guid2lid and guid2mkey from `DIR`, such as /var/cache/opensm")
 	set.StringVar(&f.stateDir, "state-dir", "", "keep the state in `DIR` (default "+stateRoot+"/PORT-GUID; with a simulator, memory)")
@@ -50,6 +43,7 @@ func (d *Daemon) addFlags() {
 	set.DurationVar(&f.failoverAfter, "failover-after", 0, "replace a master of this make that is silent for `TIME` (default 300ms); give all managers the same")
 	set.BoolVar(&f.dropStored, "drop-stored-partitions", false, "replace the stored partition policy with the file's, or with one open partition")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "log details too")
+	set.BoolVar(&f.version, "version", false, "print the version and exit")
 }
 
 // applyFlags checks that the flags go together, and turns them into overrides of opensm.conf.
@@ -66,7 +60,7 @@ func (d *Daemon) applyFlags(args []string) error {
 		return cli.Usagef("--shared-state needs --state-dir")
 	}
 	// An unset variable in a script must not pass for "no policy" or "the real fabric".
-	for _, name := range []string{"sim", "config", "state-dir", "opensm-cache"} {
+	for _, name := range []string{"sim", "config", "state-dir", "opensm-cache", "create-config", "pidfile"} {
 		if flag := set.Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return cli.Usagef("--%s is empty", name)
 		}
@@ -80,13 +74,15 @@ func (d *Daemon) applyFlags(args []string) error {
 		overrides[name] = value
 	}
 	for _, flag := range optionFlags {
-		if set.Changed(flag.long) {
-			overrides[flag.option] = set.Lookup(flag.long).Value.String()
+		if err := flag.apply(set, overrides); err != nil {
+			return err
 		}
 	}
-	if set.Changed("qos") {
-		overrides["qos"] = strings.ToUpper(set.Lookup("qos").Value.String())
-	}
+	applyDebug(f.debug, overrides)
 	d.loader.Overrides = overrides
+	d.useDefaults()
 	return nil
 }
+
+// serves reports whether the program stays to manage the subnet.
+func (d *Daemon) serves() bool { return !d.flags.once && !d.flags.dryRun }

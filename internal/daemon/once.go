@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 )
@@ -121,7 +122,7 @@ func (d *Daemon) list(kind string, lines []string) {
 	const shown = 20
 	for i, line := range lines {
 		if i == shown && !d.flags.verbose {
-			fmt.Fprintf(d.program.Stdout, "and %s; -v shows all\n", count(len(lines)-shown, "more "+kind))
+			fmt.Fprintf(d.program.Stdout, "and %s; -v shows all\n", textfile.Count(len(lines)-shown, "more "+kind))
 			return
 		}
 		fmt.Fprintf(d.program.Stdout, "%s: %s\n", kind, cli.Safe(line))

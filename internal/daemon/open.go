@@ -43,7 +43,6 @@ func (d *Daemon) connect(ctx context.Context, guid mad.GUID) (*umad.Conn, error)
 	if info, err := conn.Info(); err == nil && guid != 0 && info.GUID != guid {
 		return nil, fmt.Errorf("the simulator attached us to port %v, not %v: name the node in $SIM_HOST", info.GUID, guid)
 	}
-	d.warnOfUnreadPartitions()
 	return conn, nil
 }
 
@@ -63,18 +62,6 @@ func (w claimWatcher) ClaimSM() (io.Closer, error) {
 		w.claimed()
 	}
 	return claim, err
-}
-
-// warnOfUnreadPartitions is for a site that starts this program as it started OpenSM, with no flags.
-func (d *Daemon) warnOfUnreadPartitions() {
-	if d.simulated() || d.started.Config.Partitions != nil {
-		return
-	}
-	for _, path := range []string{"/etc/opensm/partitions.conf", "/etc/rdma/partitions.conf"} {
-		if _, err := os.Stat(path); err == nil {
-			d.Log.Warn("OpenSM would read " + path + ", and this manager does not: name it with -P")
-		}
-	}
 }
 
 func (d *Daemon) simulate(guid mad.GUID) (*umad.Conn, error) {

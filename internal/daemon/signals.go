@@ -16,7 +16,7 @@ import (
 type action uint8
 
 const (
-	nothing action = iota
+	reopenLog action = iota
 	reload
 	rebalance
 )
@@ -35,6 +35,8 @@ func (d *Daemon) obey(ctx context.Context, signals <-chan os.Signal) {
 			return
 		case caught := <-signals:
 			switch signalActions[caught] {
+			case reopenLog:
+				d.reopenLog()
 			case reload:
 				d.notify(systemd.SdNotifyReloading)
 				d.logOutcome(ctx, "reload", d.Reload(ctx))

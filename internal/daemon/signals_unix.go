@@ -7,5 +7,5 @@ import (
 	"syscall"
 )
 
-// SIGUSR1 does nothing: sites' logrotate scripts send it to OpenSM, and it must not move routes.
-var signalActions = map[os.Signal]action{syscall.SIGHUP: reload, syscall.SIGUSR1: nothing, syscall.SIGUSR2: rebalance}
+// SIGUSR1 is what sites' logrotate scripts send to OpenSM.
+var signalActions = map[os.Signal]action{syscall.SIGHUP: reload, syscall.SIGUSR1: reopenLog, syscall.SIGUSR2: rebalance}

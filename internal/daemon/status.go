@@ -9,6 +9,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 )
@@ -28,7 +29,7 @@ func describe(s *sm.Snapshot) string {
 	case s.Up():
 		return "master; the subnet is up"
 	case s.Configured():
-		return fmt.Sprintf("master; the subnet is degraded by %s", count(len(s.Problems()), "problem"))
+		return fmt.Sprintf("master; the subnet is degraded by %s", textfile.Count(len(s.Problems()), "problem"))
 	case s.Role() == mad.SMStandby:
 		return fmt.Sprintf("standby; the master is %v", s.Master())
 	case s.Role() == mad.SMNotActive:
@@ -39,16 +40,9 @@ func describe(s *sm.Snapshot) string {
 	return "discovering the subnet"
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // showProgress keeps a status line on a terminal while the manager has not settled.
 func (d *Daemon) showProgress(ctx context.Context) {
-	if !cli.IsTerminal(d.program.Stderr) {
+	if !cli.IsTerminal(d.program.Stderr) || d.parent != nil || d.logPath() == "stdout" {
 		return
 	}
 	defer d.progress.Clear()

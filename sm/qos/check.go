@@ -31,10 +31,13 @@ func (p *Policy) Check(partitions *partition.Policy) []error {
 			warnings = append(warnings, fmt.Errorf("QoS rule %d %s", rule+1, fmt.Sprintf(format, args...)))
 		}
 	}
-	names, byKey := map[string]bool{"Default": true}, map[mad.PKey]*partition.Partition{mad.DefaultPKey: {}}
+	names, byKey := map[string]int{"Default": 1}, map[mad.PKey]*partition.Partition{mad.DefaultPKey: {}}
 	for i := range partitions.Partitions {
 		part := &partitions.Partitions[i]
-		names[part.Name], byKey[part.Key.Base()] = true, part
+		byKey[part.Key.Base()] = part
+		if part.Name != "Default" || part.Key.Base() != mad.DefaultPKey {
+			names[part.Name]++
+		}
 	}
 	checked := map[*PortGroup]bool{}
 	for i, rule := range p.Rules {
@@ -49,8 +52,11 @@ func (p *Policy) Check(partitions *partition.Policy) []error {
 		}
 		for _, group := range slices.Concat(rule.Source, rule.Destination) {
 			for j := 0; !checked[group] && j < len(group.Partitions); j++ {
-				if name := group.Partitions[j]; !names[name] {
+				switch name := group.Partitions[j]; {
+				case names[name] == 0:
 					warn(i, "is for the members of partition %s, which is not defined", textfile.Quote(name))
+				case names[name] > 1 || len(name) > openSMName:
+					warn(i, "is for the members of partition %s, a name too long or too common for OpenSM: use pkey", textfile.Quote(name))
 				}
 			}
 			checked[group] = true

@@ -13,6 +13,9 @@ import (
 // rejects is what OpenSM makes of a file that it cannot parse.
 const rejects = "OpenSM rejects the whole policy"
 
+// openSMName is how many bytes OpenSM keeps of a partition's name.
+const openSMName = 31
+
 // fallback notices where OpenSM would read a file otherwise, since sites keep it as a standby for the same file.
 type fallback struct {
 	remarks []error

@@ -181,6 +181,34 @@ func TestReadPolicyRefuses(t *testing.T) {
 	}
 }
 
+func TestCheckTellsWhereOpenSMDiffers(t *testing.T) {
+	const levels = "qos-ulps\ndefault: 0\nend-qos-ulps\n"
+	in := func(block, text string) string {
+		return fmt.Sprintf("%[1]ss\n%[1]s\n%[2]s\nend-%[1]s\nend-%[1]ss\n", block, text) + levels
+	}
+	for text, want := range map[string]string{
+		in("port-group", "name: a b\nport-name: \"n 1/P1\", n2/P1\nuse: \"rack #1\""): "",
+		in("port-group", "name: a\nport-name: n 1/P1"):                                `4:12: OpenSM drops the spaces from "n 1/P1"`,
+		in("port-group", "name: a\nport-name: leaf/P0"):                               "for port 0",
+		in("port-group", "name: a\nport-guid: 1,"):                                    "a comma too many",
+		in("port-group", "name: a\nuse:"):                                             "a use that is empty",
+		in("port-group", "name: port-group-a"):                                        "may see a keyword",
+		in("qos-level", "name: a\nsl: 1\nmtu-limit: 2K"):                              "write mtu-limit: 4",
+		levels + "# the end":                                                          "ends within a comment",
+		levels + "port-groups\nend-port-groups\n":                                     "port-groups is empty",
+		levels + "qos-ulps\nipoib: 0\nend-qos-ulps\n":                                 "two full members",
+	} {
+		policy, err := qos.ReadPolicy(strings.NewReader(text))
+		require.NoError(t, err, text)
+		warnings := policy.Check(&partition.Policy{})
+		if want == "" {
+			assert.Empty(t, warnings, text)
+		} else if assert.Len(t, warnings, 1, text) {
+			assert.ErrorContains(t, warnings[0], want)
+		}
+	}
+}
+
 func TestReadPolicyFileNamesTheFile(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "qos-policy.conf")
 	require.NoError(t, os.WriteFile(path, []byte("qos-ulps\ndefault: 16\nend-qos-ulps\n"), 0o600))

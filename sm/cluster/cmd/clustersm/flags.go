@@ -44,12 +44,6 @@ func addFlags(set *pflag.FlagSet) *flags {
 	return f
 }
 
-// serves reports whether the program stays to manage the subnet.
-func (f *flags) serves() bool {
-	on := func(name string) bool { return f.set.Lookup(name).Value.String() == "true" }
-	return !on("once") && !on("check") && !on("dry-run")
-}
-
 // prefix is the same with or without a slash after --etcd-prefix, or two managers would each take their own state for shared.
 func (f *flags) prefix() string { return strings.TrimRight(f.etcdPrefix, "/") + "/" + f.subnet }
 

@@ -32,7 +32,7 @@ SIGHUP reloads OpenSM's files, SIGUSR2 rebalances the routes, SIGTERM hands over
 func main() {
 	p := cli.New("clustersm", "[options]", about)
 	d, f := daemon.New(p), addFlags(p.Flags)
-	p.Main(func(ctx context.Context, args []string) error { return run(ctx, d, f, args) })
+	d.Main(func(ctx context.Context, args []string) error { return run(ctx, d, f, args) })
 }
 
 func run(ctx context.Context, d *daemon.Daemon, f *flags, args []string) error {
@@ -54,18 +54,20 @@ func run(ctx context.Context, d *daemon.Daemon, f *flags, args []string) error {
 			return etcdstore.New(client, etcdstore.Options{Prefix: f.prefix()})
 		}
 	}
-	if !f.serves() {
-		return d.Run(ctx, args)
-	}
 
-	// Listen first, so that a bad address stops the program before it has displaced a master.
 	registry := prometheus.NewRegistry()
 	options.Metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-	server, err := api.Listen(f.listen, options)
-	if err != nil {
+	var server *api.Server
+	defer func() {
+		if server != nil {
+			server.Close()
+		}
+	}()
+	// Listen first, so that a bad address stops the program before it has displaced a master.
+	d.BeforeServe = func() (err error) {
+		server, err = api.Listen(f.listen, options)
 		return err
 	}
-	defer server.Close()
 	d.Serve = func(ctx context.Context, manager *sm.Manager) error {
 		registry.MustRegister(metrics.NewCollector(manager, f.subnet),
 			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
