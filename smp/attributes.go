@@ -51,9 +51,48 @@ func (c *Client) SetSwitchInfo(ctx context.Context, route Route, info mad.Switch
 
 // PortInfo reads one port of the node at the end of route. On an adapter, port 0
 // means the port that the route reaches.
+//
+// Some devices show extended speeds only to a sender that declares them in the modifier, and older
+// ones refuse that. So a port that shows none is asked again, if its capabilities allow it. For
+// a switch these take a Get of port 0, which [Client.PortInfoWith] spares.
 func (c *Client) PortInfo(ctx context.Context, route Route, port mad.PortNumber) (mad.PortInfo, error) {
+	info, err := c.portInfo(ctx, route, uint32(port))
+	showsSpeeds := info.LinkSpeedExtActive != 0 || info.State == mad.PortDown && info.LinkSpeedExtSupported != 0
+	if err != nil || showsSpeeds {
+		return info, err
+	}
+	owner := info
+	if port != 0 && info.CapabilityMask == 0 {
+		owner, err = c.portInfo(ctx, route, 0)
+	}
+	if owner.CapabilityMask.Has(mad.CapExtendedSpeeds) {
+		owner, err = c.portInfo(ctx, route, uint32(port)|mad.ExtendedSpeedsModifier)
+		if err == nil {
+			return owner, nil
+		}
+	}
+	if err != nil && !isRefusal(err) {
+		return mad.PortInfo{}, err
+	}
+	return info, nil
+}
+
+// PortInfoWith is like [Client.PortInfo], for a caller that knows the capabilities of the port, or
+// of port 0 if the node is a switch. It takes one Get, or two if the device
+// refuses the modifier for extended speeds although it claims them.
+func (c *Client) PortInfoWith(ctx context.Context, route Route, port mad.PortNumber, known mad.Capabilities) (mad.PortInfo, error) {
+	if known.Has(mad.CapExtendedSpeeds) {
+		info, err := c.portInfo(ctx, route, uint32(port)|mad.ExtendedSpeedsModifier)
+		if !isRefusal(err) {
+			return info, err
+		}
+	}
+	return c.portInfo(ctx, route, uint32(port))
+}
+
+func (c *Client) portInfo(ctx context.Context, route Route, modifier uint32) (mad.PortInfo, error) {
 	var info mad.PortInfo
-	data, err := c.get(ctx, route, mad.AttrPortInfo, uint32(port))
+	data, err := c.get(ctx, route, mad.AttrPortInfo, modifier)
 	_ = info.Decode(data[:])
 	return info, err
 }

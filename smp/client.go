@@ -14,8 +14,12 @@ import (
 	"github.com/ibkit/ibkit/umad"
 )
 
-// DefaultWindow is the number of SMPs that a client keeps on a real fabric at once. It is OpenSM's.
-const DefaultWindow = 4
+// The defaults of [Options] on a real fabric, which are those of NVIDIA's subnet manager.
+const (
+	DefaultWindow       = 32
+	DefaultDeviceWindow = 2
+	DefaultLongTimeout  = time.Second
+)
 
 // Options tunes a [Client]. The zero value suits real switches with no M_Key.
 type Options struct {
@@ -23,9 +27,21 @@ type Options struct {
 	// the port reports if its transport never drops any. An SMP that is unanswered
 	// after an eighth of Timeout counts no longer, so that dead nodes hold nobody up.
 	Window int
+	// DeviceWindow is the most requests that one device is sent at once, overdue ones included.
+	// 0 means [DefaultDeviceWindow], or no limit if the transport never drops an SMP. The client
+	// tells devices apart by their routes, so reach each one by a single route.
+	//
+	// Once more requests than that have timed out in a row at a device, those for the
+	// same attribute that waited behind them fail with [umad.ErrTimeout] and are not sent.
+	DeviceWindow int
 	// Timeout is the wait for each attempt; 0 means [umad.DefaultTimeout].
 	Timeout time.Duration
+	// LongTimeout takes the place of a shorter Timeout for the Sets with which switches are known to
+	// be slow: PortInfo of port 0, and optimized SL-to-VL maps. Such a Set has its device to
+	// itself. 0 means [DefaultLongTimeout].
+	LongTimeout time.Duration
 	// Attempts is how often an SMP is sent with each key; 0 means [umad.DefaultAttempts].
+	// A device that answers Busy is asked again for as long as these attempts would have taken.
 	Attempts int
 	// MKeys are the M_Keys that the ports may have. A port with another key stays
 	// silent, so each is tried in turn, starting with the one that worked last.
@@ -37,46 +53,85 @@ type Options struct {
 
 // Client sends SMPs. It is safe for concurrent use.
 type Client struct {
-	conn    *umad.Conn
-	options Options
-	window  *window
-	lastKey atomic.Int32 // index in options.MKeys
-	buffers sync.Pool    // of *buffer
+	shared *shared
+	// starts is the further limit of a client that [Client.Paced] has made, and otherwise nil.
+	starts semaphore
+}
+
+// shared is what a client has in common with those that [Client.Paced] makes of it.
+type shared struct {
+	conn     *umad.Conn
+	options  Options
+	window   semaphore
+	devices  *devices // nil if there is no limit for each device
+	crews    crews
+	lastKey  atomic.Int32 // index in options.MKeys
+	requests sync.Pool    // of *request
 }
 
 // payload is the room for an attribute in an SMP.
 type payload = [64]byte
-
-// buffer holds all that one request needs, so that it costs no allocation.
-type buffer struct {
-	request umad.Request
-	out, in [mad.Size]byte
-	data    payload
-}
 
 // NewClient returns a client with the default [Options].
 func NewClient(conn *umad.Conn) *Client { return Options{}.NewClient(conn) }
 
 // NewClient returns a client with these options.
 func (o Options) NewClient(conn *umad.Conn) *Client {
-	if o.Window <= 0 {
-		info, _ := conn.Info() // a failing port shows in the first request
-		o.Window = cmp.Or(info.Window, DefaultWindow)
-	}
-	if o.Attempts <= 0 {
-		o.Attempts = umad.DefaultAttempts
-	}
-	if o.MKeys = slices.Clone(o.MKeys); len(o.MKeys) == 0 {
+	info, _ := conn.Info() // a failing port shows in the first request
+	o.Window = cmp.Or(max(o.Window, 0), info.Window, DefaultWindow)
+	o.Timeout = cmp.Or(max(o.Timeout, 0), umad.DefaultTimeout)
+	o.LongTimeout = max(o.Timeout, cmp.Or(max(o.LongTimeout, 0), DefaultLongTimeout))
+	o.Attempts = cmp.Or(max(o.Attempts, 0), umad.DefaultAttempts)
+	if len(o.MKeys) == 0 {
 		o.MKeys = []mad.Key{0}
 	}
-	return &Client{
-		conn: conn, options: o, window: newWindow(o.Window, o.BeforeSend),
-		buffers: sync.Pool{New: func() any { return new(buffer) }},
+	o.MKeys = slices.Clone(o.MKeys)
+	s := &shared{conn: conn, options: o, window: make(semaphore, o.Window)}
+	s.crews.window = o.Window
+	s.requests.New = func() any { return &request{shared: s} }
+	if o.DeviceWindow > 0 || info.Window == 0 {
+		s.devices = newDevices(cmp.Or(max(o.DeviceWindow, 0), DefaultDeviceWindow), &s.crews)
 	}
+	return &Client{shared: s}
 }
 
 // Conn returns the connection that the client uses.
-func (c *Client) Conn() *umad.Conn { return c.conn }
+func (c *Client) Conn() *umad.Conn { return c.shared.conn }
+
+// Windows returns how many SMPs the client keeps on the wire at most: in all, and for one device.
+func (c *Client) Windows() (all, device int) {
+	all = c.shared.options.Window
+	if c.shared.devices == nil {
+		return all, all
+	}
+	return all, min(all, c.shared.devices.window)
+}
+
+// Paced returns a client that shares the windows of c, and starts at most n requests at once. Each
+// counts until its first attempt is answered or overdue. Use it for routes that
+// may lead to the same device, such as those along cables whose far end is not known yet.
+func (c *Client) Paced(n int) *Client {
+	return &Client{shared: c.shared, starts: make(semaphore, max(n, 1))}
+}
+
+// Each calls do for every i from 0 to n-1, from enough goroutines to keep the
+// client's window full, and returns when all calls have. Calls start in order.
+// While some wait for a slow or silent device, up to 4,096 further ones start in their place.
+// If ctx ends or the port fails, the rest are skipped and Each returns the cause.
+func (c *Client) Each(ctx context.Context, n int, do func(i int)) error {
+	conn := c.Conn()
+	c.shared.crews.run(n, func(i int) bool {
+		if ctx.Err() != nil || conn.Err() != nil {
+			return false
+		}
+		do(i)
+		return true
+	})
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return conn.Err()
+}
 
 // Get reads any attribute into attr. Failures are an [*Error].
 func (c *Client) Get(ctx context.Context, route Route, modifier uint32, attr mad.Attribute) error {
@@ -90,37 +145,38 @@ func (c *Client) Set(ctx context.Context, route Route, modifier uint32, attr mad
 }
 
 func (c *Client) doAny(ctx context.Context, method mad.Method, route Route, modifier uint32, attr mad.Attribute) error {
-	buf := c.buffers.Get().(*buffer)
-	defer c.buffers.Put(buf)
+	r := c.shared.requests.Get().(*request)
+	defer c.shared.requests.Put(r)
 	op := operation{method, attr.AttributeID(), modifier, route}
 	var data []byte
 	if method == mad.MethodSet {
-		data = attr.Append(buf.data[:0])
+		data = attr.Append(r.data[:0])
 	}
-	err := c.perform(ctx, buf, op, data)
+	err := c.perform(ctx, r, op, data)
 	if err == nil {
-		err = attr.Decode(buf.data[:])
+		err = attr.Decode(r.data[:])
 	}
 	return op.wrap(err)
 }
 
 // do is for the typed methods. Their attributes stay on the stack, since they go through no interface.
 func (c *Client) do(ctx context.Context, op operation, data []byte) (payload, error) {
-	buf := c.buffers.Get().(*buffer)
-	defer c.buffers.Put(buf)
-	if err := c.perform(ctx, buf, op, data); err != nil {
+	r := c.shared.requests.Get().(*request)
+	defer c.shared.requests.Put(r)
+	if err := c.perform(ctx, r, op, data); err != nil {
 		return payload{}, op.wrap(err)
 	}
-	return buf.data, nil
+	return r.data, nil
 }
 
-// perform leaves the answer in buf.data.
-func (c *Client) perform(ctx context.Context, buf *buffer, op operation, data []byte) error {
+// perform leaves the answer in r.data.
+func (c *Client) perform(ctx context.Context, r *request, op operation, data []byte) error {
 	packet, err := c.build(op, data)
 	if err != nil {
 		return err
 	}
-	return c.exchange(ctx, buf, op.route, &packet)
+	r.op, r.starts = op, c.starts
+	return r.perform(ctx, &packet)
 }
 
 // build returns the request. A LID-routed SMP is a directed one with its directed fields at zero.
@@ -146,62 +202,9 @@ func (c *Client) build(op operation, data []byte) (mad.DirectedSMP, error) {
 	}
 	packet.DrSLID, packet.DrDLID = mad.PermissiveLID, mad.PermissiveLID
 	if route.viaLID {
-		info, err := c.conn.Info()
+		info, err := c.Conn().Info()
 		packet.DrSLID = info.LID
 		return packet, err
 	}
 	return packet, nil
-}
-
-// exchange sends packet with each candidate key.
-func (c *Client) exchange(ctx context.Context, buf *buffer, route Route, packet *mad.DirectedSMP) error {
-	keys := c.options.MKeys
-	if len(keys) == 1 && (route.key == 0 || route.key == keys[0]) {
-		packet.MKey = keys[0]
-		return c.send(ctx, buf, route, packet, c.options.Attempts)
-	}
-	first := int(c.lastKey.Load())
-	for range c.options.Attempts {
-		if packet.MKey = route.key; route.key != 0 {
-			if err := c.send(ctx, buf, route, packet, 1); !errors.Is(err, umad.ErrTimeout) {
-				return err
-			}
-		}
-		for i := range keys {
-			index := (first + i) % len(keys)
-			if packet.MKey = keys[index]; route.key != 0 && packet.MKey == route.key {
-				continue
-			}
-			if err := c.send(ctx, buf, route, packet, 1); !errors.Is(err, umad.ErrTimeout) {
-				if err == nil {
-					c.lastKey.Store(int32(index))
-				}
-				return err
-			}
-		}
-	}
-	return fmt.Errorf("%w with any M_Key", umad.ErrTimeout)
-}
-
-func (c *Client) send(ctx context.Context, buf *buffer, route Route, packet *mad.DirectedSMP, attempts int) error {
-	buf.request = umad.Request{
-		To: route.address(), Data: packet.Append(buf.out[:0]),
-		Timeout: c.options.Timeout, Attempts: attempts, Gate: c.window,
-	}
-	answer, err := c.conn.Do(ctx, &buf.request, buf.in[:0])
-	if err != nil {
-		return err
-	}
-	var response mad.SMP
-	if err := response.Decode(mad.Pad(answer)); err != nil {
-		return err
-	}
-	if err := response.Err(); err != nil {
-		return err
-	}
-	if response.AttributeID != packet.AttributeID {
-		return fmt.Errorf("the answer holds %s", response.AttributeID.Name(mad.ClassSMP))
-	}
-	buf.data = response.Data
-	return nil
 }

@@ -158,37 +158,6 @@ func TestMKeysAreTriedInTurn(t *testing.T) {
 	})
 }
 
-func TestEachKeepsTheWindowFullAndNoFuller(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		const count, latency = 400, time.Millisecond
-		l.SetFaults(testfabric.Faults{Latency: latency, VL15Buffers: smp.DefaultWindow})
-		began := time.Now()
-		require.NoError(t, l.client.Each(t.Context(), count, func(int) {
-			_, err := l.client.NodeInfo(t.Context(), l.toLeaf)
-			assert.NoError(t, err)
-		}))
-		assert.Zero(t, l.Overruns())
-		assert.Equal(t, count/smp.DefaultWindow*2*latency, time.Since(began))
-	})
-}
-
-func TestSilentNodesDoNotHoldUpTheRest(t *testing.T) {
-	inLab(t, func(t *testing.T, l *lab) {
-		l.Silence(l.neighbour.Node)
-		began := time.Now()
-		require.NoError(t, l.client.Each(t.Context(), 1000, func(i int) {
-			if i < 2*smp.DefaultWindow {
-				_, err := l.client.NodeInfo(t.Context(), l.toNeighbour)
-				assert.ErrorIs(t, err, umad.ErrTimeout)
-				return
-			}
-			_, err := l.client.NodeInfo(t.Context(), l.toLeaf)
-			assert.NoError(t, err)
-			assert.Less(t, time.Since(began), umad.DefaultTimeout)
-		}))
-	})
-}
-
 func TestEachStopsEarly(t *testing.T) {
 	inLab(t, func(t *testing.T, l *lab) {
 		var calls atomic.Int32

@@ -30,7 +30,7 @@ func (c *Client) DisablePort(ctx context.Context, route Route, port mad.PortNumb
 	}
 	if info, err = c.setPhysState(ctx, route, port, info, mad.PhysDisabled); err == nil && info.PhysState != mad.PhysDisabled {
 		// Some devices answer before they act.
-		if info, err = c.PortInfo(ctx, route, port); err == nil && info.PhysState != mad.PhysDisabled {
+		if info, err = c.portInfo(ctx, route, uint32(port)); err == nil && info.PhysState != mad.PhysDisabled {
 			err = fmt.Errorf("port %d at %v was told to disable itself, and is still %v", port, route, info.PhysState)
 		}
 	}
@@ -74,7 +74,7 @@ func (c *Client) outerPort(ctx context.Context, route Route, port mad.PortNumber
 	if port == 0 {
 		return mad.PortInfo{}, errors.New("port 0 has no link: name a port from 1")
 	}
-	return c.PortInfo(ctx, route, port)
+	return c.portInfo(ctx, route, uint32(port))
 }
 
 func (c *Client) setPhysState(ctx context.Context, route Route, port mad.PortNumber, info mad.PortInfo, state mad.PhysState) (mad.PortInfo, error) {

@@ -3,6 +3,6 @@
 //
 // A [Route] is either a LID, which needs a configured subnet, or a directed
 // path, which works from power-on. A [Client] is safe for concurrent use and
-// keeps only a small window of SMPs on the wire, since switches drop what they
-// cannot keep up with. [Client.Each] keeps that window full.
+// keeps only a window of SMPs on the wire, and a much smaller one for each device,
+// since devices drop what they cannot keep up with. [Client.Each] keeps the window full.
 package smp

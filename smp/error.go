@@ -1,6 +1,7 @@
 package smp
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/ibkit/ibkit/mad"
@@ -27,12 +28,35 @@ func (e *Error) Error() string {
 // Unwrap returns the cause.
 func (e *Error) Unwrap() error { return e.Err }
 
+// isBusy reports whether a device has discarded a request for now.
+func isBusy(err error) bool {
+	status, ok := errors.AsType[mad.Status](err)
+	return ok && status&mad.StatusBusy != 0
+}
+
+// isRefusal reports whether a device has answered that it will not do what was asked.
+func isRefusal(err error) bool {
+	status, ok := errors.AsType[mad.Status](err)
+	return ok && status&mad.StatusBusy == 0
+}
+
 // operation is what one SMP asks.
 type operation struct {
 	method    mad.Method
 	attribute mad.AttributeID
 	modifier  uint32
 	route     Route
+}
+
+// isSlow reports whether op is a Set with which switches are known to take long.
+func (op operation) isSlow() bool {
+	switch {
+	case op.method != mad.MethodSet:
+		return false
+	case op.attribute == mad.AttrPortInfo:
+		return op.modifier&^mad.ExtendedSpeedsModifier == 0
+	}
+	return op.attribute == mad.AttrSLToVLTable && op.modifier&(mad.SLToVLAllInputs|mad.SLToVLAllOutputs) != 0
 }
 
 func (op operation) wrap(err error) error {

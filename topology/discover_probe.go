@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/smp"
 )
 
 // maxNodes ends a walk through devices that keep making up GUIDs.
@@ -42,12 +43,15 @@ func (w *walk) nextProbes() []*Port {
 // probe asks who is at the far end of each port. A port that has a cable loses it unless the answer fits.
 func (w *walk) probe(ctx context.Context, ports []*Port) error {
 	seen, errs := make([]sighting, len(ports)), make([]error, len(ports))
-	if err := w.client.Each(ctx, len(ports), func(i int) {
+	ask := func(client *smp.Client, i int) error {
 		seen[i].from = ports[i]
-		if seen[i].info, errs[i] = w.client.NodeInfo(ctx, ports[i].Route().Then(ports[i].Number)); errs[i] == nil {
+		seen[i].info, errs[i] = client.NodeInfo(ctx, ports[i].Route().Then(ports[i].Number))
+		if errs[i] == nil {
 			errs[i] = checkNodeInfo(&seen[i].info)
 		}
-	}); err != nil {
+		return errs[i]
+	}
+	if err := w.sendProbes(ctx, ports, ask); err != nil {
 		return err
 	}
 	var failed []*Port
@@ -67,6 +71,39 @@ func (w *walk) probe(ctx context.Context, ports []*Port) error {
 	}
 	// A link that has gone down since its port was read is no problem.
 	return w.readPorts(ctx, failed)
+}
+
+// sendProbes calls ask once for each port, in a way that overruns no device at the far ends.
+func (w *walk) sendProbes(ctx context.Context, ports []*Port, ask askFunc) error {
+	window, deviceWindow := w.client.Windows()
+	if deviceWindow >= window || len(ports) <= deviceWindow {
+		return w.client.Each(ctx, len(ports), func(i int) { _ = ask(w.client, i) })
+	}
+	unknown, err := probeExpected(ctx, w.client, w.expectedNodes(ports), ask)
+	if err != nil {
+		return err
+	}
+	radix := 0
+	for node := range w.fabric.Switches() {
+		radix = max(radix, int(node.Info.NumPorts))
+	}
+	return probeUnknown(ctx, w.client, unknown, radix, ask)
+}
+
+// expectedNodes returns the node to which each port's cable should lead, or nil if nothing tells.
+func (w *walk) expectedNodes(ports []*Port) []*Node {
+	seenFrom := make(map[*Port]*Node, len(w.sightings))
+	for i := range w.sightings {
+		seenFrom[w.farPort(&w.sightings[i])] = w.sightings[i].from.Node
+	}
+	nodes := make([]*Node, len(ports))
+	for i, port := range ports {
+		nodes[i] = seenFrom[port]
+		if port.Peer != nil {
+			nodes[i] = port.Peer.Node
+		}
+	}
+	return nodes
 }
 
 // joinSightings turns sightings into cables where it can, and reports whether it got anywhere.

@@ -180,7 +180,9 @@ func (w *walk) isolate(end *Port, err error) (peers []*Port) {
 // readPorts reads ports whose end port was read before, and acts on their states.
 func (w *walk) readPorts(ctx context.Context, ports []*Port) error {
 	errs := make([]error, len(ports))
-	if err := w.client.Each(ctx, len(ports), func(i int) {
+	order := interleave(ports)
+	if err := w.client.Each(ctx, len(ports), func(turn int) {
+		i := order[turn]
 		errs[i] = persist(func() error { return w.readPort(ctx, ports[i]) })
 	}); err != nil {
 		return err
@@ -217,7 +219,7 @@ func (w *walk) probed(port *Port) bool {
 
 func (w *walk) readPort(ctx context.Context, port *Port) error {
 	route := port.Route()
-	info, err := w.client.PortInfo(ctx, route, port.Number)
+	info, err := w.portInfo(ctx, route, port)
 	if err != nil {
 		return err
 	}
@@ -233,6 +235,15 @@ func (w *walk) readPort(ctx context.Context, port *Port) error {
 		port.Speed = mad.FDR10
 	}
 	return nil
+}
+
+// portInfo needs just one Get where the capabilities are known: from port 0, or from an earlier walk.
+func (w *walk) portInfo(ctx context.Context, route smp.Route, port *Port) (mad.PortInfo, error) {
+	known := port.EndPort().Info.CapabilityMask
+	if port.EndPort() != port || known.Has(mad.CapExtendedSpeeds) {
+		return w.client.PortInfoWith(ctx, route, port.Number, known)
+	}
+	return w.client.PortInfo(ctx, route, port.Number)
 }
 
 // runsFDR10 asks only devices from the FDR generation on: older ones need not answer at all.

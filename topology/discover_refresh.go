@@ -121,7 +121,7 @@ func showsChange(ctx context.Context, client *smp.Client, end *Port) (bool, erro
 		info, err := client.SwitchInfo(ctx, end.Route())
 		return info.PortStateChange || info.LinearFDBTop != end.Node.Switch.LinearFDBTop, err
 	}
-	now, err := client.PortInfo(ctx, end.Route(), end.Number)
+	now, err := client.PortInfoWith(ctx, end.Route(), end.Number, end.Info.CapabilityMask)
 	was := &end.Info
 	// Nothing tells an adapter that a link which is still in Init has been down meanwhile.
 	return now.State != was.State || now.State == mad.PortInit ||

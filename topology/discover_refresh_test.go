@@ -192,7 +192,7 @@ func TestASweepReadsAgainAPortThatDidNotAnswer(t *testing.T) {
 		old := l.bringUp(t)
 		port := l.node("leaf001").Port(2)
 		l.Cut(port)
-		l.SetFilter(func(p testfabric.Packet) bool { return p.To.Node == port.Node && p.Modifier == 2 })
+		l.SetFilter(func(p testfabric.Packet) bool { return p.To.Node == port.Node && uint8(p.Modifier) == 2 })
 		stale, problems := l.refresh(t, old)
 		require.Len(t, problems, 1)
 		l.SetFilter(nil)

@@ -27,7 +27,11 @@ type lab struct {
 }
 
 func newLab(t testing.TB, design *topology.Fabric) *lab {
-	l := &lab{Fabric: testfabric.New(design, testfabric.Options{}), design: design}
+	return newLabWith(t, design, testfabric.Options{})
+}
+
+func newLabWith(t testing.TB, design *topology.Fabric, options testfabric.Options) *lab {
+	l := &lab{Fabric: testfabric.New(design, options), design: design}
 	t.Cleanup(l.Close)
 	l.client = smp.NewClient(l.Connect(t, design.Local))
 	return l
@@ -36,13 +40,18 @@ func newLab(t testing.TB, design *topology.Fabric) *lab {
 // inLab runs test in simulated time, on a built-in fabric or on the text of a topology file, from its first node.
 func inLab(t *testing.T, fabric string, test func(t *testing.T, l *lab)) {
 	t.Helper()
+	inLabWith(t, fabric, testfabric.Options{}, test)
+}
+
+func inLabWith(t *testing.T, fabric string, options testfabric.Options, test func(t *testing.T, l *lab)) {
+	t.Helper()
 	design, err := topology.Load(fabric)
 	if strings.Contains(fabric, "\n") {
 		design, err = topology.Read(strings.NewReader(fabric))
 	}
 	require.NoError(t, err)
 	design.Local = design.Nodes()[0].Ports[1].EndPort()
-	synctest.Test(t, func(t *testing.T) { test(t, newLab(t, design)) })
+	synctest.Test(t, func(t *testing.T) { test(t, newLabWith(t, design, options)) })
 }
 
 func (l *lab) node(prefix string) *topology.Node {
@@ -178,13 +187,13 @@ func TestDiscoverTellsFDR10FromQDR(t *testing.T) {
 func TestDiscoverGivesTheSameOrderUnderLossAndDelay(t *testing.T) {
 	inLab(t, "ft3-128", func(t *testing.T, l *lab) {
 		calm, _ := l.discover(t)
-		l.SetFaults(testfabric.Faults{Loss: 0.05, Duplication: 0.05, Jitter: time.Millisecond})
+		l.SetFaults(testfabric.Faults{Loss: 0.05, Duplication: 0.05, Jitter: time.Millisecond, VL15Buffers: 2 * smp.DefaultWindow})
 		found, problems := l.discover(t)
 		assert.Empty(t, problems)
 		assert.Equal(t, inventory(calm), inventory(found))
 		assert.Zero(t, l.Overruns())
 
-		l.SetFaults(testfabric.Faults{Jitter: time.Millisecond})
+		l.SetFaults(testfabric.Faults{Jitter: time.Millisecond, VL15Buffers: smp.DefaultWindow})
 		found, _ = l.discover(t)
 		assert.Equal(t, fmt.Sprint(calm.Nodes()), fmt.Sprint(found.Nodes()))
 	})

@@ -38,6 +38,17 @@ type Request struct {
 	Attempts int
 	// Gate, if set, paces the attempts.
 	Gate Gate
+	// Overdue is for how long an unanswered attempt stays in the Gate; 0 means an eighth of Timeout.
+	Overdue time.Duration
+	// Revise, if set, may change the MAD just before each attempt is sent, counting from 0.
+	// It lets a request try several keys, and still accept a late answer to any of them.
+	Revise func(attempt int, data []byte)
+}
+
+func (r *Request) revise(attempt int) {
+	if r.Revise != nil {
+		r.Revise(attempt, r.Data)
+	}
 }
 
 // Gate decides when a request may be sent.
@@ -74,10 +85,10 @@ func (c *Conn) Do(ctx context.Context, req *Request, buf []byte) ([]byte, error)
 	defer c.end(t)
 	attempts, timeout := cmp.Or(max(req.Attempts, 0), DefaultAttempts), cmp.Or(max(req.Timeout, 0), DefaultTimeout)
 	t.packet = Packet{Addr: req.To, Data: req.Data}
-	for left := attempts; left > 0; left-- {
+	for attempt := range attempts {
 		// The kernel drops an answer that comes after this, so it covers the next attempts too.
-		t.packet.Timeout = max(timeout, timeout*time.Duration(min(left, lateAttempts)))
-		err := c.attempt(ctx, t, req.Gate, timeout)
+		t.packet.Timeout = max(timeout, timeout*time.Duration(min(attempts-attempt, lateAttempts)))
+		err := c.attempt(ctx, t, req, attempt, timeout)
 		if c.prepareRetry(t) {
 			return t.response, nil
 		}
@@ -131,11 +142,13 @@ func (t *transaction) clearSignal() {
 }
 
 // attempt sends once, and returns when there is an answer or no hope of one.
-func (c *Conn) attempt(ctx context.Context, t *transaction, gate Gate, timeout time.Duration) error {
+func (c *Conn) attempt(ctx context.Context, t *transaction, req *Request, attempt int, timeout time.Duration) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
+	gate := req.Gate
 	if gate == nil {
+		req.revise(attempt)
 		_, err := c.sendAndWait(ctx, t, timeout)
 		return err
 	}
@@ -146,10 +159,12 @@ func (c *Conn) attempt(ctx context.Context, t *transaction, gate Gate, timeout t
 		gate.Leave()
 		return nil
 	}
-	expired, err := c.sendAndWait(ctx, t, timeout/overdueShare)
+	req.revise(attempt)
+	overdue := min(cmp.Or(max(req.Overdue, 0), timeout/overdueShare), timeout)
+	expired, err := c.sendAndWait(ctx, t, overdue)
 	gate.Leave()
 	if expired {
-		_, err = c.wait(ctx, t, timeout-timeout/overdueShare)
+		_, err = c.wait(ctx, t, timeout-overdue)
 	}
 	return err
 }

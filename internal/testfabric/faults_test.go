@@ -81,7 +81,7 @@ func TestTooManySMPsAtOnceAreDropped(t *testing.T) {
 	simulate(t, testfabric.Options{}, func(t *testing.T, r *rig) {
 		r.SetFaults(testfabric.Faults{Latency: time.Millisecond, VL15Buffers: 4})
 		for _, window := range []int{4, 7} {
-			r.client = smp.Options{Window: window}.NewClient(r.conn)
+			r.client = smp.Options{Window: window, DeviceWindow: window}.NewClient(r.conn)
 			began := time.Now()
 			require.NoError(t, r.client.Each(t.Context(), window, func(int) { assert.NoError(t, r.ping(toLeaf)) }))
 			assert.Equal(t, window-4, r.Overruns())

@@ -1,0 +1,98 @@
+package topology
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/ibkit/ibkit/smp"
+	"github.com/ibkit/ibkit/umad"
+)
+
+// The client tells devices apart by their routes. Each probe has a route of its own, and yet many
+// can meet at one switch: those along parallel cables, or those from all leaves to a spine. This
+// file orders and paces the SMPs of a walk so that no device gets more than it can queue.
+
+const (
+	// queuedWindows is how many of the client's device windows a device is trusted to queue.
+	queuedWindows = 2
+	// overrunRisk is the chance that a round of probes may have of overrunning a device, with the worst cabling.
+	overrunRisk = 0.005
+)
+
+// askFunc sends probe i of a round.
+type askFunc func(client *smp.Client, i int) error
+
+// interleave returns the indexes of ports in an order that goes round the switches, by port number.
+func interleave(ports []*Port) []int {
+	var starts [256 + 1]int
+	for _, port := range ports {
+		starts[int(port.Number)+1]++
+	}
+	for number := 1; number < len(starts); number++ {
+		starts[number] += starts[number-1]
+	}
+	order := make([]int, len(ports))
+	for i, port := range ports {
+		order[starts[port.Number]] = i
+		starts[port.Number]++
+	}
+	return order
+}
+
+// probeExpected sends the probes for which expected names a node, one device window at
+// a time for each node. It returns the other probes, and those that it gave up after a timeout:
+// their node seems to be gone, and to wait for each of them in turn would take long.
+func probeExpected(ctx context.Context, client *smp.Client, expected []*Node, ask askFunc) (unsent []int, err error) {
+	_, deviceWindow := client.Windows()
+	var series [][]int // each is sent one probe after the other
+	seriesOf, count := map[*Node][]int{}, map[*Node]int{}
+	for i, node := range expected {
+		if node == nil {
+			unsent = append(unsent, i)
+			continue
+		}
+		if count[node] < deviceWindow {
+			seriesOf[node] = append(seriesOf[node], len(series))
+			series = append(series, nil)
+		}
+		s := seriesOf[node][count[node]%deviceWindow]
+		series[s] = append(series[s], i)
+		count[node]++
+	}
+	err = client.Each(ctx, len(series), func(s int) {
+		for silent := false; len(series[s]) > 0 && !silent; series[s] = series[s][1:] {
+			silent = errors.Is(ask(client, series[s][0]), umad.ErrTimeout)
+		}
+	})
+	return append(unsent, slices.Concat(series...)...), err
+}
+
+// probeUnknown sends probes that may lead anywhere, in a fabric whose largest switch has radix ports.
+func probeUnknown(ctx context.Context, client *smp.Client, probes []int, radix int, ask askFunc) error {
+	window, deviceWindow := client.Windows()
+	paced := client.Paced(probesAtOnce(len(probes), radix, queuedWindows*deviceWindow, window))
+	// Cables are laid in patterns, so any regular order could send neighbours in it to the same switch.
+	shuffler := rand.New(rand.NewPCG(1, 1))
+	shuffler.Shuffle(len(probes), func(a, b int) { probes[a], probes[b] = probes[b], probes[a] })
+	return client.Each(ctx, len(probes), func(i int) { _ = ask(paced, probes[i]) })
+}
+
+// probesAtOnce returns how many of a round's probes, taken in random order, can be on the wire together.
+//
+// As many as a device can queue are always safe, but would make up most of the time that a large walk takes.
+// At most radix probes of the round lead to one device. So with n on the wire, one finds its
+// device's queue full with a chance of at most C(n-1, queue) * (radix/probes)^queue.
+func probesAtOnce(probes, radix, queue, window int) int {
+	risk := float64(probes) // of the whole round, with one more on the wire than n
+	for range queue {
+		risk *= float64(radix) / float64(max(probes, 1))
+	}
+	n := queue
+	for n < window && risk <= overrunRisk {
+		n++
+		risk *= float64(n) / float64(n-queue)
+	}
+	return n
+}
