@@ -104,6 +104,7 @@ func (s *Server) Inherit(blocks []mcast.Block) {
 		for mlid, until := range s.reserved {
 			if !time.Now().Before(until) {
 				delete(s.reserved, mlid)
+				s.lowestFree = min(s.lowestFree, mlid)
 				s.regrow(mlid)
 			}
 		}

@@ -1,9 +1,7 @@
 package saserver
 
 import (
-	"bytes"
 	"cmp"
-	"compress/zlib"
 	"encoding/binary"
 	"fmt"
 	"maps"
@@ -20,6 +18,10 @@ const (
 
 	hostShards, groupShards = 32, 8
 	shards                  = hostShards + groupShards
+	// Each shard is kept in parts, and a change encodes and compresses only its own again.
+	// Small parts compress less well, which matters for the hosts: they are most of what is stored.
+	partsPerShard, usedByHosts = 64, 16
+	hostParts, groupParts      = hostShards * partsPerShard, groupShards * partsPerShard
 
 	tagGroup        = 'g' // record, creator
 	tagPort         = 'p' // GUID; the other entries belong to the port before them
@@ -36,11 +38,12 @@ type Mark uint64
 
 // journal tells what is still to be stored.
 type journal struct {
-	dirty             [shards]bool // guarded by Server.mu
+	dirty             map[int]bool // by part; guarded by Server.mu
 	changes, released atomic.Uint64
 
-	exportMu   sync.Mutex
-	compressor *zlib.Writer
+	exportMu sync.Mutex
+	packer   packer
+	segments [shards * partsPerShard]segment // by part, as of the last export
 }
 
 // mix spreads the bits of n. The shard of a stored entry depends on it, so it must not change.
@@ -49,16 +52,25 @@ func mix(n uint64) uint64 {
 	return n ^ n>>32
 }
 
-func hostShard(port mad.GUID) int { return int(mix(uint64(port)) % hostShards) }
+// partOf spreads hashes over the parts of some shards. The shard is the hash modulo their number.
+func partOf(hash, shards, parts uint64) int {
+	return int(hash%shards*partsPerShard + hash/shards%parts)
+}
 
-func groupShard(mgid mad.GID) int {
-	return hostShards + int(mix(mix(uint64(mgid.Prefix()))^uint64(mgid.GUID()))%groupShards)
+func hostPart(port mad.GUID) int { return partOf(mix(uint64(port)), hostShards, usedByHosts) }
+
+// groupPart counts on from the hosts' parts.
+func groupPart(mgid mad.GID) int {
+	return hostParts + partOf(mix(mix(uint64(mgid.Prefix()))^uint64(mgid.GUID())), groupShards, partsPerShard)
 }
 
 func shardKey(shard int) string { return fmt.Sprintf("sa-%02d", shard) }
 
-func (s *Server) touch(shard int) {
-	s.dirty[shard] = true
+func (s *Server) touch(part int) {
+	if s.dirty == nil {
+		s.dirty = map[int]bool{}
+	}
+	s.dirty[part] = true
 	s.changes.Add(1)
 	s.unsaved.raise()
 }
@@ -72,39 +84,34 @@ func (s *Server) Unsaved() <-chan struct{} { return s.unsaved }
 func (s *Server) Export(all bool) (map[string][]byte, Mark) {
 	s.exportMu.Lock()
 	defer s.exportMu.Unlock()
-	parts, mark := s.collect(all)
-	values := make(map[string][]byte, len(parts))
-	for shard, entries := range parts {
-		slices.SortFunc(entries, bytes.Compare)
-		values[shardKey(shard)] = s.compress(bytes.Join(entries, nil))
+	parts, mark := s.collect()
+	var changed [shards]bool
+	for part, entries := range parts {
+		s.segments[part], changed[part/partsPerShard] = s.packer.pack(entries), true
+	}
+	values := map[string][]byte{}
+	for shard := range shards {
+		if changed[shard] || all {
+			values[shardKey(shard)] = storedValue(s.segments[shard*partsPerShard:][:partsPerShard])
+		}
 	}
 	return values, mark
 }
 
-// collect returns the encoded groups and hosts of the wanted shards. It takes them
+// collect returns the encoded groups and hosts of the parts that have changed. It takes them
 // at one moment, since a member is of no use without its group, nor a group without a member.
-func (s *Server) collect(all bool) (map[int][][]byte, Mark) {
+func (s *Server) collect() (map[int][][]byte, Mark) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	parts, anyGroups := map[int][][]byte{}, false
-	for shard, dirty := range s.dirty {
-		if dirty || all {
-			parts[shard], anyGroups = nil, shard >= hostShards
+	parts := make(map[int][][]byte, len(s.dirty))
+	for part := range s.dirty {
+		if part < hostParts {
+			parts[part] = encodeHosts(s.hosts[part])
+		} else {
+			parts[part] = encodeGroups(s.byPart[part-hostParts])
 		}
 	}
-	for shard := range parts {
-		if shard < hostShards {
-			parts[shard] = encodeHosts(s.hosts[shard])
-		}
-	}
-	if anyGroups {
-		for mgid, g := range s.groups {
-			if shard := groupShard(mgid); all || s.dirty[shard] {
-				parts[shard] = append(parts[shard], g.encode())
-			}
-		}
-	}
-	s.dirty = [shards]bool{}
+	s.dirty = nil
 	return parts, Mark(s.changes.Load())
 }
 
@@ -118,26 +125,16 @@ func (s *Server) Release(mark Mark) {
 	}
 }
 
-func (s *Server) compress(entries []byte) []byte {
-	value := bytes.NewBuffer([]byte{formatVersion})
-	if len(entries) == 0 {
-		return value.Bytes()
-	}
-	if s.compressor == nil {
-		s.compressor, _ = zlib.NewWriterLevel(value, zlib.BestSpeed)
-	}
-	s.compressor.Reset(value)
-	_, _ = s.compressor.Write(entries) // a bytes.Buffer does not fail
-	_ = s.compressor.Close()
-	return value.Bytes()
-}
-
 func appendGUID(b []byte, guid mad.GUID) []byte {
 	return binary.BigEndian.AppendUint64(b, uint64(guid))
 }
 
-func (g *group) encode() []byte {
-	return appendGUID(g.record.Append(append(make([]byte, 0, 1+bodySizes[tagGroup]), tagGroup)), g.creator)
+func encodeGroups(groups []*group) [][]byte {
+	encoded := make([][]byte, len(groups))
+	for i, g := range groups {
+		encoded[i] = appendGUID(g.record.Append(append(make([]byte, 0, 1+bodySizes[tagGroup]), tagGroup)), g.creator)
+	}
+	return encoded
 }
 
 func encodeHosts(hosts map[mad.GUID]*host) [][]byte {
@@ -152,7 +149,7 @@ func encodeHosts(hosts map[mad.GUID]*host) [][]byte {
 }
 
 func (h *host) append(b []byte) []byte {
-	b = appendGUID(append(b, tagPort), h.guid)
+	b = appendGUID(append(slices.Grow(b, (len(h.memberships)+1)*(1+bodySizes[tagMember])), tagPort), h.guid)
 	for index, alias := range h.aliases {
 		if alias != 0 {
 			b = append(appendGUID(append(b, tagAlias), alias), byte(index))

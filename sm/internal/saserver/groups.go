@@ -37,10 +37,11 @@ type family [13]byte
 type groupTable struct {
 	groups   map[mad.GID]*group
 	byMLID   map[mad.LID][]*group
+	byPart   [groupParts][]*group
 	families map[family]mad.LID
 	// reserved holds the MLIDs in inherited tables whose groups are unknown, and until when.
 	reserved   map[mad.LID]time.Time
-	lowestFree mad.LID // no MLID below it is free
+	lowestFree mad.LID // every MLID below it is taken or reserved
 	staleMLIDs map[mad.LID]bool
 	// created and joined count what each requester has taken.
 	created, joined tally
@@ -76,28 +77,32 @@ func (s *Server) chooseMLID(mgid mad.GID) mad.LID {
 	if f, ok := s.familyOf(mgid); ok && s.families[f] != 0 {
 		return s.families[f]
 	}
-	top, spare := mad.MaxMulticastLID, mad.LID(0)
+	top := mad.MaxMulticastLID
 	if v := s.view.Load(); v != nil {
 		top = v.topMLID
 	}
-	for s.byMLID[s.lowestFree] != nil {
+	for s.byMLID[s.lowestFree] != nil || !s.reserved[s.lowestFree].IsZero() {
 		s.lowestFree++
 	}
-	for mlid := s.lowestFree; mlid <= top; mlid++ {
-		if s.byMLID[mlid] != nil {
-			continue
-		}
-		if _, reserved := s.reserved[mlid]; !reserved {
+	if s.lowestFree <= top {
+		return s.lowestFree
+	}
+	for mlid := top; len(s.reserved) > 0 && mlid >= mad.MinMulticastLID; mlid-- {
+		if s.byMLID[mlid] == nil {
 			return mlid
 		}
-		spare = mlid
 	}
-	return spare
+	return 0
 }
+
+// neighbours returns the list of the groups that are stored in one part with mgid.
+func (s *Server) neighbours(mgid mad.GID) *[]*group { return &s.byPart[groupPart(mgid)-hostParts] }
 
 func (s *Server) addGroup(record mad.MCMemberRecord, creator mad.GUID) *group {
 	g := &group{record: record, members: map[mad.GUID]member{}, creator: creator}
 	s.groups[record.MGID] = g
+	part := s.neighbours(record.MGID)
+	*part = append(*part, g)
 	s.created.add(creator, 1)
 	s.takeMLID(g, record.MLID)
 	return g
@@ -110,7 +115,7 @@ func (s *Server) takeMLID(g *group, mlid mad.LID) {
 		s.families[f] = mlid
 	}
 	delete(s.reserved, mlid)
-	s.touch(groupShard(g.record.MGID))
+	s.touch(groupPart(g.record.MGID))
 	s.regrow(mlid)
 }
 
@@ -123,7 +128,7 @@ func (s *Server) giveUpMLID(g *group) {
 			delete(s.families, f)
 		}
 	}
-	s.touch(groupShard(g.record.MGID))
+	s.touch(groupPart(g.record.MGID))
 	s.regrow(mlid)
 }
 
@@ -137,6 +142,11 @@ func (s *Server) removeGroup(g *group) {
 		s.storeMember(g, guid, member{})
 	}
 	delete(s.groups, g.record.MGID)
+	part := s.neighbours(g.record.MGID)
+	*part = slices.DeleteFunc(*part, func(other *group) bool { return other == g })
+	if len(*part) == 0 {
+		*part = nil
+	}
 	s.created.add(g.creator, -1)
 	s.giveUpMLID(g)
 }
@@ -145,7 +155,7 @@ func (s *Server) setCreator(g *group, creator mad.GUID) {
 	s.created.add(g.creator, -1)
 	s.created.add(creator, 1)
 	g.creator = creator
-	s.touch(groupShard(g.record.MGID))
+	s.touch(groupPart(g.record.MGID))
 }
 
 // setMember changes a membership, and with the first or last full member tells of the group's start or end.

@@ -135,7 +135,7 @@ func (s *Server) followBroadcast(was, now mad.MCMemberRecord, changed guidSet) {
 	for mgid, g := range s.groups {
 		if g.creator != 0 && mgid != was.MGID && broadcastOf(mgid) == was.MGID && onLinkOf(was, g.record) == g.record {
 			g.record = onLinkOf(now, g.record)
-			s.touch(groupShard(mgid))
+			s.touch(groupPart(mgid))
 			changed.addMembers(g)
 		}
 	}

@@ -26,7 +26,7 @@ type Server struct {
 	mu     sync.RWMutex
 	closed bool
 	frozen bool
-	hosts  [hostShards]map[mad.GUID]*host
+	hosts  [hostParts]map[mad.GUID]*host
 	groupTable
 	services    map[serviceID]*service
 	subscribers map[mad.GUID]*host
@@ -64,9 +64,6 @@ func New(config Config) *Server {
 		config: config.withDefaults(), changed: make(signal, 1), unsaved: make(signal, 1),
 		groupTable: newGroupTable(), services: map[serviceID]*service{}, subscribers: map[mad.GUID]*host{},
 		aliases: map[mad.GUID]mad.GUID{}, staleGUIDs: map[guidBlockID]bool{},
-	}
-	for i := range s.hosts {
-		s.hosts[i] = map[mad.GUID]*host{}
 	}
 	return s
 }
@@ -188,8 +185,8 @@ func (s *Server) dropHost(h *host) {
 }
 
 func (s *Server) allHosts(yield func(*host) bool) {
-	for _, shard := range &s.hosts {
-		for _, h := range shard {
+	for _, part := range &s.hosts {
+		for _, h := range part {
 			if !yield(h) {
 				return
 			}
@@ -197,22 +194,25 @@ func (s *Server) allHosts(yield func(*host) bool) {
 	}
 }
 
-func (s *Server) findHost(guid mad.GUID) *host { return s.hosts[hostShard(guid)][guid] }
+func (s *Server) findHost(guid mad.GUID) *host { return s.hosts[hostPart(guid)][guid] }
 
 // editHost changes a port's state, which exists only while it is not empty.
 func (s *Server) editHost(guid mad.GUID, edit func(*host)) {
-	shard := hostShard(guid)
-	h := s.hosts[shard][guid]
+	part := hostPart(guid)
+	if s.hosts[part] == nil {
+		s.hosts[part] = map[mad.GUID]*host{}
+	}
+	h := s.hosts[part][guid]
 	if h == nil {
 		h = &host{guid: guid}
-		s.hosts[shard][guid] = h
+		s.hosts[part][guid] = h
 	}
 	edit(h)
 	h.stored = nil
 	if len(h.memberships)+len(h.services)+len(h.subscriptions)+len(h.aliases) == 0 {
-		delete(s.hosts[shard], guid)
+		delete(s.hosts[part], guid)
 	}
-	s.touch(shard)
+	s.touch(part)
 }
 
 // after calls f with the lock held, unless the server is closed by then.
