@@ -58,6 +58,7 @@ const (
 	ClassSMP         Class = 0x01 // subnet management, LID routed
 	ClassSA          Class = 0x03 // subnet administration
 	ClassPerformance Class = 0x04
+	ClassMellanox    Class = 0x0a // Mellanox's and NVIDIA's own
 	ClassSMPDirected Class = 0x81 // subnet management, directed route
 )
 
@@ -89,6 +90,8 @@ func (c Class) String() string {
 		return "SubnAdm"
 	case ClassPerformance:
 		return "Perf"
+	case ClassMellanox:
+		return "Mellanox"
 	}
 	return fmt.Sprintf("Class(0x%02x)", uint8(c))
 }

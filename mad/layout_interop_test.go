@@ -92,9 +92,14 @@ func TestEveryFieldLiesWhereAPeerSays(t *testing.T) {
 
 func askPeers(t *testing.T, claims []claim) map[string]span {
 	var table, types []string
-	var dissected []claim
+	var dissected, described []claim
 	for _, c := range claims {
 		switch kind, rest, _ := strings.Cut(c.source, " "); {
+		case kind == "adb":
+			described = append(described, c)
+		case strings.HasPrefix(kind, "IB_") && strings.Contains(kind, ".."):
+			first, last, _ := strings.Cut(kind, "..")
+			table = append(table, fmt.Sprintf("SWEEP(%q, unsigned char, any_nonzero(p, %s, %s));", c.name(), first, last))
 		case strings.HasPrefix(kind, "IB_"):
 			table = append(table, fmt.Sprintf("SWEEP(%q, unsigned char, nonzero(p, %s));", c.name(), kind))
 		case strings.HasPrefix(kind, "."):
@@ -106,6 +111,7 @@ func askPeers(t *testing.T, claims []claim) map[string]span {
 		}
 	}
 	spans := askTshark(t, dissected)
+	maps.Copy(spans, askADB(t, described))
 	maps.Copy(spans, runProbe(t, table, "-DLIBIBMAD", "-libmad"))
 	maps.Copy(spans, runProbe(t, types))
 	return spans
@@ -125,7 +131,9 @@ func TestAttributeIDsAreThePeers(t *testing.T) {
 	maps.Copy(values, runProbe(t, table, "-DLIBIBMAD", "-libmad"))
 	for layout, create := range mad.Layouts {
 		// Only tshark knows the speed and width pairs, and finds their fields by this ID.
-		if attribute, ok := create().(mad.Attribute); ok && layout != "LinkSpeedWidthPairsTable" && layout != "ReportedNotice" {
+		// No header has the IDs of the vendor's own class and registers, but its programs send them to the simulator.
+		unlisted := []string{"LinkSpeedWidthPairsTable", "ReportedNotice", "MellanoxGeneralInfo", "MellanoxRegisterBlock", "MellanoxRegisterSMP"}
+		if attribute, ok := create().(mad.Attribute); ok && !slices.Contains(unlisted, layout) {
 			assert.Equal(t, values[layout].first, int(attribute.AttributeID()), layout)
 		}
 	}

@@ -90,3 +90,29 @@ type PortCountersExtended struct {
 	XmitWait                 uint64
 	QP1Dropped               uint64
 }
+
+// PerfCapRSFEC is the bit of a performance agent's [ClassPortInfo] CapabilityMask which says
+// that [PortExtendedSpeedsCounters] has its other meaning on links with a Reed-Solomon code.
+const PerfCapRSFEC uint16 = 1 << 14
+
+// PortExtendedSpeedsCounters holds what the coding of a link at FDR or faster has counted, for
+// each physical lane. The counters stop at their highest value, and a Set clears them.
+//
+// With [PerfCapRSFEC] and a Reed-Solomon code in [PortInfoExtended], Correctable counts symbols, the
+// other two arrays are unused, and the three totals count. Otherwise the totals are unused.
+//
+//mad:layout 152 ClassPerformance 0x001f
+type PortExtendedSpeedsCounters struct {
+	reserved1           uint8
+	PortSelect          PortNumber
+	reserved2           [6]byte
+	CounterSelect       uint64
+	SyncHeaderErrors    uint16
+	UnknownBlocks       uint16
+	DetectedErrors      [12]uint16
+	Correctable         [12]uint32
+	Uncorrectable       [12]uint32
+	CorrectableBlocks   uint32
+	UncorrectableBlocks uint32
+	CorrectedSymbols    uint32
+}

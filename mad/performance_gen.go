@@ -266,3 +266,141 @@ func (x *PortCountersExtended) decode(b []byte) {
 	x.XmitWait = uint64(binary.BigEndian.Uint64(b[168:]))
 	x.QP1Dropped = uint64(binary.BigEndian.Uint64(b[176:]))
 }
+
+// AttrPortExtendedSpeedsCounters is the attribute ID of [PortExtendedSpeedsCounters].
+const AttrPortExtendedSpeedsCounters AttributeID = 0x001f
+
+// AttributeID returns [AttrPortExtendedSpeedsCounters].
+func (*PortExtendedSpeedsCounters) AttributeID() AttributeID { return AttrPortExtendedSpeedsCounters }
+
+// Append encodes the 152 bytes of x onto b.
+func (x *PortExtendedSpeedsCounters) Append(b []byte) []byte {
+	b, tail := extend(b, 152)
+	x.encode(tail)
+	return b
+}
+
+// Decode reads x from the first 152 bytes of b.
+func (x *PortExtendedSpeedsCounters) Decode(b []byte) error {
+	if len(b) < 152 {
+		return errShort("PortExtendedSpeedsCounters", len(b), 152)
+	}
+	x.decode(b)
+	return nil
+}
+
+// Layout tells where each field lies.
+func (*PortExtendedSpeedsCounters) Layout() []Field {
+	return []Field{
+		{"", 0, 8},
+		{"PortSelect", 8, 8},
+		{"", 16, 48},
+		{"CounterSelect", 64, 64},
+		{"SyncHeaderErrors", 128, 16},
+		{"UnknownBlocks", 144, 16},
+		{"DetectedErrors", 160, 192},
+		{"Correctable", 352, 384},
+		{"Uncorrectable", 736, 384},
+		{"CorrectableBlocks", 1120, 32},
+		{"UncorrectableBlocks", 1152, 32},
+		{"CorrectedSymbols", 1184, 32},
+	}
+}
+
+func (x *PortExtendedSpeedsCounters) encode(b []byte) {
+	_ = b[151]
+	b[0] = byte(x.reserved1)
+	b[1] = byte(x.PortSelect)
+	copy(b[2:8], x.reserved2[:])
+	binary.BigEndian.PutUint64(b[8:], uint64(x.CounterSelect))
+	binary.BigEndian.PutUint16(b[16:], uint16(x.SyncHeaderErrors))
+	binary.BigEndian.PutUint16(b[18:], uint16(x.UnknownBlocks))
+	binary.BigEndian.PutUint16(b[20:], uint16(x.DetectedErrors[0]))
+	binary.BigEndian.PutUint16(b[22:], uint16(x.DetectedErrors[1]))
+	binary.BigEndian.PutUint16(b[24:], uint16(x.DetectedErrors[2]))
+	binary.BigEndian.PutUint16(b[26:], uint16(x.DetectedErrors[3]))
+	binary.BigEndian.PutUint16(b[28:], uint16(x.DetectedErrors[4]))
+	binary.BigEndian.PutUint16(b[30:], uint16(x.DetectedErrors[5]))
+	binary.BigEndian.PutUint16(b[32:], uint16(x.DetectedErrors[6]))
+	binary.BigEndian.PutUint16(b[34:], uint16(x.DetectedErrors[7]))
+	binary.BigEndian.PutUint16(b[36:], uint16(x.DetectedErrors[8]))
+	binary.BigEndian.PutUint16(b[38:], uint16(x.DetectedErrors[9]))
+	binary.BigEndian.PutUint16(b[40:], uint16(x.DetectedErrors[10]))
+	binary.BigEndian.PutUint16(b[42:], uint16(x.DetectedErrors[11]))
+	binary.BigEndian.PutUint32(b[44:], uint32(x.Correctable[0]))
+	binary.BigEndian.PutUint32(b[48:], uint32(x.Correctable[1]))
+	binary.BigEndian.PutUint32(b[52:], uint32(x.Correctable[2]))
+	binary.BigEndian.PutUint32(b[56:], uint32(x.Correctable[3]))
+	binary.BigEndian.PutUint32(b[60:], uint32(x.Correctable[4]))
+	binary.BigEndian.PutUint32(b[64:], uint32(x.Correctable[5]))
+	binary.BigEndian.PutUint32(b[68:], uint32(x.Correctable[6]))
+	binary.BigEndian.PutUint32(b[72:], uint32(x.Correctable[7]))
+	binary.BigEndian.PutUint32(b[76:], uint32(x.Correctable[8]))
+	binary.BigEndian.PutUint32(b[80:], uint32(x.Correctable[9]))
+	binary.BigEndian.PutUint32(b[84:], uint32(x.Correctable[10]))
+	binary.BigEndian.PutUint32(b[88:], uint32(x.Correctable[11]))
+	binary.BigEndian.PutUint32(b[92:], uint32(x.Uncorrectable[0]))
+	binary.BigEndian.PutUint32(b[96:], uint32(x.Uncorrectable[1]))
+	binary.BigEndian.PutUint32(b[100:], uint32(x.Uncorrectable[2]))
+	binary.BigEndian.PutUint32(b[104:], uint32(x.Uncorrectable[3]))
+	binary.BigEndian.PutUint32(b[108:], uint32(x.Uncorrectable[4]))
+	binary.BigEndian.PutUint32(b[112:], uint32(x.Uncorrectable[5]))
+	binary.BigEndian.PutUint32(b[116:], uint32(x.Uncorrectable[6]))
+	binary.BigEndian.PutUint32(b[120:], uint32(x.Uncorrectable[7]))
+	binary.BigEndian.PutUint32(b[124:], uint32(x.Uncorrectable[8]))
+	binary.BigEndian.PutUint32(b[128:], uint32(x.Uncorrectable[9]))
+	binary.BigEndian.PutUint32(b[132:], uint32(x.Uncorrectable[10]))
+	binary.BigEndian.PutUint32(b[136:], uint32(x.Uncorrectable[11]))
+	binary.BigEndian.PutUint32(b[140:], uint32(x.CorrectableBlocks))
+	binary.BigEndian.PutUint32(b[144:], uint32(x.UncorrectableBlocks))
+	binary.BigEndian.PutUint32(b[148:], uint32(x.CorrectedSymbols))
+}
+
+func (x *PortExtendedSpeedsCounters) decode(b []byte) {
+	_ = b[151]
+	x.reserved1 = uint8(b[0])
+	x.PortSelect = PortNumber(b[1])
+	copy(x.reserved2[:], b[2:8])
+	x.CounterSelect = uint64(binary.BigEndian.Uint64(b[8:]))
+	x.SyncHeaderErrors = uint16(binary.BigEndian.Uint16(b[16:]))
+	x.UnknownBlocks = uint16(binary.BigEndian.Uint16(b[18:]))
+	x.DetectedErrors[0] = uint16(binary.BigEndian.Uint16(b[20:]))
+	x.DetectedErrors[1] = uint16(binary.BigEndian.Uint16(b[22:]))
+	x.DetectedErrors[2] = uint16(binary.BigEndian.Uint16(b[24:]))
+	x.DetectedErrors[3] = uint16(binary.BigEndian.Uint16(b[26:]))
+	x.DetectedErrors[4] = uint16(binary.BigEndian.Uint16(b[28:]))
+	x.DetectedErrors[5] = uint16(binary.BigEndian.Uint16(b[30:]))
+	x.DetectedErrors[6] = uint16(binary.BigEndian.Uint16(b[32:]))
+	x.DetectedErrors[7] = uint16(binary.BigEndian.Uint16(b[34:]))
+	x.DetectedErrors[8] = uint16(binary.BigEndian.Uint16(b[36:]))
+	x.DetectedErrors[9] = uint16(binary.BigEndian.Uint16(b[38:]))
+	x.DetectedErrors[10] = uint16(binary.BigEndian.Uint16(b[40:]))
+	x.DetectedErrors[11] = uint16(binary.BigEndian.Uint16(b[42:]))
+	x.Correctable[0] = uint32(binary.BigEndian.Uint32(b[44:]))
+	x.Correctable[1] = uint32(binary.BigEndian.Uint32(b[48:]))
+	x.Correctable[2] = uint32(binary.BigEndian.Uint32(b[52:]))
+	x.Correctable[3] = uint32(binary.BigEndian.Uint32(b[56:]))
+	x.Correctable[4] = uint32(binary.BigEndian.Uint32(b[60:]))
+	x.Correctable[5] = uint32(binary.BigEndian.Uint32(b[64:]))
+	x.Correctable[6] = uint32(binary.BigEndian.Uint32(b[68:]))
+	x.Correctable[7] = uint32(binary.BigEndian.Uint32(b[72:]))
+	x.Correctable[8] = uint32(binary.BigEndian.Uint32(b[76:]))
+	x.Correctable[9] = uint32(binary.BigEndian.Uint32(b[80:]))
+	x.Correctable[10] = uint32(binary.BigEndian.Uint32(b[84:]))
+	x.Correctable[11] = uint32(binary.BigEndian.Uint32(b[88:]))
+	x.Uncorrectable[0] = uint32(binary.BigEndian.Uint32(b[92:]))
+	x.Uncorrectable[1] = uint32(binary.BigEndian.Uint32(b[96:]))
+	x.Uncorrectable[2] = uint32(binary.BigEndian.Uint32(b[100:]))
+	x.Uncorrectable[3] = uint32(binary.BigEndian.Uint32(b[104:]))
+	x.Uncorrectable[4] = uint32(binary.BigEndian.Uint32(b[108:]))
+	x.Uncorrectable[5] = uint32(binary.BigEndian.Uint32(b[112:]))
+	x.Uncorrectable[6] = uint32(binary.BigEndian.Uint32(b[116:]))
+	x.Uncorrectable[7] = uint32(binary.BigEndian.Uint32(b[120:]))
+	x.Uncorrectable[8] = uint32(binary.BigEndian.Uint32(b[124:]))
+	x.Uncorrectable[9] = uint32(binary.BigEndian.Uint32(b[128:]))
+	x.Uncorrectable[10] = uint32(binary.BigEndian.Uint32(b[132:]))
+	x.Uncorrectable[11] = uint32(binary.BigEndian.Uint32(b[136:]))
+	x.CorrectableBlocks = uint32(binary.BigEndian.Uint32(b[140:]))
+	x.UncorrectableBlocks = uint32(binary.BigEndian.Uint32(b[144:]))
+	x.CorrectedSymbols = uint32(binary.BigEndian.Uint32(b[148:]))
+}

@@ -14,6 +14,11 @@ static int nonzero(unsigned char *data, int field)
 	mad_decode_field(data, field, value);
 	return memcmp(value, zero, sizeof(zero)) != 0;
 }
+
+static int any_nonzero(unsigned char *data, int first, int last)
+{
+	return first <= last && (nonzero(data, first) || any_nonzero(data, first + 1, last));
+}
 #else
 #include <iba/ib_types.h>
 
