@@ -44,13 +44,20 @@ func (a *Agent) Turn(lid mad.LID) error {
 	return nil
 }
 
-// performanceData is where the attribute lies in a MAD of that class.
-const performanceData = 64
+// Where the attribute lies in a MAD of each class.
+const performanceData, mellanoxData = 64, 32
 
 // Performance sends attr to the performance agent, and replaces it with the answer.
 func (a *Agent) Performance(ctx context.Context, method mad.Method, attr mad.Attribute) error {
 	clear(a.out[:])
 	return a.exchange(ctx, mad.NewHeader(mad.ClassPerformance, method, attr.AttributeID(), 0), performanceData, attr)
+}
+
+// Mellanox gets an attribute of the vendor's class. The request holds attr too, for its index fields.
+func (a *Agent) Mellanox(ctx context.Context, key mad.Key, modifier uint32, attr mad.Attribute) error {
+	request := mad.MellanoxMAD{Header: mad.NewHeader(mad.ClassMellanox, mad.MethodGet, attr.AttributeID(), modifier), Key: key}
+	request.Append(a.out[:0])
+	return a.exchange(ctx, request.Header, mellanoxData, attr)
 }
 
 // Capabilities asks what the performance agent can do. The attribute is optional,

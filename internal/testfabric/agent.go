@@ -30,7 +30,7 @@ type request struct {
 	payload []byte
 }
 
-// process plays the firmware: the subnet management agent and the performance agent.
+// process plays the firmware: the agents for subnet management, performance and the vendor's class.
 func (f *Fabric) process(p *flight) Outcome {
 	method := p.header.Method
 	if p.isSMP() && method == mad.MethodTrapRepress && p.header.TransactionID>>tagShift == trapTag {
@@ -64,14 +64,19 @@ func (f *Fabric) process(p *flight) Outcome {
 
 // isForAgent reports whether the node's firmware, and not a program on it, deals with such a packet.
 func (p *flight) isForAgent() bool {
-	return p.isSMP() && p.header.AttributeID != mad.AttrSMInfo || p.header.Class == mad.ClassPerformance
+	return p.isSMP() && p.header.AttributeID != mad.AttrSMInfo || p.header.Class == mad.ClassPerformance ||
+		p.header.Class == mad.ClassMellanox && p.to.node.device.Vendor.Class
 }
 
 func (r *request) execute() mad.Status {
-	if r.isSMP() {
+	switch r.header.Class {
+	case mad.ClassPerformance:
+		return r.performance()
+	case mad.ClassMellanox:
+		return r.vendor()
+	default:
 		return r.manage()
 	}
-	return r.performance()
 }
 
 var noLease time.Time
@@ -120,6 +125,8 @@ func (r *request) manage() mad.Status {
 		return r.portInfoExtended()
 	case mad.AttrMellanoxPortInfo:
 		return r.mellanoxPortInfo()
+	case mad.AttrMellanoxRegisterSMP:
+		return r.registerSMP()
 	case mad.AttrGUIDInfo:
 		return r.guidInfo()
 	case mad.AttrPKeyTable:

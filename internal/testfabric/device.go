@@ -2,6 +2,7 @@ package testfabric
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/topology"
@@ -31,7 +32,7 @@ type Device struct {
 	EnhancedPort0 bool
 	// OptimizedSLToVL lets one Set write many of a switch's SL-to-VL maps [true].
 	OptimizedSLToVL bool
-	// PerformanceCaps is the performance agent's CapabilityMask [all ports, extended counters, XmitWait].
+	// PerformanceCaps is the performance agent's CapabilityMask [all ports, extended counters, XmitWait, RS-FEC].
 	PerformanceCaps uint16
 	// ExtendedErrors gives the error counters 64 bits in PortCountersExtended.
 	ExtendedErrors bool
@@ -39,6 +40,7 @@ type Device struct {
 	// NeighborMTU, MasterSMSL, VLHighLimit, VLStallCount, enforcement, SubnetTimeout, the error
 	// thresholds, ClientReregister and MulticastFDBTop.
 	Forgetful bool
+	Vendor    Vendor
 }
 
 const (
@@ -52,7 +54,8 @@ func defaultDevice(n *topology.Node) Device {
 	d := Device{
 		PartitionCap: cmp.Or(n.Info.PartitionCap, 128), GUIDCap: 32, ArbitrationCap: 8, MTU: mad.MTU4096, VLs: mad.VLs8,
 		Capabilities:    commonCapabilities | mad.CapClientReregistration,
-		PerformanceCaps: mad.PerfCapAllPortSelect | mad.PerfCapExtended | mad.PerfCapXmitWait,
+		PerformanceCaps: mad.PerfCapAllPortSelect | mad.PerfCapExtended | mad.PerfCapXmitWait | mad.PerfCapRSFEC,
+		Vendor:          defaultVendor(n),
 	}
 	if n.IsSwitch() {
 		d.PartitionCap, d.GUIDCap = cmp.Or(n.Info.PartitionCap, 8), 1
@@ -97,7 +100,7 @@ func (n *node) build(source *topology.Node, adjust func(*topology.Node, *Device)
 func (n *node) reset() {
 	d := &n.device
 	n.lft, n.mft, n.led = nil, nil, mad.LEDInfo{}
-	n.processor = processor{boots: n.processor.boots + 1}
+	n.processor, n.booted = processor{boots: n.processor.boots + 1}, time.Now()
 	n.switchInfo = mad.SwitchInfo{
 		LinearFDBCap: d.LinearFDBCap, MulticastFDBCap: d.MulticastFDBCap, EnhancedPort0: d.EnhancedPort0,
 		PartitionEnforcementCap: d.EnforcementCap, InboundEnforcementCap: d.EnforcementCap > 0, OutboundEnforcementCap: d.EnforcementCap > 0,
@@ -118,6 +121,7 @@ func (p *port) reset(nodeSpeeds mad.Speed) {
 	d := &p.node.device
 	isSM := p.info.CapabilityMask & mad.CapIsSM
 	p.pkeys, p.arbitration, p.lanes, p.counters = nil, nil, laneMap{}, nil
+	p.receiver.clear()
 	p.info = mad.PortInfo{
 		State: mad.PortDown, PhysState: mad.PhysPolling, LinkDownDefaultState: mad.PhysPolling,
 		LinkWidthSupported: p.widths, LinkWidthEnabled: p.widths,

@@ -38,6 +38,7 @@ type Fabric struct {
 	nodes  []node
 	random *rand.Rand
 	faults Faults
+	noise  Noise
 	filter func(Packet) bool
 	closed bool
 
@@ -54,6 +55,8 @@ type Fabric struct {
 	timer    *time.Timer
 	sequence uint64
 
+	cablesLaid uint16
+
 	counts     map[countKey]int
 	overruns   int
 	dropped    int
@@ -69,6 +72,7 @@ type node struct {
 	silent, off bool
 	tamper      func(Packet)
 	processor   processor
+	booted      time.Time
 
 	switchInfo mad.SwitchInfo
 	lft        []byte              // grows as it is written; the rest has no route

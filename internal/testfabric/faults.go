@@ -129,11 +129,13 @@ func (f *Fabric) Restore(p *topology.Port) {
 func (f *Fabric) Cable(a, b *topology.Port) {
 	f.changePort(a, func(a *port) {
 		b := f.port(b)
+		f.cablesLaid++
 		for _, p := range [...]*port{a, b} {
 			p.cut = true
 			if f.fail(p); p.peer != nil {
 				p.peer.peer = nil
 			}
+			f.layCable(p)
 			p.peer, p.cut, p.widthLimit, p.speedLimit = nil, false, 0, 0
 		}
 		a.peer, b.peer = b, a

@@ -51,10 +51,14 @@ func (p *flight) request() Request {
 
 // payload returns the part of a request to an agent that holds the attribute.
 func (p *flight) payload() []byte {
-	if p.isSMP() {
+	switch {
+	case p.isSMP():
 		return p.data[dataOffset:][:smpDataSize]
+	case p.header.Class == mad.ClassMellanox:
+		return p.data[vendorDataOffset:]
+	default:
+		return p.data[dataOffset:]
 	}
-	return p.data[dataOffset:]
 }
 
 // answer has an agent deal with a request, subject to the firmware's quirks.

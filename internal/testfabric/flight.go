@@ -12,13 +12,14 @@ import (
 
 // Where things lie in a MAD.
 const (
-	statusOffset = 4
-	idOffset     = 8
-	mKeyOffset   = 24
-	rmppFlags    = 26
-	saDataOffset = 56
-	dataOffset   = 64
-	smpDataSize  = 64
+	statusOffset     = 4
+	idOffset         = 8
+	mKeyOffset       = 24
+	rmppFlags        = 26
+	vendorDataOffset = 32
+	saDataOffset     = 56
+	dataOffset       = 64
+	smpDataSize      = 64
 )
 
 // flight is a packet on its way.

@@ -12,6 +12,9 @@ type link struct {
 	// peer is at the far end of the cable, which may be cut.
 	peer *port
 	cut  bool
+	// cableNumber is 0 for a cable of the design, and counts those that were laid later.
+	cableNumber uint16
+	receiver    *receiver
 	// unseen is set from a change of the link until the port's state is next read:
 	// a manager cannot be blamed for a Set that no longer fits.
 	unseen bool
@@ -83,6 +86,9 @@ func (f *Fabric) train(p *port) {
 		if p.info.PhysState == mad.PhysSleep && p.peer.info.PhysState == mad.PhysSleep {
 			width = 0 // neither end polls
 		}
+	}
+	for _, end := range ends {
+		f.advance(end)
 	}
 	up, wasUp := width != 0 && speed != 0, p.info.State != mad.PortDown
 	for _, end := range ends {

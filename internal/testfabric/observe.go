@@ -22,10 +22,14 @@ func (p *flight) packet() Packet {
 }
 
 func (p Packet) payload() []byte {
-	if p.Class == mad.ClassSA {
-		return p.Data[min(saDataOffset, len(p.Data)):]
+	offset := dataOffset
+	switch p.Class {
+	case mad.ClassSA:
+		offset = saDataOffset
+	case mad.ClassMellanox:
+		offset = vendorDataOffset
 	}
-	return p.Data[min(dataOffset, len(p.Data)):]
+	return p.Data[min(offset, len(p.Data)):]
 }
 
 // Decode reads the attribute that the packet carries.

@@ -17,7 +17,8 @@ type portCounters struct{ basic, extended tally }
 const bytesPerWord = 4
 
 // Count adds n to a counter of a port: bytes, for the data counters. The fabric itself
-// counts only LinkDowned and what it drops, so that reading counters does not change them.
+// counts only LinkDowned, what it drops and the SymbolErrors of a bad signal,
+// so that reading counters does not change them.
 func (f *Fabric) Count(p *topology.Port, counter counters.Counter, n uint64) {
 	f.changePort(p, func(p *port) { p.count(counter, n) })
 }
@@ -63,6 +64,8 @@ func (r *request) performance() mad.Status {
 		return r.basicCounters()
 	case id == mad.AttrPortCountersExtended && d.PerformanceCaps&(mad.PerfCapExtended|mad.PerfCapExtendedNoIETF) != 0:
 		return r.extendedCounters()
+	case id == mad.AttrPortExtendedSpeedsCounters:
+		return r.fecCounters()
 	}
 	return mad.StatusUnsupportedAttribute
 }
@@ -77,6 +80,7 @@ func (r *request) sumCounters(selected mad.PortNumber, view func(*portCounters) 
 		ports = r.node.ports[selected:][:1]
 	}
 	for i := range ports {
+		r.fabric.advance(&ports[i])
 		if own := ports[i].counters; own != nil {
 			for counter, n := range view(own) {
 				sum.add(counters.Counter(counter), n)

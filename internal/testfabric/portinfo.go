@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology/health"
 )
 
 // Values of PortInfo's Enabled fields that are not masks.
@@ -193,7 +194,7 @@ func (r *request) setStates(p *port, want *mad.PortInfo) {
 }
 
 func (r *request) portInfoExtended() mad.Status {
-	const fecSupported, reedSolomon = 1, 2
+	const fecSupported = 1
 	p := r.numbered(r.header.Modifier)
 	switch {
 	case !r.to.end().info.CapabilityMask2.Has(mad.Cap2PortInfoExtended):
@@ -202,20 +203,18 @@ func (r *request) portInfoExtended() mad.Status {
 		return r.noSuchPort()
 	}
 	// The one mode that each speed supports is always enabled, so a Set changes nothing.
-	const modes = 1 << reedSolomon
+	const twoLevels, fourLevels = 1 << health.RS528, 1 << health.RS544
 	info := mad.PortInfoExtended{CapabilityMask: fecSupported, FDRFECModeSupported: 1, FDRFECModeEnabled: 1}
 	if p.speeds >= mad.EDR {
-		info.EDRFECModeSupported, info.EDRFECModeEnabled = modes, modes
+		info.EDRFECModeSupported, info.EDRFECModeEnabled = twoLevels, twoLevels
 	}
 	if p.speeds >= mad.HDR {
-		info.HDRFECModeSupported, info.HDRFECModeEnabled = modes, modes
+		info.HDRFECModeSupported, info.HDRFECModeEnabled = fourLevels, fourLevels
 	}
 	if p.speeds >= mad.NDR {
-		info.NDRFECModeSupported, info.NDRFECModeEnabled = modes, modes
+		info.NDRFECModeSupported, info.NDRFECModeEnabled = fourLevels, fourLevels
 	}
-	if p.speed >= mad.EDR && p.far() != nil {
-		info.FECModeActive = reedSolomon
-	}
+	info.FECModeActive = uint16(p.fec())
 	info.Append(r.blank())
 	return mad.StatusOK
 }

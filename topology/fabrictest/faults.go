@@ -48,8 +48,8 @@ func (f *Fabric) Revive(node *topology.Node) {
 	f.settle()
 }
 
-// Count adds n to a counter of a port. Apart from LinkDowned and the requests that a full queue drops,
-// counters change in no other way.
+// Count adds n to a counter of a port. The fabric itself counts only LinkDowned,
+// the requests that a full queue drops, and the SymbolErrors of a bad signal.
 // As on real devices, data is counted in steps of four bytes, and error counters stop at their highest value.
 func (f *Fabric) Count(port *topology.Port, counter counters.Counter, n uint64) {
 	f.sim.Count(port, counter, n)
