@@ -133,13 +133,13 @@ func TestFencedMasterAcknowledgesOnlyWhatIsStored(t *testing.T) {
 func TestHostThatWasCutOffIsAskedToRegisterAgain(t *testing.T) {
 	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
 		config, away, present := sm.Config{Store: &sm.MemoryStore{Shared: true}}, r.hosts[4], r.hosts[7]
-		first, second := r.startPair(config, config)
+		first := r.bringUp(config)
 		heal := r.isolate(away.Peer.Node)
 		r.settle()
 		askedAway, askedPresent := r.Reregistrations(away), r.Reregistrations(present)
 		first.crash()
 		heal()
-		second.await((*sm.Snapshot).Up)
+		r.bringUp(config) // on the same LID, since a new one has every host asked
 		assert.Greater(t, r.Reregistrations(away), askedAway)
 		assert.Equal(t, askedPresent, r.Reregistrations(present))
 	})

@@ -95,7 +95,7 @@ func (p *pass) assignLIDs(ends []*topology.Port) []mad.LID {
 func (p *pass) addressJob(end *topology.Port, lid, master mad.LID) (portJob, bool) {
 	state := p.port(end)
 	if inUse(end) && (!state.ours || end.Info.MasterSMLID != master) {
-		state.reregister = state.reregister || p.term.settled || !p.term.carriedOver(&end.Info)
+		state.reregister = state.reregister || p.term.settled || end.Info.MasterSMLID != master || !p.term.carriedOver(&end.Info)
 	}
 	state.ours = true
 	job := portJob{port: end, settings: p.wanted(end, lid)}

@@ -47,7 +47,7 @@ func TestRegistrationsCarryOver(t *testing.T) {
 				after, _ := second.Groups()
 				assert.Equal(t, before, after)
 				assert.Zero(t, r.Counts().Sets(mad.AttrMulticastForwardingTable, mad.AttrGUIDInfo))
-				assert.Equal(t, asked, r.Reregistrations(host))
+				assert.Equal(t, asked+1, r.Reregistrations(host))
 				assert.Equal(t, alias, r.GUIDs(host)[1])
 				_, err = client.Service(ctx, sa.ServiceQuery{ID: new(mad.ServiceID(7))})
 				assert.NoError(t, err)

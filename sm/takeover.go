@@ -164,7 +164,8 @@ func (t *term) point(r *round, ends []*topology.Port, master mad.LID) {
 			route = end.Route()
 		}
 		err := r.amend(end, route, config.Keys.M, func(info *mad.PortInfo) {
-			info.ClientReregister = !t.carriedOver(info) && info.CapabilityMask.Has(mad.CapClientReregistration)
+			// Linux learns of a new SM LID only from this event, so it is sent even if nothing was lost.
+			info.ClientReregister = (info.MasterSMLID != master || !t.carriedOver(info)) && info.CapabilityMask.Has(mad.CapClientReregistration)
 			info.MasterSMLID = master
 		})
 		if err != nil {

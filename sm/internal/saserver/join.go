@@ -56,7 +56,7 @@ func (q *query) leave(want *mad.MCMemberRecord) mad.Status {
 		return mad.StatusInvalidRequest
 	}
 	m.state &^= want.JoinState
-	q.setMember(g, guid, m)
+	q.reduceMember(g, guid, m)
 	q.addMembership(g, want, g.members[guid])
 	return mad.StatusOK
 }

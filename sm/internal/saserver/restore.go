@@ -100,6 +100,7 @@ func (s *Server) Restore(values map[string][]byte) (reregister []mad.GUID, err e
 		}
 	}
 	s.afterGrace(s.dropAbsent)
+	s.awaitRejoins(stored)
 	return moved.sorted(), nil
 }
 

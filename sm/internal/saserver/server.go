@@ -28,6 +28,7 @@ type Server struct {
 	frozen bool
 	hosts  [hostParts]map[mad.GUID]*host
 	groupTable
+	rejoining   map[mad.GID]int // for each restored group, how many periods of grace are running
 	services    map[serviceID]*service
 	subscribers map[mad.GUID]*host
 	aliases     map[mad.GUID]mad.GUID // to port GUIDs
@@ -63,7 +64,7 @@ func New(config Config) *Server {
 	s := &Server{
 		config: config.withDefaults(), changed: make(signal, 1), unsaved: make(signal, 1),
 		groupTable: newGroupTable(), services: map[serviceID]*service{}, subscribers: map[mad.GUID]*host{},
-		aliases: map[mad.GUID]mad.GUID{}, staleGUIDs: map[guidBlockID]bool{},
+		aliases: map[mad.GUID]mad.GUID{}, staleGUIDs: map[guidBlockID]bool{}, rejoining: map[mad.GID]int{},
 	}
 	return s
 }

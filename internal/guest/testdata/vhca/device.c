@@ -97,7 +97,7 @@ void set_port(struct vdev *d, const struct vport *p)
 
 	d->port = *p;
 	if (old.lid != p->lid || old.lmc != p->lmc) event(d, IB_EVENT_LID_CHANGE);
-	if (old.sm_lid != p->sm_lid || old.sm_sl != p->sm_sl) event(d, IB_EVENT_SM_CHANGE);
+	/* Like mlx4 and mlx5, this driver raises no event for a new SM LID. */
 	if (old.prefix != p->prefix) event(d, IB_EVENT_GID_CHANGE);
 	if (memcmp(old.pkey, p->pkey, sizeof(old.pkey))) event(d, IB_EVENT_PKEY_CHANGE);
 	if ((old.state == IB_PORT_ACTIVE) != (p->state == IB_PORT_ACTIVE))
