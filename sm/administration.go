@@ -39,7 +39,7 @@ func (t *term) serve(tables *routing.Tables, policy *policyState, plan *partitio
 	if t.serving || t.dry != nil {
 		return nil
 	}
-	err := t.sa.Serve(t.conn)
+	err := t.sa.Serve(t.saListener)
 	t.serving = err == nil
 	return err
 }

@@ -80,7 +80,5 @@ func (t *term) retire() {
 			break
 		}
 	}
-	if err := t.sa.Close(); err != nil {
-		t.log.Debug("closing subnet administration", "error", err)
-	}
+	t.sa.Close()
 }

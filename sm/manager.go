@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/saserver"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/umad"
 )
@@ -35,6 +36,8 @@ type Manager struct {
 	mu       sync.Mutex // serializes the writers of snapshot, and guards events
 	snapshot atomic.Pointer[Snapshot]
 	events   []Event
+
+	saListener *saserver.Listener // set first thing in Run
 
 	elector elector
 	lease   lease
@@ -91,6 +94,12 @@ func (m *Manager) Run(ctx context.Context) error {
 		return errors.New("a manager runs only once")
 	}
 	defer m.publish(func(s *Snapshot) { s.role, s.master, s.stopped = mad.SMNotActive, 0, true })
+	listener, err := saserver.Listen(m.conn)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	m.saListener = listener
 	if err := m.load(ctx, firstLoadLimit); errors.Is(err, ErrStoreCorrupt) || errors.Is(err, ErrStoreTooNew) {
 		return err
 	}

@@ -11,7 +11,7 @@ import (
 // countedStatuses holds every status that is sent.
 var countedStatuses = [...]mad.Status{
 	mad.StatusOK, mad.StatusNoRecords, mad.StatusInvalidRequest, mad.StatusNoResources, mad.StatusTooManyRecords,
-	mad.StatusInvalidGID, mad.StatusInsufficientComponents, mad.StatusRequestDenied, mad.StatusBusy,
+	mad.StatusInvalidGID, mad.StatusInsufficientComponents, mad.StatusRequestDenied,
 	mad.StatusBadVersion, mad.StatusUnsupportedMethod, mad.StatusUnsupportedAttribute,
 }
 

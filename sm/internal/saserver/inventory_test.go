@@ -163,7 +163,8 @@ func TestNoisyHostDoesNotHoldUpOthers(t *testing.T) {
 			require.NoError(t, noisy.Send(umad.Address{LID: 1, QP: mad.QP1}, encode(mad.MethodGetTable, &mad.PathRecord{SGID: r.gid(0)}, mad.PathMaskSGID)))
 		}
 		synctest.Wait()
-		assert.Equal(t, []saserver.AnswerCount{{Attribute: mad.AttrPathRecord, Status: mad.StatusBusy, Count: 7}}, counters.Snapshot().Answers)
+		assert.Empty(t, counters.Snapshot().Answers, "Linux takes Busy for a refusal")
+		assert.EqualValues(t, 7, counters.Snapshot().Dropped)
 		must(r.client(2).Path(ctx, sa.PathQuery{DLID: r.lid(5)}))(t)
 		assert.Len(t, must(r.client(2).Paths(ctx, sa.PathQuery{SGID: r.gid(0), DGID: r.gid(0)}))(t), sa.MaxPaths)
 		must(r.client(2).MulticastForwarding(ctx, sa.MulticastForwardingQuery{}))(t)

@@ -184,9 +184,7 @@ func (q *query) write() mad.Status {
 	switch id := q.header.AttributeID; {
 	case q.requester == nil || q.closed:
 		return statusDropped
-	case q.frozen:
-		return mad.StatusBusy
-	case q.config.Entitled != nil && !q.config.Entitled():
+	case q.frozen, q.config.Entitled != nil && !q.config.Entitled():
 		return statusDropped // Linux and ibacm repeat a request that gets no answer, but take Busy for a refusal
 	case id == mad.AttrMCMemberRecord:
 		return q.changeMembership()

@@ -62,10 +62,15 @@ func (r *reporter) run(ctx context.Context) {
 		events := r.events
 		r.events = nil
 		r.mu.Unlock()
+		// The local P_Key table may have been written since the server was attached.
+		local, err := r.conn.Info()
+		if err != nil {
+			local = r.port
+		}
 		for i := 0; i < len(events) && ctx.Err() == nil; i++ {
 			r.server.audience(&events[i], func(port mad.GUID, to umad.Address, restored bool) {
 				if restored { // the index was another manager's
-					to.PKeyIndex = r.port.DefaultPKeyIndex
+					to.PKeyIndex = local.DefaultPKeyIndex
 				}
 				r.enqueue(ctx, subscriber{port, to.QP}, report{&events[i].notice, to})
 			})

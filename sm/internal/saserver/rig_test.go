@@ -37,11 +37,12 @@ var broadcast = mad.IPoIBBroadcastGID(mad.DefaultPKey, mad.ScopeLink)
 // rig is a server that answers on a simulated fabric, with no manager around it.
 type rig struct {
 	*saserver.Server
-	t      testing.TB
-	config saserver.Config
-	fabric *testfabric.Fabric
-	subnet saserver.Subnet
-	hosts  []*topology.Port
+	listener *saserver.Listener
+	t        testing.TB
+	config   saserver.Config
+	fabric   *testfabric.Fabric
+	subnet   saserver.Subnet
+	hosts    []*topology.Port
 }
 
 func newRig(t testing.TB, config saserver.Config, policy string) *rig {
@@ -76,7 +77,7 @@ func offline(t testing.TB, config saserver.Config, shape topology.Shape, options
 	}
 	config.SAKey = saKey
 	r := &rig{t: t, config: config, Server: saserver.New(config)}
-	t.Cleanup(func() { _ = r.Close() })
+	t.Cleanup(func() { r.Close() })
 	r.see(fabric)
 	r.subnet.Partitions = r.plan(openAll)
 	r.publish()
@@ -125,15 +126,19 @@ func (r *rig) reload(policy string) []mad.GUID {
 // succeed replaces the server by one that starts from stored values.
 func (r *rig) succeed(stored map[string][]byte) {
 	if r.Server != nil {
-		require.NoError(r.t, r.Close())
+		r.Close()
 	}
 	server := saserver.New(r.config)
-	r.t.Cleanup(func() { _ = server.Close() })
+	r.t.Cleanup(server.Close)
 	_, err := server.Restore(stored)
 	require.NoError(r.t, err)
 	r.Server = server
 	r.publish()
-	require.NoError(r.t, r.Serve(r.fabric.Connect(r.t, r.hosts[0])))
+	if r.listener == nil {
+		r.listener, err = saserver.Listen(r.fabric.Connect(r.t, r.hosts[0]))
+		require.NoError(r.t, err)
+	}
+	require.NoError(r.t, r.Serve(r.listener))
 }
 
 func (r *rig) client(host int) *sa.Client {

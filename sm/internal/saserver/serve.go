@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sync"
 	"time"
@@ -26,7 +25,7 @@ type transport struct {
 	server   *Server
 	conn     *umad.Conn
 	port     umad.PortInfo
-	listener io.Closer
+	listener *Listener
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 	reporter reporter
@@ -65,24 +64,19 @@ type heldReply struct {
 	until Mark
 }
 
-// Serve starts answering the requests that reach conn, until the server is closed.
-func (s *Server) Serve(conn *umad.Conn) error {
-	info, err := conn.Info()
+// Serve attaches the server to a listener, in place of any other, until the server is closed.
+// Before the first [Server.Publish] it answers only the query for [Config.Identity].
+func (s *Server) Serve(listener *Listener) error {
+	info, err := listener.conn.Info()
 	if err != nil {
 		return fmt.Errorf("starting subnet administration: %w", err)
 	}
-	t := &transport{server: s, conn: conn, port: info, wake: make(signal, 1), queues: map[mad.LID][]pending{}, holding: map[transaction]bool{}}
+	t := &transport{server: s, conn: listener.conn, listener: listener, port: info, wake: make(signal, 1), queues: map[mad.LID][]pending{}, holding: map[transaction]bool{}}
 	t.reporter = reporter{transport: t, wake: make(signal, 1), queues: map[subscriber][]report{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed || s.transport.Load() != nil {
 		return errors.New("starting subnet administration: a server serves only once")
-	}
-	t.listener, err = conn.Handle(umad.Service{Class: mad.ClassSA, Methods: []mad.Method{
-		mad.MethodGet, mad.MethodSet, mad.MethodGetTable, mad.MethodGetTraceTable, mad.MethodGetMulti, mad.MethodDelete,
-	}}, t.handle)
-	if err != nil {
-		return fmt.Errorf("starting subnet administration: %w", err)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	t.cancel = cancel
@@ -91,14 +85,14 @@ func (s *Server) Serve(conn *umad.Conn) error {
 		t.workers.Go(func() { t.answerTables(ctx) })
 	}
 	s.transport.Store(t)
+	listener.attached.Store(t)
 	return nil
 }
 
-func (t *transport) close() error {
+func (t *transport) close() {
+	t.listener.attached.CompareAndSwap(t, nil)
 	t.cancel()
-	err := t.listener.Close()
 	t.workers.Wait()
-	return err
 }
 
 func (t *transport) handle(request *umad.Packet) {
@@ -112,10 +106,10 @@ func (t *transport) handle(request *umad.Packet) {
 	case status == statusDropped:
 		return
 	case status == statusDeferred:
-		if t.enqueue(request, arrived) {
-			return
+		if !t.enqueue(request, arrived) {
+			t.server.config.Counters.dropped.Add(1)
 		}
-		reply = t.server.refuse(request.Data, reply, mad.StatusBusy)
+		return
 	case status == mad.StatusOK && holds && t.hold(request.Addr, reply, arrived):
 		return
 	}

@@ -69,7 +69,7 @@ func New(config Config) *Server {
 	return s
 }
 
-// Freeze has every further change answered with Busy, so that the next [Server.Export]
+// Freeze has every further change dropped, so that the next [Server.Export]
 // is all that a successor needs. Queries are still answered.
 func (s *Server) Freeze() {
 	s.mu.Lock()
@@ -78,7 +78,7 @@ func (s *Server) Freeze() {
 }
 
 // Close stops answering and waits for the server's goroutines. Replies that are held are not sent.
-func (s *Server) Close() error {
+func (s *Server) Close() {
 	s.mu.Lock()
 	s.closed = true
 	for _, timer := range s.timers {
@@ -92,9 +92,8 @@ func (s *Server) Close() error {
 	}
 	s.mu.Unlock()
 	if t := s.transport.Swap(nil); t != nil {
-		return t.close()
+		t.close()
 	}
-	return nil
 }
 
 // Publish makes subnet the source of all answers. Ports that have left lose what

@@ -18,6 +18,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/mcast"
 	"github.com/ibkit/ibkit/sm/internal/saserver"
 	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
 )
 
 const storedAlias mad.GUID = 0xa11a5
@@ -139,7 +140,7 @@ func TestReplyWaitsUntilTheChangeIsStored(t *testing.T) {
 		require.NoError(t, <-joined)
 
 		r.Freeze()
-		assert.Equal(t, mad.StatusBusy, r.member(mad.MethodDelete, 1, broadcast, mad.JoinFull))
+		assert.ErrorIs(t, r.client(1).Leave(ctx, sa.Member{MGID: broadcast, State: mad.JoinFull}), umad.ErrTimeout)
 		must(r.client(2).Path(ctx, sa.PathQuery{DLID: r.lid(1)}))(t)
 	})
 }
