@@ -8,16 +8,37 @@ import (
 const (
 	defaultFlaps      = 3
 	defaultFlapPeriod = 5 * time.Minute
+
+	// A cable is unhealthy after errorTraps traps with at most errorGap between them, and until it has been quiet for errorQuiet.
+	errorTraps = 10
+	errorGap   = 10 * time.Second
+	errorQuiet = time.Minute
 )
 
-// damper tells which cables flap. A cable is named by its lower end.
+// errorRun is a series of traps that report errors on one cable.
+type errorRun struct {
+	traps int
+	last  time.Time
+}
+
+func (r errorRun) isUnhealthy() bool { return r.traps >= errorTraps }
+
+func (r errorRun) isOver() bool {
+	if r.isUnhealthy() {
+		return time.Since(r.last) >= errorQuiet
+	}
+	return time.Since(r.last) > errorGap
+}
+
+// damper tells which cables flap or report errors. A cable is named by its lower end.
 type damper struct {
 	losses map[portName][]time.Time // the latest few
 	damped map[portName]bool
+	errors map[portName]errorRun
 }
 
 func newDamper() *damper {
-	return &damper{losses: map[portName][]time.Time{}, damped: map[portName]bool{}}
+	return &damper{losses: map[portName][]time.Time{}, damped: map[portName]bool{}, errors: map[portName]errorRun{}}
 }
 
 // lose records that a cable went down, and reports whether that makes it damped.
@@ -36,6 +57,19 @@ func (d *damper) lose(cable portName, config *LinkConfig) bool {
 	return true
 }
 
+// noteErrors records a trap that reports errors on a cable, and reports whether that makes it unhealthy.
+func (d *damper) noteErrors(cable portName, config *LinkConfig) bool {
+	if config.Flaps < 0 {
+		return false
+	}
+	run := d.errors[cable]
+	if run.isOver() && !run.isUnhealthy() {
+		run.traps = 0
+	}
+	d.errors[cable] = errorRun{traps: min(run.traps, errorTraps) + 1, last: time.Now()}
+	return run.traps == errorTraps-1
+}
+
 // expire forgets the cables that have been stable, and reports whether any of them was damped.
 func (d *damper) expire(config *LinkConfig) (released bool) {
 	for cable, times := range d.losses {
@@ -43,6 +77,12 @@ func (d *damper) expire(config *LinkConfig) (released bool) {
 			released = released || d.damped[cable]
 			delete(d.losses, cable)
 			delete(d.damped, cable)
+		}
+	}
+	for cable, run := range d.errors {
+		if config.Flaps < 0 || run.isOver() {
+			released = released || run.isUnhealthy()
+			delete(d.errors, cable)
 		}
 	}
 	return released

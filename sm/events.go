@@ -20,7 +20,7 @@ const (
 	EventDegraded   EventKind = "degraded"    // the subnet has problems, or other ones than before
 	EventLinkUp     EventKind = "link-up"     // a cable appeared
 	EventLinkDown   EventKind = "link-down"   // a cable was lost
-	EventLinkDamped EventKind = "link-damped" // a flapping cable is kept out of the routes
+	EventLinkDamped EventKind = "link-damped" // a cable that flaps or reports errors is kept out of the routes
 	EventTrap       EventKind = "trap"        // a device reported something else than a link change
 	EventPartitions EventKind = "partitions"  // the partition policy changed
 )

@@ -112,12 +112,18 @@ func (p *pass) route(previous *routing.Tables, failed []*topology.Port) error {
 
 var errRouting = errors.New("routing")
 
-// avoided returns the cables that flap, and those of switches that cannot hold every route.
+// avoided returns the cables that flap or report errors, and those of switches that cannot hold every route.
 func (p *pass) avoided() (cables []*topology.Port) {
 	for name := range p.term.damper.damped {
 		if port := name.in(p.fabric); port != nil && isTrunk(port) {
 			cables = append(cables, port)
 			p.warn(port, fmt.Errorf("%w: the link flaps, and carries no route", errRouting))
+		}
+	}
+	for name, run := range p.term.damper.errors {
+		if port := name.in(p.fabric); run.isUnhealthy() && port != nil && isTrunk(port) {
+			cables = append(cables, port)
+			p.warn(port, fmt.Errorf("%w: the link reports errors, and carries no route", errRouting))
 		}
 	}
 	top := 0

@@ -55,6 +55,9 @@ func (t *term) readNotices(w *work) {
 		if news && !change {
 			t.announceTrap(&notice, issuer)
 		}
+		if t.dampErrors(&notice, issuer) {
+			w.configure = true
+		}
 		// A Get with the right key is also what keeps a port's M_Key lease from running out, and each violation starts one.
 		switch reread := change && sweep || leased && notice.Generic && notice.Trap == mad.TrapBadMKey; {
 		case reread && issuer != nil:
@@ -64,6 +67,25 @@ func (t *term) readNotices(w *work) {
 		}
 	}
 	w.notices = nil
+}
+
+// dampErrors counts traps 129 to 131 against a cable between switches, and reports whether its routes must now move.
+func (t *term) dampErrors(notice *mad.Notice, issuer *topology.Port) bool {
+	if issuer == nil {
+		return false
+	}
+	port := issuer.Node.Port(notice.PortNumber()) // other traps name port 0, which has no cable
+	if port == nil || !isTrunk(port) {
+		return false
+	}
+	if nameOf(port).compare(nameOf(port.Peer)) > 0 {
+		port = port.Peer
+	}
+	if !t.damper.noteErrors(nameOf(port), &t.config.Load().Links) {
+		return false
+	}
+	t.emit(slog.LevelWarn, EventLinkDamped, nameOf(port), fmt.Sprintf("the link between %v and %v reports errors, and is kept out of the routes", port, port.Peer))
+	return true
 }
 
 func (t *term) announceTrap(notice *mad.Notice, issuer *topology.Port) {
