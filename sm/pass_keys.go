@@ -159,6 +159,9 @@ func (p *pass) widen(job *keyJob, mustWait func(mad.PKey) bool) error {
 	}
 	for _, port := range keyHolders(job.end) {
 		change := partition.Fit(p.port(port).keys(), wanted, ports.KeyCapacity(port))
+		if len(change.Overflow) > 0 && port != job.end {
+			change = partition.Fit(p.port(port).keys(), withoutLimitedTwins(wanted), ports.KeyCapacity(port))
+		}
 		if err := p.writeKeys(port, change.Final); err != nil {
 			return err
 		}
@@ -172,6 +175,11 @@ func (p *pass) widen(job *keyJob, mustWait func(mad.PKey) bool) error {
 		}
 	}
 	return incomplete
+}
+
+// withoutLimitedTwins leaves out each limited key whose full key is there, since a switch port passes both on the full one.
+func withoutLimitedTwins(keys []mad.PKey) []mad.PKey {
+	return slices.DeleteFunc(slices.Clone(keys), func(key mad.PKey) bool { return key != key.Full() && slices.Contains(keys, key.Full()) })
 }
 
 // withhold returns wanted without the doubtful keys that were not granted before. A doubtful

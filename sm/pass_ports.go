@@ -29,6 +29,10 @@ func (p *pass) wanted(port *topology.Port, lid mad.LID) ports.Settings {
 	if port.Info.State >= mad.PortArmed && ports.FacesHost(port) && !state.keysDone {
 		s.EnforceIn, s.EnforceOut = held.EnforceIn, held.EnforceOut
 	}
+	// So would enforcing one that has no room for all the host's keys. What is enforced already stays so.
+	if port.Info.State == mad.PortActive && ports.FacesHost(port) && len(state.overflow) > 0 && !p.config.Isolation.RequireEnforcement {
+		s.EnforceIn, s.EnforceOut = s.EnforceIn && held.EnforceIn, s.EnforceOut && held.EnforceOut
+	}
 	if p.config.QoS != nil && hasLink(port) {
 		s.HighLimit = p.term.lanes.tables(p.config.QoS, port, s.VLs).HighLimit
 	}

@@ -1,6 +1,7 @@
 package sm
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -19,7 +20,7 @@ type verdict struct {
 	warnings []Problem
 	wasUp    bool
 	changed  bool // a cable has come or gone since
-	// keysFailed is set if links may be waiting for their P_Keys, so that a pass over the keys alone will not do.
+	// keysFailed is set if links or enforcement may be waiting for their P_Keys, so that a pass over the keys alone will not do.
 	keysFailed bool
 }
 
@@ -32,7 +33,7 @@ func (p *pass) conclude() {
 	warnings := slices.Clone(p.warnings)
 	sortProblems(warnings)
 	t.last = verdict{problems: problems, others: p.problems, warnings: warnings, wasUp: len(problems) == 0}
-	t.last.keysFailed = slices.ContainsFunc(p.keyProblems, p.isRetried)
+	t.last.keysFailed = slices.ContainsFunc(p.keyProblems, func(problem Problem) bool { return p.isRetried(problem) || errors.Is(problem, ErrCapacity) })
 	t.settled = true
 	t.tellManagers(p.ctx, false)
 	if p.work.audit {
