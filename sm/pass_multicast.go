@@ -2,9 +2,11 @@ package sm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
@@ -49,7 +51,12 @@ func (t *term) writeRegistrations(r *round) {
 	}
 	// Removals go first everywhere, since parts of an old and a new tree could form a loop.
 	var stuck atomic.Bool
+	var lowTop sync.Map
 	each(r, due, func(node *topology.Node) {
+		if err := r.raiseMulticastTop(node, changes.Top); err != nil {
+			r.fail(&node.Ports[0], err)
+			lowTop.Store(node, true)
+		}
 		if err := r.writeRemovals(node, blocks[node.GUID()]); err != nil {
 			r.fail(&node.Ports[0], err)
 			stuck.Store(true)
@@ -60,9 +67,12 @@ func (t *term) writeRegistrations(r *round) {
 		due = nil
 	}
 	each(r, due, func(node *topology.Node) {
-		if err := r.writeMulticast(node, blocks[node.GUID()], changes.Top); err != nil {
+		if err := r.writeBlocks(node, blocks[node.GUID()]); err != nil {
 			r.fail(&node.Ports[0], err)
+			return
 		}
+		_, unfinished := lowTop.Load(node)
+		r.device(node).mftDone = !unfinished
 	})
 	t.writeAliases(r, changes.GUIDs)
 }
@@ -113,26 +123,31 @@ func (r *round) writeBlocks(node *topology.Node, blocks []mcast.Block) error {
 	return nil
 }
 
-func (r *round) writeMulticast(node *topology.Node, blocks []mcast.Block, top mad.LID) error {
+// raiseMulticastTop comes before the blocks, since a switch need not accept those above its MulticastFDBTop.
+func (r *round) raiseMulticastTop(node *topology.Node, top mad.LID) error {
 	d, end, room := r.device(node), &node.Ports[0], int(node.Switch.MulticastFDBCap)
-	if err := r.writeBlocks(node, blocks); err != nil {
-		return err
-	}
 	// A top that is higher already is left: it covers only empty entries.
 	top = min(top, mad.MaxUnicastLID+mad.LID(min(room, int(mad.MaxMulticastLID-mad.MaxUnicastLID))))
-	if info := r.switchInfo(node); hasMulticastTop(node) && !d.ignoresMulticastTop && info.MulticastFDBTop < top {
-		// A Set from memory would give a switch that has rebooted its LinearFDBTop back, and hide that its routes are gone.
-		if err := r.get(end, 0, &info); err != nil {
-			return err
-		}
-		info.MulticastFDBTop, info.PortStateChange = top, false
-		if err := r.set(end, 0, &info); err != nil {
-			return err
-		}
+	info := r.switchInfo(node)
+	if !hasMulticastTop(node) || d.ignoresMulticastTop || info.MulticastFDBTop >= top {
+		return nil
+	}
+	// A Set from memory would give a switch that has rebooted its LinearFDBTop back, and hide that its routes are gone.
+	if err := r.get(end, 0, &info); err != nil {
+		return err
+	}
+	unlimited := info.MulticastFDBTop == 0
+	info.MulticastFDBTop, info.PortStateChange = top, false
+	err := r.set(end, 0, &info)
+	// Some switches advertise the field and refuse it. While it is 0 they forward all groups.
+	if status, refused := errors.AsType[mad.Status](err); refused && unlimited && status&mad.StatusBusy == 0 {
+		d.ignoresMulticastTop = true
+		return nil
+	}
+	if err == nil {
 		d.multicastTop, d.ignoresMulticastTop = info.MulticastFDBTop, info.MulticastFDBTop != top
 	}
-	d.mftDone = true
-	return nil
+	return err
 }
 
 // writeAliases writes the changed blocks, and all those of ports that may have lost theirs.
