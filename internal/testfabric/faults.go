@@ -15,13 +15,13 @@ type Faults struct {
 	// Each packet takes Latency and a random part of Jitter to arrive, so Jitter reorders.
 	Latency, Jitter time.Duration
 	// VL15Buffers is how many SMP requests of one port can be under way before further
-	// ones are dropped; 0 means 16. Without a delay, none is ever under way.
+	// ones are dropped; 0 means 64. Without a delay, none is ever under way.
 	VL15Buffers int
 	// LoseTraps loses the traps that devices raise, for good.
 	LoseTraps bool
 }
 
-func (f *Faults) vl15Buffers() int { return cmp.Or(f.VL15Buffers, 16) }
+func (f *Faults) vl15Buffers() int { return cmp.Or(f.VL15Buffers, 64) }
 
 // SetFaults replaces the faults. Packets under way are not affected.
 func (f *Fabric) SetFaults(faults Faults) {
