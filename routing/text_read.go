@@ -33,7 +33,7 @@ func ReadTablesFile(path string, fabric *topology.Fabric) (*Tables, error) {
 func ReadTables(r io.Reader, fabric *topology.Fabric) (*Tables, error) {
 	name := textfile.NameOf(r)
 	p := &tableReader{tables: NewTables(fabric)}
-	for chunk, err := range textfile.Chunks(r, maxDumpSize, maxDumpLine) {
+	for chunk, err := range textfile.Chunks(r, textfile.NoLimit, maxDumpLine) {
 		if err != nil {
 			return nil, err
 		}
@@ -50,11 +50,8 @@ func ReadTables(r io.Reader, fabric *topology.Fabric) (*Tables, error) {
 	return p.tables, nil
 }
 
-// A dump is read as a stream. OpenSM's for 3,840 switches and 48,896 LIDs takes about 14 GiB.
-const (
-	maxDumpSize = 64 << 30
-	maxDumpLine = 1 << 20
-)
+// A dump is read as a stream, so only its lines have a limit. OpenSM's for the largest subnet takes over 10 GiB.
+const maxDumpLine = 1 << 20
 
 var (
 	tableStart = regexp.MustCompile(`(?i)^(?:Unicast\s+lids\s.*?\sguid|\w*dump_ucast_routes:\s*Switch)\s+0x([0-9a-f]{1,16})\b`)

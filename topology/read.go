@@ -24,7 +24,9 @@ type ParseError = textfile.Error
 const (
 	maxFileSize  = 256 << 20
 	maxFileNodes = 1 << 17
-	maxFilePorts = 1 << 21
+	maxFilePorts = 1 << 20
+	// maxFileSwitches bounds what routing takes, which grows with their square. That subnet has 3,840.
+	maxFileSwitches = 12 << 10
 	// maxDescriptionSize leaves room for names from a map. A node's own has at most 64 bytes.
 	maxDescriptionSize = 1 << 10
 	// maxNodeSize bounds one node's text in a snapshot, which is decoded as a whole.

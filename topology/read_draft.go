@@ -16,9 +16,10 @@ type draft struct {
 	file   *textfile.File
 	fabric *Fabric
 	byName map[string]*Node
-	ports  int
-	ends   []cableEnd
-	listed map[*Port]int // index into ends
+	// ports and switches count towards the limits.
+	ports, switches int
+	ends            []cableEnd
+	listed          map[*Port]int // index into ends
 }
 
 // cableEnd is what one line says of a cable.
@@ -40,11 +41,16 @@ func (d *draft) addNode(name string, info mad.NodeInfo, description string) (*No
 	if err := checkDescription(description); err != nil {
 		return nil, err
 	}
-	if len(d.fabric.nodes) == maxFileNodes {
-		return nil, fmt.Errorf("the fabric has more than %d nodes", maxFileNodes)
-	}
 	d.ports += int(info.NumPorts) + 1
-	if d.ports > maxFilePorts {
+	if info.NodeType == mad.NodeSwitch {
+		d.switches++
+	}
+	switch {
+	case len(d.fabric.nodes) == maxFileNodes:
+		return nil, fmt.Errorf("the fabric has more than %d nodes", maxFileNodes)
+	case d.switches > maxFileSwitches:
+		return nil, fmt.Errorf("the fabric has more than %d switches", maxFileSwitches)
+	case d.ports > maxFilePorts:
 		return nil, fmt.Errorf("the fabric has more than %d ports", maxFilePorts)
 	}
 	// The copy lets the file's text be collected.

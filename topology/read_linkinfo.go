@@ -114,11 +114,9 @@ func (r *linkInfoRow) parsePeer(c *cursor) {
 		r.peer.guid = c.guid()
 	}
 	r.peerLID, r.peer.number = parseLinkInfoPort(c)
-	r.peerDescription = c.description()
-	if !strings.HasSuffix(strings.TrimRight(c.rest, " \t"), ")") {
-		c.rest = ""
-		c.want(`")"`, "")
-	}
+	c.expect(`"`)
+	r.peerDescription = c.until(`"`, func(after cursor) bool { return after.accept("(") })
+	c.until(")", nil)
 }
 
 func parseLinkInfo(file *textfile.File) (*Fabric, error) {

@@ -94,6 +94,8 @@ func TestEveryListSurvivesEveryDisguise(t *testing.T) {
 			text := list(fabric)
 			assert.Equal(t, cabling(fabric), cabling(readText(t, text)), tool)
 			assert.Empty(t, topology.Diff(fabric, readText(t, text)), tool)
+			annotated := strings.ReplaceAll(text, ")\n", `) <- "slow"?`+"\n")
+			assert.Equal(t, cabling(fabric), cabling(readText(t, annotated)), tool)
 			for name, disguise := range disguises {
 				assert.Equal(t, cabling(fabric), cabling(readText(t, disguise(text))), "%s, %s", tool, name)
 			}

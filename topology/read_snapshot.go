@@ -111,8 +111,7 @@ func (p *snapshotParser) within(opening json.Delim, each func() error) error {
 	if token, err := p.decoder.Token(); err != nil || token != opening {
 		return cmp.Or(err, fmt.Errorf("want %q", opening))
 	}
-	for p.decoder.More() {
-		p.advance()
+	for p.advance(); p.decoder.More(); p.advance() {
 		if err := each(); err != nil {
 			return err
 		}

@@ -81,6 +81,9 @@ func TestEachQueryPrintsTextAndJSON(t *testing.T) {
 		}
 		_, nodes, _ := run("NR")
 		assert.Equal(t, 16+8, strings.Count(nodes, "NodeRecord dump"), "a table of many MADs")
+		_, decimal, _ := run("-O,8")
+		_, octal, _ := run("-O,010")
+		assert.Equal(t, decimal, octal)
 		_, none, _ := run("--json,IIR")
 		assert.Equal(t, "[]\n", none)
 	})

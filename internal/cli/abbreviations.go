@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// ownFlags are those that this package adds to the flags of a C tool.
-var ownFlags = []string{"json", "ibsim", "capture"}
+// ownFlags are those that our programs add to the flags of a C tool.
+var ownFlags = []string{"json", "ibsim", "capture", "sm_key"}
 
 // parseFlags parses args, and takes the start of a long flag for the whole if the program allows that.
 func (p *Program) parseFlags(args []string) error {

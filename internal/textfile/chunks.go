@@ -14,6 +14,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// NoLimit is the limit of a file that may have any size.
+const NoLimit = 1 << 62
+
 const blockSize = 64 << 10
 
 // Chunks yields the text that [Read] would give, some whole lines at a time, for a file that
@@ -113,10 +116,7 @@ func (c *chunker) tooLarge() error {
 }
 
 func sizeText(size int64) string {
-	switch {
-	case size%(1<<30) == 0:
-		return fmt.Sprintf("%d GiB", size>>30)
-	case size%(1<<20) == 0:
+	if size%(1<<20) == 0 {
 		return fmt.Sprintf("%d MiB", size>>20)
 	}
 	return fmt.Sprintf("%d bytes", size)
