@@ -54,6 +54,13 @@ func (j *joins) await(r *rig, want join) (mlid mad.LID) {
 	return mlid
 }
 
+func loadIPoIB(t *testing.T) {
+	for _, name := range []string{"ib_cm", "ib_ipoib"} {
+		require.NoError(t, loadModule(name, ""))
+		t.Cleanup(func() { assert.NoError(t, unloadModule(name)) })
+	}
+}
+
 // link is an IPoIB interface. Those of the adapters are ib0 and on.
 type link string
 
@@ -83,10 +90,7 @@ func TestIPoIBGetsCarrierInItsOwnPartitions(t *testing.T) {
 	const blue, red mad.PKey = 0x8005, 0x8006
 	forEachManager(t, func(t *testing.T, m manager) {
 		r := newRig(t, 4)
-		for _, name := range []string{"ib_cm", "ib_ipoib"} {
-			require.NoError(t, loadModule(name, ""))
-			t.Cleanup(func() { assert.NoError(t, unloadModule(name)) })
-		}
+		loadIPoIB(t)
 		seen := &joins{answers: map[join]mad.LID{}}
 		r.SetFilter(seen.observe)
 		both, onlyBlue := r.hosts[2], r.hosts[3]

@@ -21,6 +21,7 @@ const (
 	// verdict precedes the tests' exit code on the console, since QEMU's own is always 0.
 	verdict   = "guest exit code: "
 	flagsFile = "/flags"
+	debugDir  = "/sys/kernel/debug"
 )
 
 func TestMain(m *testing.M) {
@@ -108,6 +109,9 @@ func setUpGuest() error {
 		if err := errors.Join(os.MkdirAll(dir, 0o755), unix.Mount(kind, dir, kind, 0, "")); err != nil {
 			return fmt.Errorf("mounting %s: %w", dir, err)
 		}
+	}
+	if err := unix.Mount("debugfs", debugDir, "debugfs", 0, ""); err != nil {
+		return fmt.Errorf("mounting %s: %w", debugDir, err)
 	}
 	_ = os.Remove("/dev/console") // or OpenSM, finding no syslog, writes there
 	flags, err := os.ReadFile(flagsFile)

@@ -121,6 +121,8 @@ type settings struct {
 	adapter    int
 	priority   mad.Priority
 	partitions string
+	// sharedState, if set, is the state directory that our managers have in common.
+	sharedState string
 }
 
 func (r *rig) startManager(m manager, s settings) *interop.Process {
@@ -137,9 +139,12 @@ func (r *rig) startManager(m manager, s settings) *interop.Process {
 	if s.partitions != "" {
 		args = append(args, "-P", write("partitions.conf", s.partitions))
 	}
-	if m == opensm {
+	switch {
+	case m == opensm:
 		args = append(args, "-f", "stdout", "-d2")
-	} else {
+	case s.sharedState != "":
+		args = append(args, "--state-dir", s.sharedState, "--shared-state")
+	default:
 		args = append(args, "--state-dir", dir)
 	}
 	env := []string{"OSM_CACHE_DIR=" + dir, "OSM_TMP_DIR=" + dir}
