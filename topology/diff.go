@@ -29,6 +29,9 @@ type Change struct {
 	// Before and After are the same place in each fabric, or nil where it lacks the node or the link.
 	Before *Place `json:"before,omitempty"`
 	After  *Place `json:"after,omitempty"`
+	// SwappedWith is set on both of two links that have moved to each other's place.
+	// It is the port of the later fabric at which the other cable stayed.
+	SwappedWith *Port `json:"swapped_with,omitempty"`
 }
 
 // Place is a node, or one end of a link. For a link that moved it is the end that stayed.
@@ -38,55 +41,46 @@ type Place struct {
 	Port *Port
 }
 
+// DiffOptions adjusts [Diff].
+type DiffOptions struct {
+	// ByName matches nodes by their descriptions, and not by their GUIDs, so that a replaced device is no
+	// change. Letter case counts for nothing. One side may leave out a host's domain, the name of a host's
+	// only adapter, and what a managed switch adds to its name. Nodes that share a name match only if their
+	// GUIDs do. Aggregation nodes, which no plan lists, are left out.
+	ByName bool
+}
+
 // Diff lists how after differs from before: first the nodes, then the links, those of missing
-// and added nodes included. Nodes are matched by GUID. LIDs are not compared, nor are
-// widths and speeds that one fabric does not know.
+// and added nodes included. LIDs are not compared, nor are widths and speeds that one fabric does not know.
+//
+// Nodes are matched by GUID. If the fabrics have none in common, as with a plan that was
+// made before delivery, they are matched as with [DiffOptions.ByName].
 //
 // A node that discovery could not read is missing too, so report a [*DiscoveryError] with the changes.
-func Diff(before, after *Fabric) []Change {
-	d := differ{twins: matchNodes(before, after), explained: map[*Port]bool{}}
-	for _, node := range before.nodes {
-		if twin := d.twins[node]; twin == nil {
-			d.changes = append(d.changes, Change{Kind: NodeMissing, Before: &Place{Node: node}})
-		} else if plainText(twin.Description) != plainText(node.Description) {
-			d.changes = append(d.changes, Change{NodeRenamed, &Place{Node: node}, &Place{Node: twin}})
-		}
+func Diff(before, after *Fabric) []Change { return DiffOptions{}.Diff(before, after) }
+
+// Diff is like the function [Diff], with options.
+func (o DiffOptions) Diff(before, after *Fabric) []Change {
+	d := differ{explained: map[*Port]bool{}}
+	if !o.ByName && !isPlan(before) {
+		d.twins = matchByGUID(before, after)
 	}
-	for _, node := range after.nodes {
-		if d.twins[node] == nil {
-			d.changes = append(d.changes, Change{Kind: NodeAdded, After: &Place{Node: node}})
-		}
+	if len(d.twins) == 0 {
+		d.twins, d.byName = matchByName(before, after), true
 	}
+	d.compareNodes(before, after)
 	for a, b := range before.Links() {
-		d.compareLink(hostFirst(a, b))
+		if !d.skips(a.Node) && !d.skips(b.Node) {
+			d.compareLink(hostFirst(a, b))
+		}
 	}
 	for a, b := range after.Links() {
-		if end, _ := hostFirst(a, b); !d.explained[end] {
+		if end, _ := hostFirst(a, b); !d.explained[end] && !d.skips(a.Node) && !d.skips(b.Node) {
 			d.add(LinkAdded, nil, end)
 		}
 	}
+	d.findSwaps()
 	return d.changes
-}
-
-// matchNodes maps each node of either fabric to the same one in the other. Port GUIDs
-// are the second choice, for files that have no node GUIDs.
-func matchNodes(before, after *Fabric) map[*Node]*Node {
-	twins := make(map[*Node]*Node, 2*len(before.nodes))
-	match := func(a, b *Node) {
-		if b != nil && twins[a] == nil && twins[b] == nil && a.Info.NodeType == b.Info.NodeType {
-			twins[a], twins[b] = b, a
-		}
-	}
-	for _, node := range before.nodes {
-		match(node, after.Node(node.GUID()))
-	}
-	index := after.Index()
-	for port := range before.EndPorts() {
-		if twin := index.ByGUID(port.GUID); twin != nil && port.GUID != 0 {
-			match(port.Node, twin.Node)
-		}
-	}
-	return twins
 }
 
 func hostFirst(a, b *Port) (first, second *Port) {
@@ -97,9 +91,43 @@ func hostFirst(a, b *Port) (first, second *Port) {
 }
 
 type differ struct {
-	twins     map[*Node]*Node
+	twins     twins
+	byName    bool
 	explained map[*Port]bool // ports of after whose link is accounted for
 	changes   []Change
+}
+
+func (d *differ) skips(node *Node) bool { return d.byName && node.IsAggregationNode() }
+
+func (d *differ) compareNodes(before, after *Fabric) {
+	for _, node := range before.nodes {
+		switch twin := d.twins[node]; {
+		case d.skips(node):
+		case twin == nil:
+			d.changes = append(d.changes, Change{Kind: NodeMissing, Before: &Place{Node: node}})
+		case !d.byName && plainText(twin.Description) != plainText(node.Description):
+			d.changes = append(d.changes, Change{Kind: NodeRenamed, Before: &Place{Node: node}, After: &Place{Node: twin}})
+		}
+	}
+	for _, node := range after.nodes {
+		if d.twins[node] == nil && !d.skips(node) {
+			d.changes = append(d.changes, Change{Kind: NodeAdded, After: &Place{Node: node}})
+		}
+	}
+}
+
+func (d *differ) findSwaps() {
+	byFormerPeer := map[*Port]*Change{}
+	for i := range d.changes {
+		if c := &d.changes[i]; c.Kind == LinkMoved {
+			byFormerPeer[d.twin(c.Before.Port.Peer)] = c
+		}
+	}
+	for former, c := range byFormerPeer {
+		if other := byFormerPeer[c.After.Port.Peer]; other != nil && other.After.Port.Peer == former {
+			c.SwappedWith = other.After.Port
+		}
+	}
 }
 
 func (d *differ) twin(port *Port) *Port {
@@ -116,7 +144,7 @@ func (d *differ) add(kind ChangeKind, before, after *Port) {
 		}
 		return &Place{port.Node, port}
 	}
-	d.changes = append(d.changes, Change{kind, place(before), place(after)})
+	d.changes = append(d.changes, Change{Kind: kind, Before: place(before), After: place(after)})
 }
 
 // successor returns the port of after that holds the cable which was at end, or nil.
@@ -181,6 +209,9 @@ func (c Change) String() string {
 		return fmt.Sprintf("%s: %v is now %q", c.Kind, place.Node, c.After.Node.Description)
 	case place.Port == nil:
 		return fmt.Sprintf("%s: %v", c.Kind, place.Node)
+	case c.Kind == LinkMoved && both && c.SwappedWith != nil:
+		return fmt.Sprintf("%s: %v is swapped with %v: it was cabled to %v, and is now to %v",
+			c.Kind, c.After.Port, c.SwappedWith, c.SwappedWith.Peer, c.After.Port.Peer)
 	case c.Kind == LinkMoved && both:
 		return fmt.Sprintf("%s: %v was cabled to %v, and is now to %v", c.Kind, place.Port, place.Port.Peer, c.After.Port.Peer)
 	case both:

@@ -22,12 +22,12 @@ type GenerateOptions struct {
 }
 
 const (
-	generatedVendor    = 0x0002c9
+	generatedVendor    = mad.MellanoxVendorID
 	firstGeneratedGUID = mad.GUID(0x0002c90300000004)
 )
 
-// Generate builds a fabric of 4x EDR links, with no LIDs. Its hosts come first and have
-// one port each; they are described as "node00000 mlx5_0" and so on, and the first is Local.
+// Generate builds a fabric with no LIDs, of 4x EDR links unless the shape says otherwise. Its adapters
+// come first and have one port each; they are described as "node00000 mlx5_0" and so on, and the first is Local.
 func Generate(shape Shape, options GenerateOptions) (*Fabric, error) {
 	if !(options.CutPercent >= 0 && options.CutPercent <= 100) {
 		return nil, fmt.Errorf("cannot cut %v%% of the cables: want 0 to 100", options.CutPercent)
@@ -103,7 +103,7 @@ func (b *blueprint) nodes(radix int, order []int) (*Fabric, error) {
 		info.VendorID = generatedVendor
 		var description string
 		if i < b.hosts {
-			info.PortGUID, description = guid+1, fmt.Sprintf("node%05d mlx5_0", i)
+			info.PortGUID, description = guid+1, fmt.Sprintf("node%05d mlx5_%d", i/max(b.rails, 1), i%max(b.rails, 1))
 		} else {
 			info.NodeType, info.NumPorts, description = mad.NodeSwitch, uint8(radix), b.switches[i-b.hosts]
 		}
@@ -144,7 +144,8 @@ func (b *blueprint) cable(fabric *Fabric, free [][]int) (trunks []*Port) {
 		}
 		upper := next(cable.upper)
 		lower.Connect(upper)
-		lower.Width, lower.Speed, upper.Width, upper.Speed = mad.Width4x, mad.EDR, mad.Width4x, mad.EDR
+		speed := cmp.Or(b.speed, mad.EDR)
+		lower.Width, lower.Speed, upper.Width, upper.Speed = mad.Width4x, speed, mad.Width4x, speed
 	}
 	return trunks
 }

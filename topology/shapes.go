@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/ibkit/ibkit/mad"
 )
 
-// A Shape is a design that [Generate] can build: a [Named] one, [TwoLevel], [ThreeLevel] or [Torus].
+// A Shape is a design that [Generate] can build: a [Named] one, [TwoLevel], [ThreeLevel], [RailOptimized] or [Torus].
 type Shape interface {
 	draw() (*blueprint, error)
 }
@@ -29,10 +31,12 @@ var builtIn = []struct {
 	{"ft3-32k", ThreeLevel{Radix: 64, Pods: 32}},
 	{"ft3-44k", ThreeLevel{Radix: 64, Pods: 44}},
 	{"torus-144", Torus{Radix: 36, Side: 6, Hosts: 4}},
+	{"rail-128", RailOptimized{Radix: 16, Hosts: 16, Rails: 8}},
+	{"rail-1k", RailOptimized{Radix: 64, Hosts: 128, Rails: 8}},
 }
 
 // ShapeNames returns the names of the built-in shapes. In "ft3-8k", "ft3" is a fat tree
-// of three levels and "8k" is about its number of hosts.
+// of three levels and "8k" is about its number of adapters.
 func ShapeNames() []string {
 	names := make([]string, len(builtIn))
 	for i, entry := range builtIn {
@@ -107,6 +111,38 @@ func (s ThreeLevel) draw() (*blueprint, error) {
 	return b, nil
 }
 
+// RailOptimized is a non-blocking two-level tree of 4x NDR links, for hosts with an adapter for each GPU.
+// Each group of Radix/2 hosts has a leaf for each rail, to which that adapter of all its hosts is cabled.
+type RailOptimized struct {
+	// Radix is the number of ports of a switch, and must be even.
+	Radix int
+	// Hosts is the number of hosts, and Rails that of the adapters of each.
+	Hosts, Rails int
+}
+
+func (s RailOptimized) draw() (*blueprint, error) {
+	half := s.Radix / 2
+	if !within(s.Radix, 2, maxPorts) || s.Radix%2 != 0 || !within(s.Rails, 1, s.Radix) || !within(s.Hosts, 1, s.Radix/s.Rails*half) {
+		return nil, fmt.Errorf("a rail-optimized tree needs an even radix of at most %d, from 1 to radix rails, and from 1 to (radix/rails) × radix/2 hosts", maxPorts)
+	}
+	b := &blueprint{radix: s.Radix, rails: s.Rails, speed: mad.NDR}
+	var leaves []int
+	for first := 0; first < s.Hosts; first += half {
+		group := b.addSwitches(s.Rails, fmt.Sprintf("group%02d-rail%%d", first/half))
+		for range min(half, s.Hosts-first) {
+			b.attachHosts(group, 1)
+		}
+		leaves = append(leaves, group...)
+	}
+	// As few spines as can take all of the leaves' uplinks in equal shares.
+	cables := min(s.Radix/len(leaves), half)
+	for half%cables != 0 {
+		cables--
+	}
+	b.connect(leaves, b.addSwitches(half/cables, "spine%03d"), cables)
+	return b, nil
+}
+
 // Torus is a square grid of switches whose rows and columns are rings.
 type Torus struct {
 	// Radix is the number of ports of a switch. Zero means as many as are needed.
@@ -153,7 +189,9 @@ type blueprint struct {
 	radix    int
 	switches []string
 	cables   []plannedCable
-	hosts    int
+	// hosts counts adapters. Each machine has rails of them, or one if that is 0.
+	hosts, rails int
+	speed        mad.Speed // 0 means EDR
 }
 
 // plannedCable joins a switch to a lower one, or to a host of its own.
