@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"strings"
 
@@ -33,8 +34,24 @@ func (s *scanner) diff(ctx context.Context, args []string) error {
 	if err != nil {
 		return cli.Exit(cli.ExitUsage, err)
 	}
-	changes := topology.Diff(before, after)
+	changes := topology.DiffOptions{ByName: s.byName}.Diff(before, after)
 	if err = show(s, changes, topology.Change.String); err == nil && len(changes) > 0 {
+		err = cli.Exit(cli.ExitFailure, nil)
+	}
+	return err
+}
+
+func (s *scanner) rails(ctx context.Context, args []string) error {
+	fabric, err := s.fabric(ctx, args...)
+	if err != nil {
+		return err
+	}
+	faults, hosts := fabric.CheckRails(topology.RailOptions{})
+	if hosts == 0 {
+		return errors.New(`no host has several adapters with descriptions such as "gpu01 mlx5_0", so there are no rails to check`)
+	}
+	err = show(s, faults, topology.RailFault.String)
+	if err == nil && len(faults) > 0 {
 		err = cli.Exit(cli.ExitFailure, nil)
 	}
 	return err

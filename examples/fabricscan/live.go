@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/ibkit/ibkit/internal/cli"
 	"github.com/ibkit/ibkit/internal/diags"
@@ -26,36 +25,45 @@ func (s *scanner) find(ctx context.Context, names ...string) (*topology.Fabric, 
 	return fabric, ports, err
 }
 
+// findNodes is find for whole nodes. A host's name stands for all its adapters.
+func (s *scanner) findNodes(ctx context.Context, names ...string) (*topology.Fabric, []*topology.Node, error) {
+	fabric, err := s.fabric(ctx)
+	if err != nil || len(names) == 0 {
+		return fabric, nil, err
+	}
+	port, err := fabric.Find(names[0])
+	if err == nil {
+		return fabric, []*topology.Node{port.Node}, nil
+	}
+	if host, ok := fabric.Host(names[0]); ok {
+		return fabric, host.Adapters, nil
+	}
+	return nil, nil, err
+}
+
 func (s *scanner) counters(ctx context.Context, args []string) error {
-	fabric, ports, err := s.find(ctx, args...)
+	fabric, nodes, err := s.findNodes(ctx, args...)
 	if err != nil {
 		return err
 	}
-	var nodes []*topology.Node
-	for _, port := range ports {
-		nodes = append(nodes, port.Node)
-	}
-	client := counters.Options{Progress: func(done, total int) { s.progress.Setf("reading: %d of %d ports", done, total) }}.NewClient(s.client.Conn())
+	client := counters.Options{Progress: s.reading}.NewClient(s.client.Conn())
 	before, err := client.Scan(ctx, fabric, nodes...)
 	scan := before
 	if s.interval > 0 && err == nil {
-		s.progress.Setf("waiting for %v", s.interval)
-		select {
-		case <-time.After(s.interval):
-		case <-ctx.Done():
-		}
+		s.noteUnread(before.Err())
+		s.pause(ctx, s.interval)
 		scan, err = client.Scan(ctx, fabric, nodes...)
 	}
-	if s.progress.Clear(); err != nil {
+	s.progress.Clear()
+	if err != nil {
 		return err
 	}
-	if failed := slices.Collect(scan.Failed()); len(failed) > 0 {
-		s.incomplete = errors.Join(s.incomplete, fmt.Errorf("%d of %d ports could not be read", len(failed), len(scan.Samples)))
-	}
+	s.noteUnread(scan.Err())
+	hidden := func(sample counters.Sample) bool { return !s.JSON && errors.Is(sample.Err, counters.ErrLimitedMember) }
 	if s.interval > 0 {
-		return show(s, scan.Since(before), counters.Change.String)
+		return show(s, slices.DeleteFunc(scan.Since(before), func(c counters.Change) bool { return hidden(*c.After) }), counters.Change.String)
 	}
-	return show(s, scan.Samples, counters.Sample.String)
+	return show(s, slices.DeleteFunc(scan.Samples, hidden), counters.Sample.String)
 }
 
 func (s *scanner) trace(ctx context.Context, args []string) error {
@@ -94,13 +102,10 @@ func (s *scanner) doctor(ctx context.Context, _ []string) error {
 	if s.progress.Clear(); err != nil {
 		return err
 	}
-	const shown = 10
 	if s.JSON {
 		err = s.PrintJSON(report)
-	} else if s.all {
-		err = report.Write(s.Stdout, 0)
 	} else {
-		err = report.Write(s.Stdout, shown)
+		err = report.Write(s.Stdout, s.limit())
 	}
 	if err == nil && !report.Healthy() {
 		err = cli.Exit(cli.ExitFailure, nil)

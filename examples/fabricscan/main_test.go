@@ -17,6 +17,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/topology/counters"
+	"github.com/ibkit/ibkit/topology/health"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -65,6 +66,32 @@ func TestCommands(t *testing.T) {
 		assert.Equal(t, 16+8*9, strings.Count(expect(0, "counters", "symbol_errors 7"), "\n"))
 		assert.NotContains(t, expect(0, "counters evil --interval 1m", "sending 0 B/s"), "symbol_errors")
 		expect(0, "counters evil --json", `"symbol_errors": 7`, `"link_downed": 0`)
+
+		expect(0, "health", "32 links: 0 failing, 0 degraded, 0 unknown, 32 healthy.", `"SIM_SWITCH": 8 devices`)
+		sim.Decay(host, 1e-3, 0)
+		sim.SetCable(host, health.Cable{Vendor: hostile, Serial: hostile})
+		assert.True(t, strings.HasPrefix(expect(1, "health --all", "symbol error rate", "31 healthy"), `failing: "evil`))
+		expect(1, "health --json", `"state": "failing"`, `"symptom": "raw-errors"`, `"serial": "evil`)
+		assert.NotContains(t, expect(1, "health --raw-limit 0.1 --symbol-limit 0.1", "degraded: "), "failing: ")
+		sim.Decay(host, 0, 0)
+		expect(0, "inventory", `firmware 28.39.1002, PSID "SIM_ADAPTER", 48.0 °C`, "20 m, firmware 46.130.0023, 45.5 °C, receives [-0.5 dBm")
+		expect(0, "inventory evil --json", `"temperature_c": 48`)
+		plan := save("plan.csv", "From;From Port;To;To Port\nnode00001;1;leaf000;2\n")
+		assert.NotContains(t, expect(1, "diff --by-name "+plan, `node added: "node00002`), "node00001")
+		expect(0, "rails rail-128")
+		expect(1, "rails", "no rails to check")
+
+		for end := range design.EndPorts() {
+			sim.SetPKeys(end, mad.DefaultPKey.Base())
+		}
+		for _, command := range []string{"counters", "counters --interval 1s", "inventory", "health"} {
+			out := expect(1, command, "run this on the subnet manager's host")
+			assert.Equal(t, 1, strings.Count(out, "full member of the default"), out)
+			assert.LessOrEqual(t, strings.Count(out, "\n"), 2, out)
+		}
+		for end := range design.EndPorts() {
+			sim.SetPKeys(end, mad.DefaultPKey.Full())
+		}
 
 		sim.SetRoute(host.Peer.Node, sim.LID(host), mad.NoPort)
 		expect(1, "trace evil", `"leaf000"`, "no route")

@@ -2,10 +2,12 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/topology/counters"
+	"github.com/ibkit/ibkit/topology/health"
 )
 
 // linkErrors are the counters that only a bad link raises. The other error counters also rise on a sound one.
@@ -16,8 +18,15 @@ var linkErrors = map[counters.Counter]bool{
 
 // checkCounters runs last, so that drops which the examination itself caused are not counted.
 func (e *examination) checkCounters(ctx context.Context) error {
-	client := counters.NewClient(e.client.Conn())
+	client, links := counters.NewClient(e.client.Conn()), health.NewClient(e.client)
 	before, err := client.Scan(ctx, e.fabric)
+	if err != nil {
+		return err
+	}
+	if err := before.Err(); errors.Is(err, counters.ErrLimitedMember) {
+		e.note(NoCounters, nil, "%v", err)
+	}
+	linksBefore, err := links.Scan(ctx, e.fabric)
 	if err != nil {
 		return err
 	}
@@ -25,6 +34,10 @@ func (e *examination) checkCounters(ctx context.Context) error {
 	case <-time.After(e.options.Interval):
 	case <-ctx.Done():
 		return context.Cause(ctx)
+	}
+	linksAfter, err := links.Scan(ctx, e.fabric)
+	if err != nil {
+		return err
 	}
 	after, err := client.Scan(ctx, e.fabric)
 	if err != nil {
@@ -34,11 +47,12 @@ func (e *examination) checkCounters(ctx context.Context) error {
 	for _, change := range after.Since(before) {
 		if err := change.Err(); err == nil {
 			e.checkChange(change)
-		} else if end := change.Port().EndPort(); !unread[end] {
+		} else if end := change.Port().EndPort(); !unread[end] && !errors.Is(err, counters.ErrLimitedMember) {
 			unread[end] = true
 			e.note(NoCounters, change.Port(), "%v", err)
 		}
 	}
+	e.checkHealth(linksBefore, linksAfter)
 	return nil
 }
 

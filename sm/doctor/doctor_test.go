@@ -18,6 +18,7 @@ import (
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/topology/counters"
+	"github.com/ibkit/ibkit/topology/health"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -142,7 +143,16 @@ func TestEachPlantedFaultIsFound(t *testing.T) {
 		"stale key on the switch": {func(p *patient) { p.partition(); p.SetPKeys(p.leaf, 0xffff, 0x8010, 0x8020) },
 			found{doctor.UnenforcedPartition}, "P_Key 0x8020", false},
 		"rising errors": {func(p *patient) { p.countSoon(counters.SymbolErrors) }, found{doctor.RisingErrors}, leaf + ": symbol_errors rose by 3", false},
-		"rising drops":  {func(p *patient) { p.countSoon(counters.XmitDiscards) }, found{doctor.RisingDrops}, "xmit_discards", true},
+		"bit errors":    {func(p *patient) { p.Decay(p.leaf, 4e-5, 0) }, found{doctor.BitErrors}, "raw error rate up to 4.0e-05", false},
+		"low margin":    {func(p *patient) { p.Decay(p.leaf, 1e-5, 0) }, found{doctor.LowMargin}, "leads to " + host + ` (serial "SIM`, true},
+		"hot module": {func(p *patient) {
+			p.SetCable(p.leaf, health.Cable{Serial: "S1", Temperature: new(health.Celsius(90)), MaxTemperature: new(health.Celsius(80))})
+		}, found{doctor.ModuleAlarm}, "90.0 °C", false},
+		"old firmware": {func(p *patient) {
+			p.EditVendor(p.host.Node, func(v *testfabric.Vendor) { v.Firmware.Version.Minor = 1 })
+		},
+			found{doctor.MixedFirmware}, "runs 28.1.1002", true},
+		"rising drops": {func(p *patient) { p.countSoon(counters.XmitDiscards) }, found{doctor.RisingDrops}, "xmit_discards", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -177,6 +187,18 @@ func TestASwitchThatCannotEnforceIsAdvice(t *testing.T) {
 		report := p.examine()
 		require.Equal(t, []doctor.Check{doctor.CannotEnforce}, checks(report))
 		assert.Len(t, report.Findings[0].Details, 4)
+	})
+}
+
+func TestAClosedDefaultPartitionIsToldOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPatient(t, "ft2-16", testfabric.Options{})
+		for end := range p.design.EndPorts() {
+			p.SetPKeys(end, mad.DefaultPKey.Base())
+		}
+		details := p.examine().Finding(doctor.NoCounters).Details
+		require.Len(t, details, 1)
+		assert.Contains(t, details[0].Text, "make this host's port a full member")
 	})
 }
 

@@ -25,6 +25,8 @@ const (
 	CreditLoop          Check = "credit-loop"
 	UnenforcedPartition Check = "unenforced-partition"
 	RisingErrors        Check = "rising-errors"
+	BitErrors           Check = "bit-errors"
+	ModuleAlarm         Check = "module-alarm"
 )
 
 // The checks that give advice.
@@ -38,6 +40,8 @@ const (
 	RisingDrops     Check = "rising-drops"
 	StuckCounter    Check = "stuck-counter"
 	NoCounters      Check = "no-counters"
+	LowMargin       Check = "low-margin"
+	MixedFirmware   Check = "mixed-firmware"
 )
 
 // Finding is one kind of trouble, with all the places that have it. Its texts are safe to print.

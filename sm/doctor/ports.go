@@ -30,10 +30,8 @@ func (e *examination) checkLinks() {
 			e.checkState(&node.Ports[i+1])
 		}
 	}
-	for port, peer := range e.fabric.Links() {
-		if port.Info.State > mad.PortDown && peer.Info.State > mad.PortDown {
-			e.checkAbility(port, peer)
-		}
+	for port := range e.fabric.Links() {
+		e.checkAbility(port)
 	}
 }
 
@@ -50,21 +48,12 @@ func (e *examination) checkState(port *topology.Port) {
 }
 
 // checkAbility tells a link that failed to reach what both ends allow from one that was told not to.
-func (e *examination) checkAbility(port, peer *topology.Port) {
-	a, b := &port.Info, &peer.Info
-	speedsA, speedsB := a.Speeds(&port.EndPort().Info), b.Speeds(&peer.EndPort().Info)
-	widths, speeds := a.LinkWidthSupported&b.LinkWidthSupported, speedsA.Supported&speedsB.Supported
-	// Wider links take several connectors, so a port that could join one is at its best at 4x.
-	ableWidths := widths &^ (mad.Width8x | mad.Width12x)
-	below := func(check Check, widths mad.Width, speeds mad.Speed) bool {
-		width, speed := widths.Best(), speeds.Best()
-		if port.Width.Lanes() >= width.Lanes() && port.Speed.LaneMbps() >= speed.LaneMbps() {
-			return false
-		}
-		e.note(check, port, "%v %v to %v, and both ends can do %v %v", port.Width, port.Speed, peer, width, speed)
-		return true
-	}
-	if !below(LinkDegraded, widths&a.LinkWidthEnabled&b.LinkWidthEnabled, speeds&speedsA.Enabled&speedsB.Enabled) {
-		below(LinkLimited, ableWidths, speeds)
+func (e *examination) checkAbility(port *topology.Port) {
+	const format = "%v %v to %v, and both ends can do %v"
+	switch enabled, supported := port.Ability(); {
+	case enabled.Exceeds(port):
+		e.note(LinkDegraded, port, format, port.Width, port.Speed, port.Peer, enabled)
+	case supported.Exceeds(port):
+		e.note(LinkLimited, port, format, port.Width, port.Speed, port.Peer, supported)
 	}
 }

@@ -206,7 +206,7 @@ func (j *judgement) judgeRates() {
 			}
 		}
 	}
-	if n, highest := j.above(raw, nearShare*j.Raw); n >= confirmations && highest <= j.Raw {
+	if n, highest := j.above(raw, nearShare*j.Raw); n > 0 && n >= min(confirmations, len(recent)) && highest <= j.Raw {
 		j.note(NearLimit, Degraded, "raw error rate up to %v, near the limit of %v", highest, j.Raw)
 	}
 	// The physical layer's own counters stand in for all but the count of link downs.

@@ -1,7 +1,10 @@
 package health
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ibkit/ibkit/topology"
@@ -116,6 +119,27 @@ type Cable struct {
 	MinRxPower     *Microwatts `json:"min_rx_power_uw,omitempty"`
 }
 
+// String gives all that is known of the cable in one line. It is safe to print.
+func (c Cable) String() string {
+	text := fmt.Appendf(nil, "%s %q %q, serial %q", cmp.Or(c.Kind, "cable"), c.Vendor, c.Part, c.Serial)
+	if c.Length != nil {
+		text = fmt.Appendf(text, ", %v", c.Length)
+	}
+	if c.Firmware != nil {
+		text = fmt.Appendf(text, ", firmware %v", c.Firmware)
+	}
+	if c.Temperature != nil {
+		text = fmt.Appendf(text, ", %v", c.Temperature)
+	}
+	if c.RxPower != nil {
+		text = fmt.Appendf(text, ", receives %v", c.RxPower)
+	}
+	if c.TxPower != nil {
+		text = fmt.Appendf(text, ", sends %v", c.TxPower)
+	}
+	return string(text)
+}
+
 // Device is what a switch or an adapter said of itself. A part is nil if the device lacks it.
 type Device struct {
 	Node *topology.Node `json:"node"`
@@ -134,6 +158,21 @@ func (d Device) MarshalJSON() ([]byte, error) {
 		fields
 		Error string `json:"error,omitempty"`
 	}{fields(d), errorText(d.Err)})
+}
+
+// String gives the node and all that is known of it in one line. It is safe to print.
+func (d Device) String() string {
+	var parts []string
+	if d.Firmware != nil {
+		parts = append(parts, fmt.Sprintf("firmware %v, PSID %q", d.Firmware.Version, d.Firmware.PSID))
+	}
+	if d.Temperature != nil {
+		parts = append(parts, d.Temperature.String())
+	}
+	if d.Err != nil {
+		parts = append(parts, d.Err.Error())
+	}
+	return fmt.Sprintf("%v: %s", d.Node, cmp.Or(strings.Join(parts, ", "), "tells no firmware version"))
 }
 
 // Firmware identifies what a device runs.
