@@ -1,0 +1,128 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+)
+
+// pending is a change that a port may not hold yet. It is kept under the partition's key and
+// the port's GUID, and 0 in place of either stands for all.
+type pending struct {
+	count uint64 // of the revision that made it
+	loses bool
+}
+
+func (e *entry) expect(port mad.GUID, change pending) {
+	if e.pending == nil {
+		e.pending = map[mad.GUID]pending{}
+	}
+	was := e.pending[port]
+	e.pending[port] = pending{max(was.count, change.count), was.loses || change.loses}
+}
+
+// Succeeding returns s with a record that ports may still hold what was in force in before.
+func (s *State) Succeeding(before *State) *State {
+	changes := Changes(before, s)
+	if len(changes) == 0 {
+		return s
+	}
+	d, count := s.draft(), s.revision.Count()
+	for _, change := range changes {
+		for port, loses := range change.ports {
+			d.touch(change.Key).expect(port, pending{count, loses})
+		}
+	}
+	return d.finishPending()
+}
+
+// finishPending completes a draft in which no layer has changed.
+func (d *draft) finishPending() *State {
+	for key := range d.touched {
+		if d.entries[key].isEmpty() {
+			delete(d.entries, key)
+		}
+	}
+	return new(d.State)
+}
+
+// Excusing returns s with a record that the ports may hold anything. The GUID 0 stands for all.
+func (s *State) Excusing(ports ...mad.GUID) *State {
+	d := s.draft()
+	for _, port := range ports {
+		if e := s.entries[0]; e == nil || !e.awaits(port) {
+			d.touch(0).expect(port, pending{})
+		}
+	}
+	if len(d.touched) == 0 {
+		return s
+	}
+	return d.finishPending()
+}
+
+func (e *entry) awaits(port mad.GUID) bool {
+	_, named := e.pending[port]
+	_, all := e.pending[0]
+	return named || all
+}
+
+// explains reports whether a recorded change accounts for a port that differs from the policy in a partition.
+func (s *State) explains(key mad.PKey, port mad.GUID) bool {
+	return slices.ContainsFunc([]*entry{s.entries[key], s.entries[0]}, func(e *entry) bool { return e != nil && e.awaits(port) })
+}
+
+// Revoking returns the partitions that have lost a member who may not have been told, in order.
+func (s *State) Revoking() (keys []mad.PKey) {
+	for key, e := range s.entries {
+		for _, change := range e.pending {
+			if change.loses {
+				keys = append(keys, key)
+				break
+			}
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// Settling returns s without the changes that were pending in held, an earlier State that the
+// ports have been given. They stay pending for the ports that are away, which may return with their old keys.
+func (s *State) Settling(held *State, away []mad.GUID) *State {
+	isAway := make(map[mad.GUID]bool, len(away))
+	for _, port := range away {
+		isAway[port] = true
+	}
+	d := s.draft()
+	for key, e := range s.entries {
+		if len(e.pending) == 0 || held.entries[key] == nil {
+			continue
+		}
+		for port, change := range e.pending {
+			if was, ok := held.entries[key].pending[port]; !ok || was != change || isAway[port] {
+				continue
+			}
+			delete(d.touch(key).pending, port)
+			if port != 0 {
+				continue
+			}
+			for _, absent := range away {
+				d.touch(key).expect(absent, change)
+			}
+		}
+	}
+	if len(d.touched) == 0 {
+		return s
+	}
+	return d.finishPending()
+}
+
+// IsSettled reports whether no change is pending.
+func (s *State) IsSettled() bool {
+	for e := range maps.Values(s.entries) {
+		if len(e.pending) > 0 {
+			return false
+		}
+	}
+	return true
+}
