@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"unicode/utf8"
 )
 
@@ -17,6 +18,9 @@ import (
 //
 // Several processes may use one directory. They take no lock, so a frozen one
 // holds nobody up. The file system must support hard links.
+//
+// A directory that has held a state and has lost it does not open. One that loses it
+// while it is open reads as empty, so that a running manager can write its state back.
 type Dir struct {
 	// Shared is reported as [State.Shared]. Set it before the first use
 	// when all the managers of a subnet are given this directory.
@@ -25,6 +29,8 @@ type Dir struct {
 	dir string
 	// writing spares this process's writers from losing races to each other.
 	writing sync.Mutex
+	// opened is set once the directory has been found whole.
+	opened atomic.Bool
 	// beforeStep lets tests stop or fail each change to the disk.
 	beforeStep func() error
 }
@@ -52,6 +58,7 @@ func OpenDir(dir string) (*Dir, error) {
 	if _, err := s.Load(context.Background()); err != nil {
 		return nil, err
 	}
+	s.opened.Store(true)
 	return s, nil
 }
 
@@ -150,14 +157,21 @@ func (s *Dir) readLatest() (*manifest, error) {
 
 // checkUnused keeps a store that has lost its manifest from passing for a new one.
 func (s *Dir) checkUnused() error {
+	if s.opened.Load() {
+		return nil
+	}
 	values, err := listFiles(filepath.Join(s.dir, valuesDir), valuePrefix)
-	if err != nil || len(values) == 0 {
+	if err != nil {
 		return err
+	}
+	if _, err := os.Stat(filepath.Join(s.dir, usedDir)); err != nil && len(values) == 0 {
+		return nil
 	}
 	if s.overtaken(0) {
 		return errRaced
 	}
-	return fmt.Errorf("%s: %w: it has values but no %s* file", s.dir, ErrCorrupt, manifestPrefix)
+	return fmt.Errorf("%s: %w: it has been used, and its %s* file is gone; restore that, or remove the whole directory to start afresh",
+		s.dir, ErrCorrupt, manifestPrefix)
 }
 
 func (s *Dir) readValue(m *manifest, entry manifestEntry) ([]byte, error) {

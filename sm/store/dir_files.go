@@ -19,6 +19,7 @@ import (
 //	state-REVISION                 a manifest; the highest is the store's state
 //	draft-REVISION-RANDOM          a manifest being written
 //	values/value-REVISION-RANDOM   a large value
+//	.used/                         shows that there has been a manifest, after "rm -r *" too
 //
 // No file is ever modified. A writer commits by linking its draft to the next
 // manifest's name, which only one writer can do.
@@ -27,6 +28,7 @@ const (
 	draftPrefix    = "draft-"
 	valuePrefix    = "value-"
 	valuesDir      = "values"
+	usedDir        = ".used"
 )
 
 type revisionFile struct {
@@ -68,6 +70,9 @@ func listFiles(dir, prefix string) ([]revisionFile, error) {
 
 func (s *Dir) latestRevision() (uint64, error) {
 	files, err := listFiles(s.dir, manifestPrefix)
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
 	if err != nil || len(files) == 0 {
 		return 0, err
 	}
@@ -83,6 +88,11 @@ func (s *Dir) overtaken(revision uint64) bool {
 func (s *Dir) advance(m *manifest, changes map[string][]byte) error {
 	base := m.Revision
 	m.Revision++
+	if base == 0 {
+		if err := makeDir(filepath.Join(s.dir, valuesDir)); err != nil {
+			return err
+		}
+	}
 	written, err := s.writeValues(m, changes)
 	if err == nil {
 		err = s.publish(m)
@@ -104,6 +114,7 @@ func (s *Dir) advance(m *manifest, changes map[string][]byte) error {
 	}
 	// The commit stands. What cannot be removed now is removed after the next one.
 	_ = s.removeSuperseded(m)
+	_ = makeDir(filepath.Join(s.dir, usedDir))
 	return nil
 }
 

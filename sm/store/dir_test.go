@@ -198,6 +198,24 @@ func TestDirRefusesDamage(t *testing.T) {
 	require.ErrorIs(t, err, ErrTooNew, "a store that is already open does not write over it")
 }
 
+func TestDirThatHasLostItsFiles(t *testing.T) {
+	s := seededStore(t)
+	everything, err := filepath.Glob(filepath.Join(s.dir, "[^.]*"))
+	require.NoError(t, err)
+	for _, path := range everything {
+		require.NoError(t, os.RemoveAll(path))
+	}
+	_, err = OpenDir(s.dir)
+	require.ErrorIs(t, err, ErrCorrupt)
+
+	require.NoError(t, os.RemoveAll(s.dir))
+	require.ErrorIs(t, s.Commit(t.Context(), 1, storeGeneration(2)), ErrStaleEpoch, "the writer notices")
+	epoch, err := s.Acquire(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, s.Commit(t.Context(), epoch, storeGeneration(2)))
+	require.Equal(t, 2, requireStoreGeneration(t, s.dir))
+}
+
 func TestDirFiles(t *testing.T) {
 	s := seededStore(t)
 	for path := range readStoreFiles(t, s.dir) {
