@@ -28,6 +28,7 @@ func (p *Policy) Check(fabric *topology.Fabric, options Options) []error {
 		c.groups(part)
 	}
 	c.defaultPartition(p)
+	c.contestedIndex(p)
 	if fabric != nil {
 		plan, _ := p.Plan(fabric, options) // p is valid
 		c.absentMembers(p, fabric, plan)
@@ -71,6 +72,9 @@ func (c *checker) members(part *Partition) {
 	}
 	if part.SL != 0 && c.options.IgnoreSLs {
 		c.warn("partition %v asks for SL %d but gets SL 0, because QoS is off", part, part.SL)
+		if slices.ContainsFunc(part.Groups, func(g Group) bool { return g.SL == part.SL }) {
+			c.warn("the groups of partition %v on SL %d get SL 0 too; OpenSM keeps the SL of one whose mgid line repeats it", part, part.SL)
+		}
 	}
 }
 
@@ -118,6 +122,7 @@ func (c *checker) groups(part *Partition) {
 
 func (c *checker) defaultPartition(p *Policy) {
 	part := p.Partition(mad.DefaultPKey)
+	c.indexOfDefault(p, part)
 	if part == nil {
 		c.warn("the default partition is not defined: hosts are limited members of it, and it has no IPoIB")
 		return
@@ -135,6 +140,37 @@ func (c *checker) defaultPartition(p *Policy) {
 		}
 		break
 	}
+}
+
+// contestedIndex looks for a later entry that withdraws indx0, after which OpenSM forgets an earlier partition's claim too.
+func (c *checker) contestedIndex(p *Policy) {
+	claimed := false
+	for i := range p.Partitions {
+		part := &p.Partitions[i]
+		first := slices.IndexFunc(part.Members, func(m Member) bool { return m.Index0 })
+		if first < 0 {
+			continue
+		}
+		if claimed && slices.ContainsFunc(part.Members[first:], func(m Member) bool { return !m.Index0 }) {
+			c.warn("partition %v is defined with indx0 and then without: for a port in both, OpenSM also drops the indx0 of earlier partitions", part)
+		}
+		claimed = true
+	}
+}
+
+// indexOfDefault looks at the default partition, which may be nil. With both keys allowed, OpenSM takes
+// the limited default key for a new one, in place of the full one that a port has after a reset.
+func (c *checker) indexOfDefault(p *Policy, part *Partition) {
+	if !c.options.AllowBoth || part != nil && len(p.Partitions) == 1 {
+		return
+	}
+	if part != nil {
+		everyone := slices.ContainsFunc(part.Members, func(m Member) bool { return m.Ports == All })
+		if everyone && !slices.ContainsFunc(part.Members, func(m Member) bool { return m.Membership != Full && !m.Index0 && m.Ports != Self }) {
+			return
+		}
+	}
+	c.warn("with allow_both_pkeys, OpenSM may give index 0 of a limited member's table to another partition: write Default=0x7fff, indx0 : ALL, SELF=full;")
 }
 
 func (c *checker) absentMembers(p *Policy, fabric *topology.Fabric, plan *Plan) {

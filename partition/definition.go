@@ -45,6 +45,9 @@ func (p *parser) define(header textfile.Span) error {
 	}
 	if part.SL != 0 && part.SL != def.SL {
 		p.remark(header, "partition %v goes from SL %d to SL %d: its last definition decides, even with no sl flag", part, part.SL, def.SL)
+		if len(part.Groups) > 0 {
+			p.fallback.differs(header, "while QoS is off, OpenSM puts this partition's earlier groups on SL 0, and this manager does not: give all its definitions one sl")
+		}
 	}
 	p.open, def.part, part.SL = def, part, def.SL
 	if !def.ipoib {
@@ -211,8 +214,10 @@ func (p *parser) group(mgid, flags textfile.Span) error {
 		p.remark(mgid, "IP group %v is left out: its MTU and rate must be those of its partition's definition", group.MGID)
 		return nil
 	}
+	scopes := cmp.Or(group.scopes, 1<<linkLocal)
+	p.fallback.scopes(mgid, group.resolve(def.part.Key).MGID, scopes)
 	for scope := range byte(16) {
-		if cmp.Or(group.scopes, 1<<linkLocal)&(1<<scope) != 0 && err == nil {
+		if scopes&(1<<scope) != 0 && err == nil {
 			group.MGID[1] = group.MGID[1]&0xf0 | scope
 			err = p.addGroup(mgid, group.Group)
 		}
@@ -232,10 +237,11 @@ func (p *parser) addGroup(at textfile.Span, group Group) error {
 	if p.groups[id] {
 		return nil
 	}
-	if len(p.groups) >= maxGroups+int(mad.DefaultPKey) {
+	if len(p.groups) >= maxPolicyGroups {
 		return at.Errorf("too many multicast groups: a subnet has room for %d", maxGroups)
 	}
 	p.groups[id] = true
+	p.fallback.group(at, group.resolve(part.Key), part.Key)
 	part.Groups = append(part.Groups, group)
 	return nil
 }

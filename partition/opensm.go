@@ -20,8 +20,9 @@ const opensUp = "OpenSM may reject the file and make every port a full member of
 // fallback notices where OpenSM would read a file otherwise, since sites keep it as a standby for the same file.
 type fallback struct {
 	remarks []error
-	shown   map[string]int  // by kind
-	doubled map[string]bool // the names that several partitions have
+	shown   map[string]int    // by kind
+	doubled map[string]bool   // the names that several partitions have
+	groups  map[mad.GID]Group // so far, with their defaults filled in
 
 	// OpenSM takes what lies behind the end of an mgid with no flags for its flags. That is
 	// its comment, or else the rest of an earlier and longer line.
@@ -83,5 +84,28 @@ func (f *fallback) byName(name textfile.Span, key mad.PKey) {
 		f.differs(name, "OpenSM keeps %d bytes of a name, so it takes this for a new partition: write the key %v", openSMName, key)
 	case f.doubled[name.Text]:
 		f.differs(name, "several partitions have this name, and OpenSM may add to another one: write the key %v", key)
+	}
+}
+
+// scopes looks at an mgid line before its groups are added: one for each bit of scopes, in place of the scope in mgid.
+func (f *fallback) scopes(at textfile.Span, mgid mad.GID, scopes uint16) {
+	if _, exists := f.groups[mgid]; exists && scopes != 1<<mgid.Scope() {
+		f.differs(at, "OpenSM passes over this line, since the group %v exists in that scope: write the wanted scope in the mgid too", mgid)
+	}
+}
+
+// group looks at a new group, with its defaults filled in.
+func (f *fallback) group(at textfile.Span, group Group, key mad.PKey) {
+	const reservedFlags = 0xe0
+	mgid, broadcastID := group.MGID, mad.IPoIBBroadcastGID(key, group.MGID.Scope())
+	broadcast, hasBroadcast := f.groups[broadcastID]
+	assignedBySA := mgid[2] == 0xa0 && mgid[3] == 0x1b && mgid.Scope() == linkLocal
+	switch {
+	case group.isIP() && mgid != broadcastID && (!hasBroadcast || !group.fitsWith(broadcast)):
+		f.differs(at, "OpenSM creates the IP group %v only after a broadcast group with the same scope, MTU and rate", mgid)
+	case !group.isIP() && (mgid[1]&reservedFlags != 0 || assignedBySA):
+		f.differs(at, "OpenSM does not create the group %v, whose MGID is of a reserved form", mgid)
+	default:
+		f.groups[mgid] = group
 	}
 }

@@ -140,6 +140,7 @@ func notFound(key mad.PKey) error { return fmt.Errorf("%w: %v", ErrNotFound, key
 // Validate returns the first reason why p cannot be applied, or nil.
 func (p *Policy) Validate() error {
 	var taken [(mad.DefaultPKey + 1) / 8]uint8
+	members, groups := 0, 0
 	for i := range p.Partitions {
 		part := &p.Partitions[i]
 		if err := part.validate(); err != nil {
@@ -150,8 +151,21 @@ func (p *Policy) Validate() error {
 			return fmt.Errorf("partitions %v and %v have the same key", p.Partition(key), part)
 		}
 		taken[key/8] |= 1 << (key % 8)
+		members, groups = members+len(part.Members), groups+part.groupCount()
+	}
+	if members > textLimits.entries || groups > maxPolicyGroups {
+		return fmt.Errorf("the policy lists %d members and %d groups: the limits are %d and %d", members, groups, textLimits.entries, maxPolicyGroups)
 	}
 	return nil
+}
+
+// groupCount includes the broadcast group.
+func (p *Partition) groupCount() int {
+	broadcast := mad.IPoIBBroadcastGID(p.Key, mad.ScopeLink)
+	if !p.IPoIB || slices.ContainsFunc(p.Groups, func(g Group) bool { return g.resolve(p.Key).MGID == broadcast }) {
+		return len(p.Groups)
+	}
+	return len(p.Groups) + 1
 }
 
 // String gives the quoted name and the key.

@@ -13,6 +13,9 @@ import (
 // maxGroups is the number of multicast LIDs.
 const maxGroups = int(mad.MaxMulticastLID-mad.MinMulticastLID) + 1
 
+// maxPolicyGroups leaves room for a broadcast group in every partition.
+const maxPolicyGroups = maxGroups + int(mad.DefaultPKey)
+
 // limits bound a policy, and with it the time and the memory that applying it takes.
 type limits struct {
 	// entries counts the members that all partitions list.
@@ -89,7 +92,8 @@ func (l limits) parse(file *textfile.File, err error) (*Policy, error) {
 	p := parser{
 		byKey: map[mad.PKey]int{}, byName: map[string]mad.PKey{defaultName: mad.DefaultPKey},
 		groups: map[groupID]bool{}, madeUp: map[mad.PKey]bool{},
-		limits: l, wide: map[mad.PKey]bool{}, fallback: fallback{shown: map[string]int{}, doubled: map[string]bool{}},
+		limits: l, wide: map[mad.PKey]bool{},
+		fallback: fallback{shown: map[string]int{}, doubled: map[string]bool{}, groups: map[mad.GID]Group{}},
 	}
 	for number, text := range file.Lines() {
 		p.fallback.line(file, number, text)

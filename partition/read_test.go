@@ -151,6 +151,18 @@ func TestAFileHasLimitsThatAStoredPolicyHasNot(t *testing.T) {
 	require.NoError(t, new(partition.Policy).UnmarshalText([]byte(text.String())))
 }
 
+func TestAPolicyThatCouldNotBeReadBackIsNotValid(t *testing.T) {
+	policy := partition.Default()
+	for n := range 49150 {
+		policy.Partitions[0].Groups = append(policy.Partitions[0].Groups, partition.Group{MGID: mad.NewGID(0xff12<<48, mad.GUID(n))})
+	}
+	require.ErrorContains(t, policy.Validate(), "49151 groups")
+	policy.Partitions[0].IPoIB = false
+	text, err := policy.MarshalText()
+	require.NoError(t, err)
+	require.NoError(t, policy.UnmarshalText(text))
+}
+
 func TestCorpus(t *testing.T) {
 	corpus := os.Getenv("IBKIT_CORPUS")
 	if corpus == "" {

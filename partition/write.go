@@ -19,13 +19,11 @@ func (p *Policy) MarshalText() ([]byte, error) {
 		return []byte("Default=0x7fff : ALL=limited, SELF=full;\n"), nil
 	}
 	var out bytes.Buffer
-	entries := 0
 	for i := range p.Partitions {
 		p.Partitions[i].write(&out)
-		entries += len(p.Partitions[i].Members)
 	}
-	if out.Len() > maxTextSize || entries > textLimits.entries {
-		return nil, fmt.Errorf("the policy is too large to be read back: the limits are %d MiB and %d members", maxTextSize>>20, textLimits.entries)
+	if out.Len() > maxTextSize {
+		return nil, fmt.Errorf("the policy is too large to be read back: the limit is %d MiB", maxTextSize>>20)
 	}
 	return out.Bytes(), nil
 }
