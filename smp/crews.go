@@ -6,16 +6,12 @@ import (
 	"sync/atomic"
 )
 
-const (
-	// spareWorkers keep the window full while others are busy between two SMPs.
-	spareWorkers = 28
-	// maxStandIns bounds the goroutines that one crew starts in the place of stalled ones.
-	maxStandIns = 4096
-)
+// maxStandIns bounds the goroutines that one crew starts in the place of stalled ones.
+const maxStandIns = 4096
 
 // crews runs the goroutines of [Client.Each]. A request is stalled while it waits for its
-// device rather than for the shared window. Each crew grows by as many workers as there are
-// stalled requests, so that the work for other devices goes on, in whatever order it was listed.
+// device rather than for the shared window. A crew has a worker for each place in the window and one
+// for each stalled request, so that the work for other devices goes on, in whatever order it was listed.
 type crews struct {
 	window int
 
@@ -59,7 +55,7 @@ func (cs *crews) remove(c *crew) {
 }
 
 func (cs *crews) grow(c *crew) {
-	wanted := min(c.jobs, cs.window+min(max(spareWorkers, cs.stalled), maxStandIns))
+	wanted := min(c.jobs, cs.window+min(cs.stalled, maxStandIns))
 	for ; c.size < wanted; c.size++ {
 		c.workers.Go(c.work)
 	}

@@ -3,6 +3,7 @@ package topology
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -24,21 +25,24 @@ const (
 // askFunc sends probe i of a round.
 type askFunc func(client *smp.Client, i int) error
 
-// interleave returns the indexes of ports in an order that goes round the switches, by port number.
-func interleave(ports []*Port) []int {
-	var starts [256 + 1]int
-	for _, port := range ports {
-		starts[int(port.Number)+1]++
+// limitsDevices reports whether one device may not have the client's whole window. If it may,
+// as on a simulator, the plain order is the fastest, since it keeps to what is in the processor's cache.
+func limitsDevices(client *smp.Client) bool {
+	window, deviceWindow := client.Windows()
+	return deviceWindow < window
+}
+
+// eachInterleaved calls do with the index of each port, in an order that goes round the switches.
+func eachInterleaved(ctx context.Context, client *smp.Client, ports []*Port, do func(i int)) error {
+	if !limitsDevices(client) {
+		return client.Each(ctx, len(ports), do)
 	}
-	for number := 1; number < len(starts); number++ {
-		starts[number] += starts[number-1]
-	}
-	order := make([]int, len(ports))
+	var byNumber [math.MaxUint8 + 1][]int
 	for i, port := range ports {
-		order[starts[port.Number]] = i
-		starts[port.Number]++
+		byNumber[port.Number] = append(byNumber[port.Number], i)
 	}
-	return order
+	order := slices.Concat(byNumber[:]...)
+	return client.Each(ctx, len(order), func(turn int) { do(order[turn]) })
 }
 
 // probeExpected sends the probes for which expected names a node, one device window at

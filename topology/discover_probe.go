@@ -75,8 +75,7 @@ func (w *walk) probe(ctx context.Context, ports []*Port) error {
 
 // sendProbes calls ask once for each port, in a way that overruns no device at the far ends.
 func (w *walk) sendProbes(ctx context.Context, ports []*Port, ask askFunc) error {
-	window, deviceWindow := w.client.Windows()
-	if deviceWindow >= window || len(ports) <= deviceWindow {
+	if len(ports) == 0 || !limitsDevices(w.client) {
 		return w.client.Each(ctx, len(ports), func(i int) { _ = ask(w.client, i) })
 	}
 	unknown, err := probeExpected(ctx, w.client, w.expectedNodes(ports), ask)

@@ -180,9 +180,7 @@ func (w *walk) isolate(end *Port, err error) (peers []*Port) {
 // readPorts reads ports whose end port was read before, and acts on their states.
 func (w *walk) readPorts(ctx context.Context, ports []*Port) error {
 	errs := make([]error, len(ports))
-	order := interleave(ports)
-	if err := w.client.Each(ctx, len(ports), func(turn int) {
-		i := order[turn]
+	if err := eachInterleaved(ctx, w.client, ports, func(i int) {
 		errs[i] = persist(func() error { return w.readPort(ctx, ports[i]) })
 	}); err != nil {
 		return err
