@@ -34,7 +34,7 @@ func NewBuilder(request *Request) (*Builder, error) {
 	if request == nil || request.Fabric == nil {
 		return nil, errors.New("routing: the request has no fabric")
 	}
-	g := graph.New(request.Fabric, request.Avoid)
+	g := graph.New(request.Fabric, request.avoided())
 	if g.Clash[0] != nil {
 		return nil, fmt.Errorf("%w: %v and %v", ErrDuplicateLID, g.Clash[0], g.Clash[1])
 	}
@@ -89,14 +89,15 @@ func (b *Builder) drafted() *Tables {
 // keeps those as [Request.Previous] describes, and takes from the rows only what it must.
 // Do not use the Builder or its rows afterwards.
 func (b *Builder) Finish(ctx context.Context, engine string) (*Result, error) {
-	var (
-		tables *Tables
-		err    error
-	)
-	if rule := plan.Chosen(b); rule != nil {
-		tables, err = b.compute(ctx, rule)
-	} else {
-		tables, err = b.adopt(ctx)
+	vacant := b.vacantSeats()
+	j := &job{Request: &b.request, graph: b.graph.Seated(vacant), previous: b.request.Previous.planned()}
+	j.rule = plan.Chosen(b)
+	if j.rule == nil {
+		j.draft = b.drafted()
+	}
+	tables, drift, err := j.run(ctx)
+	if err == nil {
+		tables, err = b.unseat(ctx, tables, vacant)
 	}
 	if why, ok := errors.AsType[plan.UnsuitableError](err); ok {
 		return nil, fmt.Errorf("%w: %w", ErrUnsuitable, why)
@@ -107,5 +108,5 @@ func (b *Builder) Finish(ctx context.Context, engine string) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Result{engine: engine, tables: tables}, nil
+	return &Result{engine: engine, tables: tables, drift: drift}, nil
 }

@@ -3,124 +3,173 @@ package routing
 import (
 	"context"
 
+	"github.com/ibkit/ibkit/routing/internal/flow"
+	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/memory"
 	"github.com/ibkit/ibkit/routing/internal/plan"
 	"github.com/ibkit/ibkit/routing/internal/repair"
 )
 
-// adopt finishes the tables of an engine that filled the rows itself.
-func (b *Builder) adopt(ctx context.Context) (*Tables, error) {
-	draft := b.drafted()
-	draft.routed = true
-	if b.request.Previous == nil {
-		return draft, nil
-	}
-	tables, sound, err := b.repair(ctx, draftGuide{draft}, repair.Added(b.graph, b.request.Previous.graph))
-	if err != nil || sound {
-		return tables, err
-	}
-	return draft, nil
+// job finishes the tables of one request. Its graph and all its tables have the hosts that are away in their seats.
+type job struct {
+	*Request
+	graph    *graph.Graph
+	previous *Tables
+	rule     *plan.Rule // of a built-in engine
+	draft    *Tables    // of any other engine
 }
 
-// draftGuide offers finished tables to a repair.
-type draftGuide struct{ *Tables }
-
-func (d draftGuide) Column(column []byte, lid int) { d.graph.ReadColumn(column, d.entries, lid) }
-func (draftGuide) Moved(int) bool                  { return false }
-func (draftGuide) Loose(int, int32, byte) bool     { return false }
-
-func (d draftGuide) Balance(_ context.Context, tables []byte, columns []plan.Column, _ []int64) error {
-	for _, c := range columns {
-		d.graph.WriteColumn(c.Ports, tables, c.LID)
+func (j *job) run(ctx context.Context) (tables *Tables, drift Drift, err error) {
+	if j.draft != nil && j.draft.graph != j.graph {
+		j.draft = &Tables{graph: j.graph, entries: repair.Copy(j.graph, j.draft.graph, j.draft.entries)}
 	}
-	return nil
+	switch {
+	case j.previous == nil:
+	case j.draft != nil:
+		tables, err = j.repairFromDraft(ctx)
+	default:
+		tables, err = j.repairByRule(ctx)
+	}
+	if err == nil && tables == nil {
+		tables, err = j.fresh(ctx, nil)
+	} else if err == nil && j.Settle != 0 {
+		return j.settle(ctx, tables)
+	}
+	return tables, Drift{}, err
 }
 
-// compute makes the tables of a built-in engine.
-func (b *Builder) compute(ctx context.Context, rule *plan.Rule) (*Tables, error) {
-	in := plan.Input{Graph: b.graph, Rule: *rule, Arena: new(memory.Arena)}
-	if b.request.Scratch != nil {
-		in.Arena = &b.request.Scratch.arena
+// plan makes a Plan, and ends the life of any before it.
+func (j *job) plan(ctx context.Context, in plan.Input) (*plan.Plan, error) {
+	in.Graph, in.Arena = j.graph, new(memory.Arena)
+	if j.Scratch != nil {
+		in.Arena = &j.Scratch.arena
+		in.Arena.Reset()
 	}
-	if b.request.Previous != nil {
-		if tables, err := b.computeRepair(ctx, in); tables != nil || err != nil {
-			return tables, err
-		}
+	return plan.New(ctx, in)
+}
+
+// fresh routes from scratch. See [plan.Input] for settling.
+func (j *job) fresh(ctx context.Context, settling *plan.Memo) (*Tables, error) {
+	if j.draft != nil {
+		j.draft.routed = true
+		return j.draft, nil
 	}
-	entries := memory.Prepare(b.graph.Size())
-	for {
-		if b.request.Scratch != nil {
-			in.Arena.Reset()
-		}
-		p, err := plan.New(ctx, in)
+	entries := memory.Prepare(j.graph.Size())
+	p, err := j.plan(ctx, plan.Input{Rule: *j.rule, Settling: settling})
+	if err != nil {
+		return nil, err
+	}
+	tables := &Tables{graph: j.graph, entries: entries(), routed: true, rule: j.rule, memo: p.Memo, fits: p.Memo.Model != nil}
+	return tables, p.Fill(ctx, tables.entries)
+}
+
+// repairByRule returns nil if the repair would close a credit loop.
+func (j *job) repairByRule(ctx context.Context) (_ *Tables, err error) {
+	previous := j.previous
+	added := repair.Added(j.graph, previous.graph)
+	in := plan.Input{Rule: *j.rule, Memo: previous.memo, Grown: len(added) > 0}
+	if previous.rule == nil || !previous.rule.Equal(j.rule) {
+		in.Memo, err = plan.Recall(ctx, previous.graph, previous.entries, *j.rule)
 		if err != nil {
 			return nil, err
 		}
-		tables := &Tables{graph: b.graph, entries: entries(), routed: true, rule: rule, memo: p.Memo}
-		if err := p.Fill(ctx, tables.entries); err != nil || !p.Risky() {
-			return tables, err
-		}
-		if survey, err := tables.surveyed(ctx); err != nil || survey.CreditLoop == nil {
-			return tables, err
-		}
-		in.Rule.Kind = plan.Rooted // which is never risky
+	} else if len(added) == 0 && j.graph.Same(previous.graph) {
+		same := &Tables{graph: j.graph, entries: previous.entries, routed: true, rule: j.rule, memo: previous.memo}
+		same.keptLoop, same.fits = previous.keptLoop, previous.fits
+		same.survey.Store(previous.survey.Load())
+		return same, nil
 	}
+	in.Rule.Kind = in.Memo.Kind
+	p, err := j.plan(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	r, err := j.mend(ctx, p, added)
+	if err != nil {
+		return nil, err
+	}
+	if model := p.Memo.Model; model != nil && r.after.HostLoop == nil {
+		fits, err := r.fit(ctx, model)
+		if err == nil && !fits && (!r.sound() || previous.fits && (r.changed || in.Memo == previous.memo)) {
+			// The order or the backbone has changed, and the routes that were kept must follow.
+			_, err = r.conform(ctx, model, p)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if !r.sound() && j.rule.Kind != plan.Shortest {
+		return nil, nil
+	}
+	r.tables.rule, r.tables.memo = j.rule, p.Memo
+	return r.finish(), nil
 }
 
-// computeRepair returns nil if the repair would close a credit loop.
-func (b *Builder) computeRepair(ctx context.Context, in plan.Input) (_ *Tables, err error) {
-	previous, rule := b.request.Previous, in.Rule
-	added := repair.Added(b.graph, previous.graph)
-	if previous.rule != nil && previous.rule.Equal(&rule) {
-		if len(added) == 0 && b.graph.Same(previous.graph) {
-			same := &Tables{graph: b.graph, entries: previous.entries, routed: true, rule: &rule, memo: previous.memo, keptLoop: previous.keptLoop}
-			same.survey.Store(previous.survey.Load())
-			return same, nil
-		}
-		in.Memo = previous.memo
-	} else if in.Memo, err = plan.Recall(ctx, previous.graph, previous.entries, rule); err != nil {
-		return nil, err
-	}
-	in.Rule.Kind, in.Grown = in.Memo.Kind, len(added) > 0
-	if b.request.Scratch != nil {
-		in.Arena.Reset()
-	}
-	p, err := plan.New(ctx, in)
-	if err != nil {
-		return nil, err
-	}
-	tables, sound, err := b.repair(ctx, p, added)
-	if err != nil || !sound && rule.Kind != plan.Shortest {
-		return nil, err
-	}
-	tables.rule, tables.memo = &rule, p.Memo
-	return tables, nil
+// revision is tables that were made from others, and the surveys of both.
+type revision struct {
+	tables        *Tables
+	before, after *flow.Survey
+	changed       bool
 }
 
-// repair mends the previous tables. They are sound unless they have a credit loop where there was none.
-func (b *Builder) repair(ctx context.Context, guide repair.Guide, added []repair.Channel) (tables *Tables, sound bool, err error) {
-	g, previous := b.graph, b.request.Previous
-	tables = &Tables{graph: g, entries: repair.Copy(g, previous.graph, previous.entries), routed: true}
-	before, err := tables.surveyed(ctx)
+// mend repairs the previous tables.
+func (j *job) mend(ctx context.Context, guide repair.Guide, added []repair.Channel) (*revision, error) {
+	g, previous := j.graph, j.previous
+	var err error
+	r := &revision{tables: &Tables{graph: g, entries: repair.Copy(g, previous.graph, previous.entries), routed: true}}
+	r.before, err = flow.Retake(ctx, g, r.tables.entries, previous.known())
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	changed, err := repair.Mend(ctx, g, tables.entries, before, added, guide)
+	r.changed, err = repair.Mend(ctx, g, r.tables.entries, r.before, added, guide)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	if changed {
-		tables.survey.Store(nil)
+	r.after = r.before
+	if r.changed {
+		r.after, err = flow.Retake(ctx, g, r.tables.entries, previous.known())
 	}
-	after, err := tables.surveyed(ctx)
-	if err != nil || after.CreditLoop == nil {
-		return tables, true, err
+	if err == nil && r.after.AnyLoop != nil && previous.routed {
+		r.before, err = previous.surveyed(ctx)
 	}
-	if previous.routed {
-		if before, err = previous.surveyed(ctx); err != nil {
-			return nil, false, err
-		}
+	return r, err
+}
+
+// sound reports whether the tables have only such credit loops as there were before.
+func (r *revision) sound() bool {
+	return (r.after.HostLoop == nil || r.before.HostLoop != nil) && (r.after.AnyLoop == nil || r.before.AnyLoop != nil)
+}
+
+func (r *revision) closesSwitchLoop() bool { return !r.sound() && r.after.HostLoop == nil }
+
+// fit notes and reports whether the tables close no credit loop with the turns of a model.
+func (r *revision) fit(ctx context.Context, model *plan.Model) (bool, error) {
+	if r.after.AnyLoop != nil {
+		return false, nil
 	}
-	tables.keptLoop = before.CreditLoop != nil
-	return tables, tables.keptLoop, nil
+	turns := model.Turns()
+	if r.after.AllTurns.Within(turns) {
+		r.tables.fits = true
+		return true, nil
+	}
+	cycle, err := r.tables.cycleWith(ctx, r.after, true, turns)
+	r.tables.fits = cycle == nil
+	return r.tables.fits, err
+}
+
+// conform has the routes keep to a model. See [repair.Conform].
+func (r *revision) conform(ctx context.Context, model *plan.Model, guide repair.Guide) (disturbed int, err error) {
+	t := r.tables
+	disturbed, err = repair.Conform(ctx, t.graph, t.entries, model.Turns(), guide)
+	if err == nil {
+		r.after, err = flow.Take(ctx, t.graph, t.entries)
+	}
+	t.fits = err == nil && r.after.AnyLoop == nil
+	return disturbed, err
+}
+
+func (r *revision) finish() *Tables {
+	r.tables.keptLoop = r.after.HostLoop != nil && r.before.HostLoop != nil
+	r.tables.survey.Store(r.after)
+	return r.tables
 }

@@ -74,7 +74,7 @@ func (p *writePlan) addBlock(block int, switches []int32) {
 	for _, s := range switches {
 		want := blockOf(g.Row(p.wanted.entries, s), block)
 		for i, port := range blockOf(p.held[s], block) {
-			if port != want[i] && g.Peer[g.Channel(s, port)] != graph.None {
+			if port != want[i] && g.Wired[g.Channel(s, port)] != graph.None {
 				diverted |= 1 << i
 			}
 		}

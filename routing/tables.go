@@ -20,7 +20,15 @@ type Tables struct {
 	routed  bool                        // made by a Builder, and so immutable
 	survey  atomic.Pointer[flow.Survey] // kept for routed tables only
 
+	// vacant is the seats of the hosts that are away, and seated the tables that have routes
+	// from and to those too, or nil if there are none. Repairs work on the seated tables.
+	vacant []graph.Seat
+	seated *Tables
+
+	hierarchy atomic.Pointer[Hierarchy] // kept for routed tables only
+
 	keptLoop bool       // their credit loop was there before the repair that made them
+	fits     bool       // they close no credit loop with the turns of the memo's Model
 	rule     *plan.Rule // with memo, set by the built-in engines
 	memo     *plan.Memo
 }
@@ -28,7 +36,9 @@ type Tables struct {
 // NewTables returns tables for fabric that have no routes. Fill them by copying into
 // each [Tables.Row], for instance what was read back from the switches.
 // They show the cables and LIDs as they are now, so do not change fabric afterwards.
-func NewTables(fabric *topology.Fabric) *Tables { return blankTables(graph.New(fabric, nil)) }
+func NewTables(fabric *topology.Fabric) *Tables {
+	return blankTables(graph.New(fabric, graph.Avoided{}))
+}
 
 func blankTables(g *graph.Graph) *Tables {
 	t := &Tables{graph: g, entries: memory.New(g.Size())}
@@ -38,14 +48,42 @@ func blankTables(g *graph.Graph) *Tables {
 
 // surveyed follows every route, or remembers having done so.
 func (t *Tables) surveyed(ctx context.Context) (*flow.Survey, error) {
+	return t.surveyedAfter(ctx, flow.Surveyed{})
+}
+
+// surveyedAfter is surveyed for tables that may differ little from old ones.
+func (t *Tables) surveyedAfter(ctx context.Context, old flow.Surveyed) (*flow.Survey, error) {
 	if survey := t.survey.Load(); survey != nil {
 		return survey, nil
 	}
-	survey, err := flow.Take(ctx, t.graph, t.entries, false)
+	survey, err := flow.Retake(ctx, t.graph, t.entries, old)
 	if err == nil && t.routed {
 		t.survey.Store(survey)
 	}
 	return survey, err
+}
+
+// known returns the tables with their survey, which is nil if none has been taken.
+func (t *Tables) known() flow.Surveyed {
+	return flow.Surveyed{Graph: t.graph, Tables: t.entries, Survey: t.survey.Load()}
+}
+
+// cycleWith looks for a credit loop in the turns of the routes together with others. It
+// takes only the routes between hosts, unless all is set.
+func (t *Tables) cycleWith(ctx context.Context, survey *flow.Survey, all bool, extra *flow.Turns) ([]int, error) {
+	own := survey.HostTurns
+	if all {
+		own = survey.AllTurns
+	}
+	cycle := flow.NewTurns(t.graph).Unite(own).Unite(extra).Cycle()
+	if cycle == nil || !survey.Stale {
+		return cycle, nil
+	}
+	exact, err := flow.Take(ctx, t.graph, t.entries)
+	if err != nil {
+		return nil, err
+	}
+	return t.cycleWith(ctx, exact, all, extra)
 }
 
 // Fabric returns the fabric that the tables belong to.

@@ -17,9 +17,10 @@ var ErrCreditLoop = errors.New("credit loop")
 
 // VerifyOptions adjusts [Verify].
 type VerifyOptions struct {
-	// AllTraffic widens the search for a credit loop from the routes between hosts
-	// to those from and to switches and aggregation nodes.
+	// AllTraffic makes a [Report.SwitchLoop] the report's CreditLoop too, and so an error.
 	AllTraffic bool
+	// Multicast, if not nil, is the trees that share the routes' virtual lane. They are searched for credit loops with the routes.
+	Multicast *Multicast
 }
 
 // Report grades a set of tables. Its counts are of pairs of a switch and a LID that cables
@@ -39,11 +40,18 @@ type Report struct {
 
 	// CreditLoop is nil, or switch ports whose traffic on one virtual lane
 	// each waits for the next one's, and the last for the first.
+	// It counts the routes between hosts and the multicast trees.
 	CreditLoop []*topology.Port
+	// SwitchLoop is nil, or such a loop that only the routes from and to switches and aggregation nodes close.
+	// Those carry little as a rule, but a deadlock there stops the hosts' traffic too.
+	SwitchLoop []*topology.Port
 
 	// MaxLoad is the highest [Report.Load], and Busiest a port that has it, or nil.
 	MaxLoad int64
 	Busiest *topology.Port
+	// MaxRatedLoad is the highest load after each is multiplied by the most common
+	// rate between switches and divided by that of its own cable.
+	MaxRatedLoad int64
 	// MaxHops is the most cables between switches on a route between hosts.
 	MaxHops int
 
@@ -64,24 +72,21 @@ func (f Fault) String() string { return fmt.Sprintf("from %v to LID %v, %v", f.F
 // Verify follows the route from every switch to every LID. It fails only if ctx ends:
 // what is wrong with the tables is in the report. Verifying an engine's tables again is free.
 func Verify(ctx context.Context, tables *Tables, options VerifyOptions) (*Report, error) {
-	g, take := tables.graph, tables.surveyed
-	if options.AllTraffic {
-		take = func(ctx context.Context) (*flow.Survey, error) { return flow.Take(ctx, g, tables.entries, true) }
-	}
-	survey, err := take(ctx)
+	g := tables.graph
+	survey, err := tables.surveyed(ctx)
 	if err != nil {
 		return nil, err
 	}
 	report := &Report{
 		Unreachable: survey.Unreachable, Unmanaged: survey.Unmanaged, Stranded: survey.Stranded,
-		ForwardingLoops: survey.Looping, MaxHops: survey.MaxHops, graph: g, load: survey.Load,
+		ForwardingLoops: survey.Looping, MaxHops: survey.MaxHops, MaxRatedLoad: maxRatedLoad(g, survey), graph: g, load: survey.Load,
 	}
 	for _, fault := range survey.Faults {
 		to := g.Ends[g.Owner[fault.LID]].Port
 		report.Faults = append(report.Faults, Fault{From: g.Switches[fault.Switch], LID: mad.LID(fault.LID), To: to})
 	}
-	for _, channel := range survey.CreditLoop {
-		report.CreditLoop = append(report.CreditLoop, g.Port(channel))
+	if err := report.findLoops(ctx, tables, survey, options); err != nil {
+		return nil, err
 	}
 	for channel, load := range survey.Load {
 		if load > report.MaxLoad {
@@ -89,6 +94,41 @@ func Verify(ctx context.Context, tables *Tables, options VerifyOptions) (*Report
 		}
 	}
 	return report, nil
+}
+
+func (r *Report) findLoops(ctx context.Context, tables *Tables, survey *flow.Survey, options VerifyOptions) (err error) {
+	hostLoop, anyLoop := survey.HostLoop, survey.AnyLoop
+	if options.Multicast != nil && hostLoop == nil {
+		trees := options.Multicast.turns(r.graph)
+		anyLoop, err = tables.cycleWith(ctx, survey, true, trees)
+		if anyLoop != nil {
+			hostLoop, err = tables.cycleWith(ctx, survey, false, trees)
+		}
+	}
+	ports := func(channels []int) (ports []*topology.Port) {
+		for _, channel := range channels {
+			ports = append(ports, r.graph.Port(channel))
+		}
+		return ports
+	}
+	r.CreditLoop = ports(hostLoop)
+	if hostLoop == nil {
+		r.SwitchLoop = ports(anyLoop)
+	}
+	if hostLoop == nil && options.AllTraffic {
+		r.CreditLoop = r.SwitchLoop
+	}
+	return err
+}
+
+func maxRatedLoad(g *graph.Graph, survey *flow.Survey) (most int64) {
+	for channel, load := range survey.Load {
+		if g.Mixed() {
+			load = g.Rated(channel, load)
+		}
+		most = max(most, load)
+	}
+	return most
 }
 
 // Load returns the number of routes from a host to a host's LID that leave by port for another switch.

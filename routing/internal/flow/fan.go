@@ -1,38 +1,12 @@
 package flow
 
 import (
-	"iter"
 	"math/bits"
 
 	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/kernel"
 	"github.com/ibkit/ibkit/routing/internal/memory"
 )
-
-// Set is a set of switches or of ports.
-type Set []uint64
-
-// NewSet returns an empty Set with room for n members.
-func NewSet(n int) Set { return make(Set, (n+63)/64) }
-
-// Add adds a member.
-func (s Set) Add(i int32) { s[i>>6] |= 1 << (i & 63) }
-
-// Remove removes a member.
-func (s Set) Remove(i int32) { s[i>>6] &^= 1 << (i & 63) }
-
-// All yields the members in order. The one in hand may be removed.
-func (s Set) All() iter.Seq[int32] {
-	return func(yield func(int32) bool) {
-		for i, word := range s {
-			for ; word != 0; word &= word - 1 {
-				if !yield(int32(i*64 + bits.TrailingZeros64(word))) {
-					return
-				}
-			}
-		}
-	}
-}
 
 // Fan is the first links of the routes from all hosts to one LID.
 type Fan struct {

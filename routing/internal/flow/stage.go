@@ -62,10 +62,10 @@ func (t *Stager) visit(s int32) {
 	before, after := t.entries(s)
 	t.clock++
 	node := &t.nodes[s]
-	*node = stageNode{visit: t.clock, low: t.clock, next: t.g.Peer[t.g.Channel(s, after)], waves: -1, changed: before != after}
+	*node = stageNode{visit: t.clock, low: t.clock, next: t.g.Wired[t.g.Channel(s, after)], waves: -1, changed: before != after}
 	base := len(t.stack)
 	t.stack = append(t.stack, s)
-	for _, next := range [...]int32{node.next, t.g.Peer[t.g.Channel(s, before)]} {
+	for _, next := range [...]int32{node.next, t.g.Wired[t.g.Channel(s, before)]} {
 		if next == graph.None {
 			continue
 		}

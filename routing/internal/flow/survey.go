@@ -3,6 +3,7 @@ package flow
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/graph"
@@ -28,17 +29,44 @@ type Survey struct {
 	Faulty                           []bool  // by LID: some switch has no route that arrives
 	Load                             []int64 // by channel: routes from a host to a host's LID
 	MaxHops                          int     // the most links between switches on such a route
-	CreditLoop                       []int   // channels that each wait for the next, or nil
+
+	// HostTurns are those of the routes between hosts, and AllTurns those of every route.
+	HostTurns, AllTurns *Turns
+	// Stale says that they also hold turns of earlier routes.
+	Stale bool
+	// HostLoop and AnyLoop are a cycle in each, or nil.
+	HostLoop, AnyLoop []int
+
+	hops []int32 // by LID: its own MaxHops
 }
 
-// Take surveys tables. CreditLoop covers the routes between hosts, or with all set, every route.
-func Take(ctx context.Context, g *graph.Graph, tables []byte, all bool) (*Survey, error) {
+// Take surveys tables.
+func Take(ctx context.Context, g *graph.Graph, tables []byte) (*Survey, error) {
+	survey, err := follow(ctx, g, tables, slices.Repeat(Set{math.MaxUint64}, g.Stride()/graph.Block))
+	if err != nil {
+		return nil, err
+	}
+	survey.MaxHops, survey.AnyLoop = int(slices.Max(survey.hops)), survey.AllTurns.Cycle()
+	if survey.AnyLoop != nil {
+		survey.HostLoop = survey.HostTurns.Cycle()
+	}
+	return survey, nil
+}
+
+// follow surveys the routes to some LIDs, but looks for no credit loop.
+func follow(ctx context.Context, g *graph.Graph, tables []byte, lids Set) (*Survey, error) {
 	var parts []*surveyor
-	faulty := make([]bool, g.Stride())
-	err := parallel.Each(ctx, g.Stride()/graph.Block, 2, func() func(int) {
-		part := newSurveyor(g, faulty, all)
+	faulty, hops := make([]bool, g.Stride()), make([]int32, g.Stride())
+	// Each goroutine needs much memory of its own, which a few LIDs do not repay.
+	const leastLIDs = 512
+	batch := 2
+	if lids.Len() < leastLIDs {
+		batch = len(lids)
+	}
+	err := parallel.Each(ctx, len(lids), batch, func() func(int) {
+		part := newSurveyor(g, tables, Survey{Faulty: faulty, hops: hops})
 		parts = append(parts, part)
-		return func(block int) { part.block(tables, block) }
+		return func(block int) { part.block(block, lids[block:block+1]) }
 	})
 	if err != nil {
 		return nil, err
@@ -49,10 +77,9 @@ func Take(ctx context.Context, g *graph.Graph, tables []byte, all bool) (*Survey
 	total := parts[0].Survey
 	for _, part := range parts[1:] {
 		total.merge(&part.Survey)
-		parts[0].turns.merge(part.turns)
 	}
 	total.trimFaults()
-	total.CreditLoop = parts[0].turns.cycle()
+	total.AllTurns.Unite(total.HostTurns)
 	return &total, nil
 }
 
@@ -61,7 +88,8 @@ func (s *Survey) merge(part *Survey) {
 	s.Unmanaged += part.Unmanaged
 	s.Stranded += part.Stranded
 	s.Looping += part.Looping
-	s.MaxHops = max(s.MaxHops, part.MaxHops)
+	s.HostTurns.Unite(part.HostTurns)
+	s.AllTurns.Unite(part.AllTurns)
 	s.Faults = append(s.Faults, part.Faults...)
 	for channel, load := range part.Load {
 		s.Load[channel] += load

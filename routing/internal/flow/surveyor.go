@@ -2,7 +2,6 @@ package flow
 
 import (
 	"math/bits"
-	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/kernel"
@@ -12,40 +11,42 @@ import (
 type surveyor struct {
 	Survey
 	g       *graph.Graph
-	all     bool
+	reader  *Reader
 	tree    *Tree
-	turns   *turns
 	tracker *Tracker
 
-	columns, arriving []byte
-	differs           Set
-	sound             [][]byte // by destination switch: a column of it in which every route arrives
+	hostless []int32 // the switches that are no sources
+	differs  Set
+	sound    [][]byte // by destination switch: a column of it in which every route arrives
 }
 
-func newSurveyor(g *graph.Graph, faulty []bool, all bool) *surveyor {
-	return &surveyor{
-		Survey: Survey{Faulty: faulty}, g: g, all: all, tree: NewTree(g), turns: newTurns(g), tracker: NewTracker(g),
-		columns: make([]byte, graph.Block*g.Width()), arriving: make([]byte, g.Width()), differs: NewSet(g.Len()), sound: make([][]byte, g.Len()),
+func newSurveyor(g *graph.Graph, tables []byte, shared Survey) *surveyor {
+	w := &surveyor{
+		Survey: shared, g: g, reader: NewReader(g, tables), tree: NewTree(g), tracker: NewTracker(g),
+		differs: NewSet(g.Len()), sound: make([][]byte, g.Len()),
 	}
+	w.HostTurns, w.AllTurns = NewTurns(g), NewTurns(g)
+	for s, hosts := range g.Hosts {
+		if hosts == 0 {
+			w.hostless = append(w.hostless, int32(s))
+		}
+	}
+	return w
 }
 
-func (w *surveyor) block(tables []byte, block int) {
-	g, first := w.g, block*graph.Block
-	owners := g.Owner[first:][:graph.Block]
-	if !slices.ContainsFunc(owners, func(owner int32) bool { return owner != graph.None }) {
-		return
-	}
-	kernel.Transpose(w.columns, g.Width(), tables[first:], g.Stride(), g.Width(), graph.Block)
-	for i, owner := range owners {
-		if owner != graph.None {
-			w.column(w.columns[i*g.Width():][:g.Width()], &g.Ends[owner], first+i)
+// block surveys some of the LIDs of a block.
+func (w *surveyor) block(block int, offsets Set) {
+	for offset := range offsets.All() {
+		lid := block*graph.Block + int(offset)
+		if owner := w.g.Owner[lid]; owner != graph.None {
+			w.column(w.reader.Column(lid), &w.g.Ends[owner], lid)
 		}
 	}
 }
 
 func (w *surveyor) column(column []byte, end *graph.End, lid int) {
 	var fan *Fan
-	if !w.all && w.sound[end.Switch] != nil {
+	if w.sound[end.Switch] != nil {
 		if fan = w.tracker.Fan(column); !w.arrives(column, fan, end) {
 			fan = nil
 		}
@@ -53,8 +54,6 @@ func (w *surveyor) column(column []byte, end *graph.End, lid int) {
 	if fan == nil {
 		if !w.tree.Resolve(column, end) {
 			w.countFaults(column, end, lid)
-			copy(w.arriving, column)
-			column = w.arriving
 			w.tree.Prune(column)
 		} else if len(w.g.EndsOf(end.Switch)) > 1 {
 			w.sound[end.Switch] = append(w.sound[end.Switch][:0], column...)
@@ -64,11 +63,11 @@ func (w *surveyor) column(column []byte, end *graph.End, lid int) {
 		if fan == nil {
 			fan = w.tracker.Fan(column)
 		}
-		w.carry(column, fan)
+		w.hops[lid] = w.carry(column, fan)
+	} else {
+		w.markTurns(column, w.g.Sources)
 	}
-	if w.all {
-		w.markAllTurns(column)
-	}
+	w.markTurns(column, w.hostless)
 }
 
 // arrives reports whether every route of a column arrives, or false if that is not quickly seen.
@@ -107,33 +106,43 @@ func (w *surveyor) leads(column []byte, s, d int32) bool {
 }
 
 // carry sends every host's traffic along a column in which each route arrives or has no entry.
-func (w *surveyor) carry(column []byte, fan *Fan) {
+// It returns the most links that a route takes.
+func (w *surveyor) carry(column []byte, fan *Fan) (most int32) {
 	g, load := w.g, w.tracker.load
 	fan.columns++
 	for _, s := range fan.Met {
-		flow, hops := int64(fan.Flow[s]), 1
+		flow, hops := int64(fan.Flow[s]), int32(1)
 		channel := g.Channel(s, column[s])
 		if g.Peer[channel] != graph.None {
-			w.turns.addAll(w.tracker.Inlets(fan, s), channel)
+			w.HostTurns.Into(channel).Unite(w.tracker.Inlets(fan, s))
 		}
 		for ; g.Peer[channel] != graph.None; hops++ {
 			load[channel] += flow
 			s = g.Peer[channel]
 			next := g.Channel(s, column[s])
 			if g.Peer[next] != graph.None {
-				w.turns.add(g.PeerPort[channel], next)
+				w.HostTurns.Add(g.PeerPort[channel], next)
 			}
 			channel = next
 		}
-		w.MaxHops = max(w.MaxHops, hops)
+		most = max(most, hops)
 	}
+	return most
 }
 
-func (w *surveyor) markAllTurns(column []byte) {
-	for s, hops := range w.tree.Hops {
-		if channel := w.g.Channel(int32(s), column[s]); hops > 1 {
-			next := w.g.Peer[channel]
-			w.turns.add(w.g.PeerPort[channel], w.g.Channel(next, column[next]))
+// markTurns notes the first turn of the routes from some switches. A turn toward an end port is in no cycle, and does no harm.
+func (w *surveyor) markTurns(column []byte, switches []int32) {
+	peers, radix, words, turns := w.g.Peer, w.g.Radix, w.AllTurns.words, w.AllTurns.bits
+	inlets := w.g.PeerPort[:len(peers)]
+	for _, s := range switches {
+		channel := int(s)*radix + min(int(column[s]), radix-1)
+		if next := peers[channel]; next != graph.None {
+			inlet := inlets[channel]
+			word, bit := &turns[(int(next)*radix+min(int(column[next]), radix-1))*words+int(inlet>>6)], uint64(1)<<(inlet&63)
+			// Nearly every turn is known already, and not storing it again saves waiting for the last store.
+			if *word&bit == 0 {
+				*word |= bit
+			}
 		}
 	}
 }

@@ -7,40 +7,50 @@ import (
 	"github.com/ibkit/ibkit/routing/internal/graph"
 )
 
-// turns is the channel dependency graph: for each channel, the ports of its switch by which its traffic has come in.
-type turns struct {
+// Turns is the channel dependency graph: for each channel, the ports of its switch by which its traffic has come in.
+type Turns struct {
 	g     *graph.Graph
 	words int // for each channel
-	bits  []uint64
+	bits  Set
 }
 
-func newTurns(g *graph.Graph) *turns {
+// NewTurns returns none.
+func NewTurns(g *graph.Graph) *Turns {
 	words := (g.Radix + 63) / 64
-	return &turns{g: g, words: words, bits: make([]uint64, words*len(g.Peer))}
+	return &Turns{g: g, words: words, bits: make([]uint64, words*len(g.Peer))}
 }
 
-// of returns the set of ports whose traffic waits for a channel.
-func (t *turns) of(channel int) Set { return t.bits[channel*t.words:][:t.words] }
+// Into returns the set of ports whose traffic waits for a channel.
+func (t *Turns) Into(channel int) Set { return t.bits[channel*t.words:][:t.words] }
 
-func (t *turns) add(inlet byte, channel int) {
+// Add notes that traffic which comes in by a port of a channel's switch waits for the channel.
+func (t *Turns) Add(inlet byte, channel int) {
 	t.bits[channel*t.words+int(inlet>>6)] |= 1 << (inlet & 63)
 }
 
-func (t *turns) addAll(inlets Set, channel int) {
-	set := t.of(channel)
-	for i, word := range inlets {
-		set[i] |= word
-	}
+// Unite adds the turns of a graph that has the same switches, and returns t.
+func (t *Turns) Unite(other *Turns) *Turns {
+	t.bits.Unite(other.bits)
+	return t
 }
 
-func (t *turns) merge(other *turns) {
-	for i, word := range other.bits {
-		t.bits[i] |= word
+// Within reports whether other holds all of t's turns between cables that are in use.
+func (t *Turns) Within(other *Turns) bool {
+	g := t.g
+	for i, word := range t.bits {
+		for word &^= other.bits[i]; word != 0 && g.Peer[i/t.words] != graph.None; word &= word - 1 {
+			inlet := i%t.words*64 + bits.TrailingZeros64(word)
+			if g.Peer[i/t.words/g.Radix*g.Radix+inlet] != graph.None {
+				return false
+			}
+		}
 	}
+	return true
 }
 
-// cycle returns channels that each wait for the next, and the last for the first; or nil.
-func (t *turns) cycle() []int {
+// Cycle returns channels that each wait for the next, and the last for the first; or nil.
+// It counts the avoided cables, but not those that are gone.
+func (t *Turns) Cycle() []int {
 	g := t.g
 	// The search runs against the traffic. By switch, finished holds the ports whose
 	// incoming channels are in no cycle, so that one AND skips them all.
@@ -53,21 +63,28 @@ func (t *turns) cycle() []int {
 			return trail[slices.Index(trail, channel):]
 		}
 		open[channel], trail = true, append(trail, channel)
-		for w, word := range t.of(channel) {
+		for w, word := range t.Into(channel) {
 			for done := &finished[s*t.words+w]; word&^*done != 0; {
-				back := s*g.Radix + w*64 + bits.TrailingZeros64(word&^*done)
-				if cycle := visit(g.Channel(g.Peer[back], g.PeerPort[back]), int(g.Peer[back])); cycle != nil {
+				bit := bits.TrailingZeros64(word &^ *done)
+				back := s*g.Radix + w*64 + bit
+				if g.Wired[back] == graph.None {
+					*done |= 1 << bit
+				} else if cycle := visit(g.Back(back), int(g.Wired[back])); cycle != nil {
 					return cycle
 				}
 			}
 		}
 		open[channel], trail = false, trail[:len(trail)-1]
-		Set(finished[int(g.Peer[channel])*t.words:]).Add(int32(g.PeerPort[channel]))
+		Set(finished[int(g.Wired[channel])*t.words:]).Add(int32(g.PeerPort[channel]))
 		return nil
 	}
-	for s := range int32(g.Len()) {
-		for _, link := range g.Links(s) {
-			if cycle := visit(g.Channel(s, link.Port), int(s)); cycle != nil {
+	for s := range g.Len() {
+		for channel := s * g.Radix; channel < (s+1)*g.Radix; channel++ {
+			peer := g.Wired[channel]
+			if peer == graph.None || Set(finished[int(peer)*t.words:]).Has(int32(g.PeerPort[channel])) {
+				continue
+			}
+			if cycle := visit(channel, s); cycle != nil {
 				slices.Reverse(cycle)
 				return cycle
 			}

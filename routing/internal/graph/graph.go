@@ -43,6 +43,7 @@ type Graph struct {
 	Sources  []int32 // the switches that have hosts
 	Island   []int32 // by switch: the lowest switch that cables join it to
 	Peer     []int32 // by channel: the switch that it leads to, or None
+	Wired    []int32 // Peer with the avoided cables too
 	PeerPort []uint8 // by channel: the port by which it comes in there
 	Ends     []End   // by switch, then port
 	Owner    []int32 // by LID: the index in Ends, or None; as long as a row
@@ -53,11 +54,22 @@ type Graph struct {
 
 	links               []Link
 	firstLink, firstEnd []int32
+	mbps                []int32 // by channel; nil if all are alike
+	usualMbps           int32   // 0 if no rate is known
 }
 
-// New builds the graph of f. It leaves out the cables at the ports in avoid,
+// New builds the graph of f. It leaves out the cables that are avoided,
 // apart from those without which the fabric would fall apart.
-func New(f *topology.Fabric, avoid []*topology.Port) *Graph {
+func New(f *topology.Fabric, avoid Avoided) *Graph {
+	g := read(f)
+	g.findIslands(g.withdraw(avoid))
+	g.listLinks()
+	g.indexLIDs()
+	return g
+}
+
+// read numbers the switches, and notes what is at their ports.
+func read(f *topology.Fabric) *Graph {
 	g := &Graph{Fabric: f, Index: slices.Repeat([]int32{None}, len(f.Nodes())), Switches: slices.Collect(f.Switches())}
 	slices.SortFunc(g.Switches, func(a, b *topology.Node) int { return cmp.Compare(a.GUID(), b.GUID()) })
 	for s, node := range g.Switches {
@@ -66,9 +78,6 @@ func New(f *topology.Fabric, avoid []*topology.Port) *Graph {
 	}
 	g.Radix = min(g.Radix, int(NoPort)+1)
 	g.readPorts()
-	g.findIslands(g.withdraw(avoid))
-	g.listLinks()
-	g.indexLIDs()
 	return g
 }
 
@@ -99,6 +108,9 @@ func (g *Graph) Next(s int32, port byte) int32 { return g.Peer[g.Channel(s, port
 
 // Channel returns the number of the channel that leaves switch s by port.
 func (g *Graph) Channel(s int32, port byte) int { return int(s)*g.Radix + min(int(port), g.Radix-1) }
+
+// Back returns the channel that runs against one between two switches.
+func (g *Graph) Back(channel int) int { return g.Channel(g.Wired[channel], g.PeerPort[channel]) }
 
 // Port returns the port by which a channel leaves its switch.
 func (g *Graph) Port(channel int) *topology.Port {
@@ -139,6 +151,8 @@ func (g *Graph) readPorts() {
 	g.Hosts = make([]int32, g.Len())
 	g.Ends = make([]End, 0, len(g.Index))
 	g.firstEnd = make([]int32, g.Len()+1)
+	var last mode
+	modes := 0 // how often the mode has changed, counting from that of the first cable
 	for i, node := range g.Switches {
 		s := int32(i)
 		g.addEnd(&node.Ports[0], s, 0, false)
@@ -152,12 +166,24 @@ func (g *Graph) readPorts() {
 			} else if peer != s && far.Number != mad.NoPort {
 				channel := g.Channel(s, byte(number))
 				g.Peer[channel], g.PeerPort[channel] = peer, uint8(far.Number)
+				if own := modeOf(&node.Ports[number]); own != last || modes == 0 {
+					last, modes = own, modes+1
+				}
 			}
 		}
-		g.firstEnd[s+1] = int32(len(g.Ends))
-		if g.Hosts[s] > 0 {
-			g.Sources = append(g.Sources, s)
-		}
+		g.closeEnds(s)
+	}
+	g.Wired, g.usualMbps = g.Peer, last.mbps()
+	if modes > 1 {
+		g.weigh()
+	}
+}
+
+// closeEnds follows the last addEnd for a switch.
+func (g *Graph) closeEnds(s int32) {
+	g.firstEnd[s+1] = int32(len(g.Ends))
+	if g.Hosts[s] > 0 {
+		g.Sources = append(g.Sources, s)
 	}
 }
 
@@ -172,62 +198,6 @@ func (g *Graph) addEnd(port *topology.Port, s int32, exit byte, host bool) {
 	if host {
 		g.Hosts[s]++
 	}
-}
-
-// withdraw takes the cables at the given ports out of Peer, and returns their channels in order.
-func (g *Graph) withdraw(ports []*topology.Port) (channels []int) {
-	for _, port := range ports {
-		if port == nil || port.Peer == nil || g.Fabric.Node(port.Node.GUID()) != port.Node {
-			continue
-		}
-		for _, side := range []*topology.Port{port, port.Peer} {
-			if s := g.Index[side.Node.Index()]; s != None {
-				if channel := g.Channel(s, byte(side.Number)); g.Peer[channel] != None {
-					g.Peer[channel] = None
-					channels = append(channels, channel)
-				}
-			}
-		}
-	}
-	slices.Sort(channels)
-	return channels
-}
-
-// findIslands labels the connected parts, and puts back the spare channels that join two of them.
-func (g *Graph) findIslands(spare []int) {
-	island := make([]int32, g.Len())
-	for s := range island {
-		island[s] = int32(s)
-	}
-	find := func(s int32) int32 {
-		for island[s] != s {
-			island[s] = island[island[s]]
-			s = island[s]
-		}
-		return s
-	}
-	join := func(a, b int32) bool {
-		a, b = find(a), find(b)
-		island[max(a, b)] = min(a, b)
-		return a != b
-	}
-	for s := range int32(g.Len()) {
-		for _, peer := range g.Peer[g.Channel(s, 0):][:g.Radix] {
-			if peer > s {
-				join(s, peer)
-			}
-		}
-	}
-	for _, channel := range spare {
-		far := g.Port(channel).Peer
-		if s, peer := int32(channel/g.Radix), g.Index[far.Node.Index()]; join(s, peer) {
-			g.Peer[channel], g.Peer[g.Channel(peer, byte(far.Number))] = peer, s
-		}
-	}
-	for s := range island {
-		island[s] = find(int32(s))
-	}
-	g.Island = island
 }
 
 // listLinks files each link under its far end, which leaves every list ordered by peer.
@@ -269,7 +239,12 @@ func (g *Graph) indexLIDs() {
 // Same reports whether other has the same switches, cables and destinations, so that
 // tables for one are right for the other.
 func (g *Graph) Same(other *Graph) bool {
-	return slices.Equal(g.firstLink, other.firstLink) && slices.Equal(g.links, other.links) &&
+	return slices.Equal(g.firstLink, other.firstLink) && slices.Equal(g.links, other.links) && g.SameEnds(other)
+}
+
+// SameEnds reports whether other has the same switches and destinations, whatever its cables.
+func (g *Graph) SameEnds(other *Graph) bool {
+	return g.Radix == other.Radix &&
 		slices.EqualFunc(g.Switches, other.Switches, func(a, b *topology.Node) bool { return a.GUID() == b.GUID() }) &&
 		slices.EqualFunc(g.Ends, other.Ends, func(a, b End) bool {
 			a.Port = b.Port

@@ -2,15 +2,26 @@ package plan
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/flow"
+	"github.com/ibkit/ibkit/routing/internal/graph"
 )
 
 // channel is one direction of a cable. Its load is in routes from a host to a LID.
 type channel struct {
 	peer, load int32
-	limit      int32 // the load above which flows look for another way in this pass
+	limit      int32   // the load above which flows look for another way in this pass
+	slowness   float32 // the usual capacity divided by its own
+}
+
+// rated returns the load that would fill a usual cable as far as this one is filled.
+// Shares and floors are rated loads.
+func (c *channel) rated() int32 { return scale(c.load, float64(c.slowness)) }
+
+func scale(load int32, factor float64) int32 {
+	return int32(min(float64(load)*factor, math.MaxInt32/2))
 }
 
 type stage uint8
@@ -32,6 +43,7 @@ type balancer struct {
 	tracker          *flow.Tracker
 	flow             []int32 // by switch, for the column in hand: what others send through it
 	transit, sources []int32
+	pinned           []int32 // the switches that must keep to their guarded links in that column
 }
 
 // newBalancer starts from the sum of some loads by channel.
@@ -39,7 +51,7 @@ func newBalancer(p *Plan, tracker *flow.Tracker, loads ...[]int64) *balancer {
 	g := p.Graph
 	b := &balancer{Plan: p, tracker: tracker, channels: make([]channel, len(g.Peer)), flow: make([]int32, g.Len())}
 	for i, peer := range g.Peer {
-		b.channels[i].peer = peer
+		b.channels[i].peer, b.channels[i].slowness = peer, graph.Usual/float32(g.Capacity(i))
 		for _, load := range loads {
 			b.channels[i].load += int32(load[i])
 		}
@@ -106,9 +118,12 @@ func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, f
 // fairShares returns, by channel, the mean load of its level and direction or what its leaf cannot avoid, each with some slack.
 func (b *balancer) fairShares(levelSlack, leafSlack int32) []int32 {
 	g, o := b.Graph, b.order
-	type sum struct{ load, channels int64 }
-	add := func(to *sum, load int32) { to.load, to.channels = to.load+int64(load), to.channels+1 }
-	mean := func(of sum) int32 { return int32((of.load + of.channels - 1) / max(of.channels, 1)) }
+	type sum struct{ load, capacity int64 }
+	add := func(to *sum, channel int) {
+		to.load += int64(b.channels[channel].load)
+		to.capacity += int64(g.Capacity(channel))
+	}
+	mean := func(of sum) int32 { return int32((of.load*graph.Usual + of.capacity - 1) / max(of.capacity, 1)) }
 	level := func(s int32) int32 {
 		if !b.tree {
 			return 0
@@ -126,9 +141,9 @@ func (b *balancer) fairShares(levelSlack, leafSlack int32) []int32 {
 		}
 	}
 	each(func(s int32, direction, channel int) {
-		add(&levels[level(s)][direction], b.channels[channel].load)
+		add(&levels[level(s)][direction], channel)
 		if len(o.down(s)) == 0 && b.tree {
-			add(&leaves[s][direction], b.channels[channel].load)
+			add(&leaves[s][direction], channel)
 		}
 	})
 	shares := make([]int32, len(b.channels))
@@ -148,18 +163,19 @@ type exit struct {
 func (b *balancer) setLimits(shares []int32, floor int32) (hot []exit) {
 	for i := range b.channels {
 		c := &b.channels[i]
-		if c.limit = max(shares[i], floor); c.load > c.limit {
+		c.limit = scale(max(shares[i], floor), 1/float64(c.slowness))
+		if c.load > c.limit {
 			hot = append(hot, exit{int32(i / b.Graph.Radix), byte(i % b.Graph.Radix)})
 		}
 	}
 	return hot
 }
 
-// worst returns the highest load that is more than its channel's share.
+// worst returns the highest rated load that is more than its channel's share.
 func (b *balancer) worst(shares []int32) (load int32) {
-	for i, c := range b.channels {
-		if c.load > shares[i] {
-			load = max(load, c.load)
+	for i := range b.channels {
+		if rated := b.channels[i].rated(); rated > shares[i] {
+			load = max(load, rated)
 		}
 	}
 	return load

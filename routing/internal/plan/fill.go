@@ -15,7 +15,7 @@ func (p *Plan) Fill(ctx context.Context, tables []byte) error {
 	g := p.Graph
 	width := g.Width()
 	var balanced [][]byte // by LID
-	if !p.regular || p.Risky() {
+	if !p.regular || p.layers[0].valleys {
 		balanced = make([][]byte, g.Stride())
 		for _, l := range p.layers {
 			if err := l.balanceAll(ctx, balanced); err != nil {
@@ -122,7 +122,7 @@ func (b *balancer) relieve(ctx context.Context, tables []byte) error {
 	const few = 4
 	g, lane := b.Graph, int32(len(b.Memo.HostOrder))
 	hot := b.setLimits(b.fairShares(lane/4, lane/4), lane+lane/4)
-	slices.SortStableFunc(hot, func(x, y exit) int { return int(b.out(y.s, y.port).load - b.out(x.s, x.port).load) })
+	slices.SortStableFunc(hot, func(x, y exit) int { return int(b.out(y.s, y.port).rated() - b.out(x.s, x.port).rated()) })
 	hot = hot[:min(len(hot), few)]
 	var columns []Column
 	for lid, owner := range g.Owner {

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/ibkit/ibkit/routing/internal/graph"
 	"github.com/ibkit/ibkit/routing/internal/kernel"
 )
@@ -26,7 +28,8 @@ type laying struct {
 	inPlane []int32
 	inRound [][8]int32       // by switch: the lanes that have come by each of its parallel cables
 	dealt   map[[2]int32]int // by height and plane
-	counts  []int32          // by slot of the switch in hand
+	counts  []int32          // by slot of the switch in hand: how full one more lane would make it
+	weights []int32          // likewise: what a lane adds to the count, which is more for a slow cable
 	waiting []int32
 	kept    [][2]int32 // an end and its slot
 }
@@ -51,7 +54,7 @@ func (l *layer) assignLanes() {
 	}
 	for _, s := range l.order.fromLeaves {
 		if up := l.order.up(s); len(up) > 0 {
-			w.counts = append(w.counts[:0], make([]int32, len(up))...)
+			w.weigh(s)
 			if l.evenlyCabled && l.Input.Memo == nil {
 				w.deal(s)
 			} else {
@@ -59,6 +62,31 @@ func (l *layer) assignLanes() {
 			}
 		}
 	}
+}
+
+// weigh starts on a switch.
+func (w *laying) weigh(s int32) {
+	w.weights = w.weights[:0]
+	for _, link := range w.order.up(s) {
+		w.weights = append(w.weights, 16*graph.Usual/w.Graph.Capacity(w.Graph.Channel(s, link.Port))+1)
+	}
+	w.counts = append(w.counts[:0], w.weights...)
+}
+
+// waterline returns the highest count at which a link takes a lane if n are shared
+// fairly, and how many lanes are taken at exactly that count.
+func (w *laying) waterline(n int) (line int32, spare int) {
+	counts := slices.Clone(w.weights)
+	for n > 0 {
+		line, spare = slices.Min(counts), 0
+		for slot, count := range counts {
+			if count == line && n > 0 {
+				counts[slot] += w.weights[slot]
+				n, spare = n-1, spare+1
+			}
+		}
+	}
+	return line, spare
 }
 
 // turn has the further LIDs of a port take the links that follow those of its first.
@@ -83,7 +111,7 @@ func (w *laying) deal(s int32) {
 }
 
 // keep extends the lanes at s as the Memo has them, and returns the ends for which it cannot.
-// When cables have been added, a link gives up the lanes that exceed its share.
+// When cables have been added or have changed their rates, a link gives up the lanes that exceed its share.
 func (w *laying) keep(s int32) []int32 {
 	ends, up, memo := w.arrived[s], w.order.up(s), w.Input.Memo
 	if memo == nil {
@@ -96,7 +124,7 @@ func (w *laying) keep(s int32) []int32 {
 	for slot, link := range up {
 		slotOf[link.Port] = uint8(slot + 1)
 	}
-	share, spare := int32(len(ends)/len(up)), len(ends)%len(up)
+	share, spare := w.waterline(len(ends))
 	w.waiting, w.kept = w.waiting[:0], w.kept[:0]
 	for _, i := range ends {
 		slot, lane := -1, &w.lanes[i]
@@ -125,7 +153,7 @@ func (w *laying) keep(s int32) []int32 {
 	return w.waiting
 }
 
-// share gives each lane the link that has the fewest. Of those it prefers the one to the
+// share gives each lane the link that it fills least. Of those it prefers the one to the
 // least busy switch, then to the least busy plane, and then the least used of parallel cables.
 func (w *laying) share(s int32, ends []int32) {
 	up, turn := w.order.up(s), w.turn(s)
@@ -176,7 +204,7 @@ func (w *laying) leastBusy(up []graph.Link, count int32, turn int) (best int) {
 // extend adds a link to the lane of end i, unless that would make it a detour.
 func (w *laying) extend(s, i int32, slot int) {
 	link, lane := w.order.up(s)[slot], &w.lanes[i]
-	w.counts[slot]++
+	w.counts[slot] += w.weights[slot]
 	if w.row(w.reach, w.Graph.Ends[i].Switch)[link.Peer]&^kernel.Mark != kernel.Hop*(lane.length+1) {
 		return
 	}

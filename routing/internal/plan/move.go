@@ -2,6 +2,7 @@ package plan
 
 import (
 	"math"
+	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/flow"
 	"github.com/ibkit/ibkit/routing/internal/graph"
@@ -32,6 +33,7 @@ func (b *balancer) improve(c *Column) {
 	}
 	b.sumFlows(c.Ports, fan)
 	reach := b.row(l.reach, b.Graph.Ends[end].Switch)
+	b.pinned = l.pins[b.Graph.Ends[end].Switch].switches
 	try := func(s int32) {
 		steered := l.steered(end, s)
 		if b.mayMove(c, steered, s) && b.overLimit(c.Ports, s) && b.move(c.Ports, s, reach) && steered && c.Free != nil {
@@ -138,10 +140,13 @@ func (b *balancer) choices(s int32, port, distance byte) []graph.Link {
 		return b.Graph.Links(s)
 	case distance&kernel.Mark != 0:
 		return b.order.down(s)
+	case distance != kernel.Far && slices.Contains(b.pinned, s):
+		return b.Memo.Model.guarded[s]
 	case distance != kernel.Far:
 		return b.order.up(s)
-	case b.rooted.place[b.Graph.Next(s, port)] < b.rooted.place[s]:
-		return b.rooted.up(s)
+	}
+	if escape := b.Memo.Model.escape; escape != nil && escape.place[b.Graph.Next(s, port)] < escape.place[s] {
+		return escape.up(s)
 	}
 	return nil
 }
@@ -163,6 +168,11 @@ func (b *balancer) cost(ports []byte, s int32, port byte, flow int32, bound floa
 	fits = true
 	for c := b.out(s, port); c.peer != graph.None; c = b.out(c.peer, ports[c.peer]) {
 		load := float64(c.load + flow/2 + 1)
+		if c.slowness != 1 {
+			// One flow fills much of a slow cable, so the price must count more of it.
+			load = float64(float64(c.load+flow)*float64(c.slowness)) - float64(flow-flow/2-1)
+			load = max(load, 1)
+		}
 		load *= load
 		load *= load
 		// The conversion forbids a fused multiply and add, which would round differently.

@@ -21,18 +21,25 @@ type order struct {
 	height     []int32 // by switch: the longest way down
 }
 
-func newOrder(g *graph.Graph, fromTop []int32) *order {
-	n := len(fromTop)
-	o := &order{fromTop: fromTop, place: make([]int32, n), first: make([]int32, n+1), split: make([]int32, n)}
-	for i, s := range fromTop {
-		o.place[s] = int32(i)
+// places returns, by switch, its index in a list of all switches.
+func places(switches []int32) []int32 {
+	place := make([]int32, len(switches))
+	for i, s := range switches {
+		place[s] = int32(i)
 	}
+	return place
+}
+
+// newOrder files the links of each switch. If rises is not nil, only the links for which it holds go up.
+func newOrder(g *graph.Graph, fromTop []int32, rises func(s, peer int32) bool) *order {
+	n := len(fromTop)
+	o := &order{fromTop: fromTop, place: places(fromTop), first: make([]int32, n+1), split: make([]int32, n)}
 	o.links = make([]graph.Link, 0, g.LinkCount())
 	var down []graph.Link
 	for s := range int32(n) {
 		down = down[:0]
 		for _, link := range g.Links(s) {
-			if o.place[link.Peer] < o.place[s] {
+			if o.place[link.Peer] < o.place[s] && (rises == nil || rises(s, link.Peer)) {
 				o.links = append(o.links, link)
 			} else {
 				down = append(down, link)
@@ -112,9 +119,9 @@ func (o *order) descend(s int32, seen []bool) {
 	o.fromLeaves = append(o.fromLeaves, s)
 }
 
-// isEven reports whether the switches form a whole tree, in which those of one level are all cabled alike.
+// isEven reports whether the switches form a whole tree, in which those of one level are all cabled alike, at one rate.
 func (o *order) isEven(g *graph.Graph) bool {
-	type shape struct{ up, down, parents, children int }
+	type shape struct{ up, down, parents, children, capacity int }
 	shapes := map[int32]shape{}
 	for s := range int32(g.Len()) {
 		up, down := o.up(s), o.down(s)
@@ -125,6 +132,11 @@ func (o *order) isEven(g *graph.Graph) bool {
 			}
 		}
 		for _, link := range up {
+			capacity := int(g.Capacity(g.Channel(s, link.Port)))
+			if own.capacity != 0 && own.capacity != capacity {
+				return false
+			}
+			own.capacity = capacity
 			if link.Slot == 0 {
 				own.parents++
 			}

@@ -30,8 +30,8 @@ type Kind uint8
 const (
 	// Shortest allows every shortest route.
 	Shortest Kind = iota
-	// Ranked routes go up and then down the ranks of a tree. Where no such
-	// route exists they start as Rooted ones, which may close a credit loop.
+	// Ranked routes go up and then down the ranks of a tree. Where no such route exists they start along
+	// the backbone of a [Model]. If there is no model without a credit loop, the routes are Rooted instead.
 	Ranked
 	// Rooted routes go up and then down an order that has one switch at
 	// its top. They exist between all switches, and never close a credit loop.
@@ -51,19 +51,6 @@ func (r *Rule) Equal(other *Rule) bool {
 		slices.Equal(r.Roots, other.Roots) && slices.Equal(r.ComputeNodes, other.ComputeNodes)
 }
 
-// Memo is what a Plan leaves to the next one, so that the new routes fit in with the old.
-type Memo struct {
-	// Kind is that of the routes, which is Rooted where Ranked ones had a credit loop.
-	Kind Kind
-	// HostOrder is indexes in the graph's Ends.
-	HostOrder []int32
-
-	rooted []mad.GUID       // the rooted order, from the top
-	lanes  [][maxLane]uint8 // by LID: the ports by which its lane climbs, then zeros
-	// displaced is the LIDs of which a repair has moved flows out of a whole lane. They try it again when cables are added.
-	displaced map[int]bool
-}
-
 // Input is what a Plan is made from.
 type Input struct {
 	Graph *graph.Graph
@@ -73,6 +60,9 @@ type Input struct {
 	Memo *Memo
 	// Grown says that there are cables that the Memo's fabric lacked.
 	Grown bool
+	// Settling, if not nil, is the Memo of the routes that the fresh ones are to replace bit by bit.
+	// Rooted routes keep its order, since those of two orders cannot be mixed.
+	Settling *Memo
 }
 
 // Plan holds all that is needed to make any LID's column. It lives in its Arena.
@@ -81,12 +71,12 @@ type Plan struct {
 	Memo *Memo
 
 	Input
-	order, rooted *order
-	tree          bool
-	evenlyCabled  bool
-	regular       bool   // evenly cabled, and with the same number of hosts on each leaf: lanes alone are best
-	compute       []bool // by end; nil if there is no list
-	layers        []*layer
+	order        *order
+	tree         bool
+	evenlyCabled bool
+	regular      bool   // evenly cabled, and with the same number of hosts on each leaf: lanes alone are best
+	compute      []bool // by end; nil if there is no list
+	layers       []*layer
 }
 
 // layer routes the LIDs that lie at one offset from their ports' base LIDs.
@@ -98,7 +88,8 @@ type layer struct {
 	reach, way []byte
 	lanes      []lane // by end
 	templates  []template
-	valleys    bool // some route between hosts goes down and then up
+	valleys    bool   // some route between hosts goes down and then up
+	pins       []pins // by destination switch
 }
 
 // New makes a Plan.
@@ -129,9 +120,6 @@ func New(ctx context.Context, in Input) (*Plan, error) {
 	return p, nil
 }
 
-// Risky reports whether the routes between hosts need to be checked for a credit loop.
-func (p *Plan) Risky() bool { return p.layers[0].valleys }
-
 // arrange puts the switches and the hosts in order.
 func (p *Plan) arrange() error {
 	g := p.Graph
@@ -143,15 +131,9 @@ func (p *Plan) arrange() error {
 	if err != nil {
 		return err
 	}
-	p.order = newOrder(g, byRank(ranks))
+	p.order = newOrder(g, byRank(ranks), nil)
 	if p.Rule.Kind != Shortest {
-		p.rooted = newOrder(g, p.rootedOrder(switches, ranks))
-		for _, s := range p.rooted.fromTop {
-			p.Memo.rooted = append(p.Memo.rooted, g.Switches[s].GUID())
-		}
-	}
-	if p.Rule.Kind == Rooted {
-		p.order = p.rooted
+		p.chooseModel(switches, ranks)
 	}
 	p.order.arrangeTree()
 	p.evenlyCabled = p.tree && p.Rule.Kind != Rooted && p.order.isEven(g)
@@ -163,6 +145,32 @@ func (p *Plan) arrange() error {
 	}
 	p.listHosts()
 	return nil
+}
+
+// chooseModel tries a few roots for the backbone of Ranked routes, and turns to Rooted ones if none will do.
+func (p *Plan) chooseModel(switches []treerank.Switch, ranks []int32) {
+	const mostRoots = 8
+	g, roots := p.Graph, p.candidateRoots()
+	first := p.rootedOrder(switches, ranks, p.formerOrder(), roots)
+	rooted := first
+	if p.Rule.Kind == Ranked {
+		p.Memo.Model = newModel(g, p.order, rooted)
+		for try := 0; p.Memo.Model == nil && try < min(mostRoots, len(roots)); try++ {
+			rooted = p.rootedOrder(switches, ranks, p.otherRoot(roots, try, mostRoots), roots)
+			p.Memo.Model = newModel(g, p.order, rooted)
+		}
+	}
+	if p.Memo.Model == nil {
+		if p.Rule.Kind == Ranked {
+			p.Rule.Kind, p.Memo.Kind = Rooted, Rooted
+			first = p.rootedOrder(switches, ranks, p.formerOrder(), roots)
+		}
+		rooted, p.order = first, newOrder(g, first, nil)
+		p.Memo.Model = &Model{g: g, slope: p.order}
+	}
+	for _, s := range rooted {
+		p.Memo.rooted = append(p.Memo.rooted, g.Switches[s].GUID())
+	}
 }
 
 func (p *Plan) rank(switches []treerank.Switch) (ranks []int32, err error) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"unsafe"
 
@@ -25,6 +24,7 @@ func (p *Plan) row(matrix []byte, d int32) []byte {
 func (l *layer) measure(ctx context.Context) error {
 	width := l.Graph.Width()
 	l.reach, l.way = l.Arena.Take(width*width), l.Arena.Take(width*width)
+	l.pins = make([]pins, l.Graph.Len())
 	var valleys, tooFar atomic.Bool
 	err := parallel.Each(ctx, width/kernel.Lanes, 1, func() func(int) {
 		raw := l.Arena.Take(width * cellSize)
@@ -51,30 +51,26 @@ type stripe struct {
 	cells        []kernel.Cell
 	first, count int32 // the destinations
 	turn         int   // varies the choice among equal links
+	// entries is, by lane, the first switch in the backbone's order that has a route up and then down.
+	entries [kernel.Lanes]int32
+	entered map[int32]uint64 // by guarded switch: the lanes for which packets come down to it from its parent
 }
 
 // measure works out stripe i, and reports whether a route between hosts needs a valley.
 func (w *stripe) measure(i int) (valleys bool) {
 	w.first, w.turn = int32(i*kernel.Lanes), i+w.offset
 	w.count = min(kernel.Lanes, int32(w.Graph.Len())-w.first)
-	var blank kernel.Cell
-	for lane := range w.count {
-		blank.Distance[lane], blank.Port[lane] = kernel.Far, graph.NoPort
-	}
-	for s := range w.cells {
-		w.cells[s] = blank
-	}
-	mark := byte(kernel.Mark)
-	if w.Rule.Kind == Shortest {
-		mark = 0
-	}
-	for lane := range w.count {
-		w.cells[w.first+lane].Distance[lane] = mark
-	}
-	if w.Rule.Kind == Shortest {
+	w.entered = nil
+	switch w.Rule.Kind {
+	case Shortest:
+		w.clear(0)
 		w.shortest()
-	} else {
+	case Rooted:
 		w.upThenDown()
+	case Ranked:
+		for settled := false; !settled; settled = w.findEntries() {
+			w.upThenDown()
+		}
 	}
 	width := len(w.cells)
 	kernel.Transpose(w.reach[int(w.first)*width:], width, w.raw, cellSize, width, kernel.Lanes)
@@ -83,6 +79,21 @@ func (w *stripe) measure(i int) (valleys bool) {
 	}
 	kernel.Transpose(w.way[int(w.first)*width:], width, w.raw[kernel.Lanes:], cellSize, width, kernel.Lanes)
 	return valleys
+}
+
+// clear leaves each destination with only a route to itself.
+func (w *stripe) clear(mark byte) {
+	var blank kernel.Cell
+	for lane := range w.count {
+		blank.Distance[lane], blank.Port[lane] = kernel.Far, graph.NoPort
+	}
+	for s := range w.cells {
+		w.cells[s] = blank
+	}
+	for lane := range w.count {
+		w.cells[w.first+lane].Distance[lane] = mark
+	}
+	clear(w.pins[w.first:][:w.count])
 }
 
 func (w *stripe) relax(s int32, links []graph.Link, floor, mark byte) bool {
@@ -104,43 +115,21 @@ func (w *stripe) shortest() {
 
 // upThenDown lets a switch go up only if it has no way down: a table cannot tell where a packet came from.
 func (w *stripe) upThenDown() {
+	w.clear(kernel.Mark)
 	for _, s := range w.order.fromLeaves {
 		w.relax(s, w.order.down(s), kernel.Far, kernel.Mark)
 	}
 	for _, s := range w.order.fromTop {
-		w.relax(s, w.order.up(s), kernel.Far, 0)
+		if guarded := w.Memo.Model.guarded; guarded != nil && guarded[s] != nil {
+			w.climbGuarded(s, guarded[s])
+		} else {
+			w.relax(s, w.order.up(s), kernel.Far, 0)
+		}
 	}
 }
 
 func (w *stripe) hasGap(s int32) bool {
 	return bytes.IndexByte(w.cells[s].Distance[:], kernel.Far) >= 0
-}
-
-// fillGaps sends the switches that have no route toward the root of the rooted order, and from
-// there down, until they meet one that has. It reports whether that concerns two hosts.
-func (w *stripe) fillGaps() (valleys bool) {
-	g := w.Graph
-	for _, s := range g.Sources {
-		if !valleys && w.hasGap(s) {
-			valleys = w.anyGap(s, func(d int32) bool { return g.Hosts[d] > 0 })
-		}
-	}
-	for lane := range w.count {
-		for s := w.first + lane; len(w.rooted.up(s)) > 0; {
-			link := slices.MinFunc(w.rooted.up(s), func(a, b graph.Link) int { return int(w.rooted.place[a.Peer] - w.rooted.place[b.Peer]) })
-			if above := &w.cells[link.Peer]; above.Distance[lane] == kernel.Far {
-				above.Distance[lane] = byte(min(int(w.cells[s].Distance[lane]&^kernel.Mark)+kernel.Hop, kernel.Far))
-				above.Port[lane] = link.PeerPort
-			}
-			s = link.Peer
-		}
-	}
-	for _, s := range w.rooted.fromTop {
-		if w.hasGap(s) {
-			w.relax(s, w.rooted.up(s), kernel.Far, 0)
-		}
-	}
-	return valleys
 }
 
 // anyGap reports whether s lacks a route to a switch that cables join it to, and that matters.

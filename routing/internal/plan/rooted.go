@@ -15,17 +15,10 @@ import (
 // On a tree the root is a leaf, and the switches above it follow, upside down. The others keep
 // their ranks as far as they can. That allows the usual routes of a fat tree, and adds the ones
 // between spines. On other fabrics the order is that of a breadth-first search from the centre.
-func (p *Plan) rootedOrder(switches []treerank.Switch, ranks []int32) []int32 {
+// An order from before gives the root, and roots those of the islands that it leaves out.
+func (p *Plan) rootedOrder(switches []treerank.Switch, ranks, before, roots []int32) []int32 {
 	n := p.Graph.Len()
 	w := &rooting{switches: switches, priority: make([]int32, n), placed: make([]bool, n), queued: make([]bool, n)}
-	var before []int32
-	if p.Input.Memo != nil {
-		for _, guid := range p.Input.Memo.rooted {
-			if s := p.Graph.Number(guid); s != graph.None {
-				before = append(before, s)
-			}
-		}
-	}
 	switch {
 	case p.Rule.Kind == Rooted && !p.Grown && len(before) > 0:
 		// The routes that are kept obey the old order, so it changes only where it must.
@@ -36,12 +29,38 @@ func (p *Plan) rootedOrder(switches []treerank.Switch, ranks []int32) []int32 {
 		copy(w.priority, ranks)
 		w.ranks = ranks
 	}
-	for _, root := range append(before[:min(len(before), 1)], p.candidateRoots()...) {
+	for _, root := range slices.Concat(before[:min(len(before), 1)], roots) {
 		for w.place(root); w.Len() > 0; {
 			w.place(heap.Pop(w).(candidate).s)
 		}
 	}
 	return w.fromTop
+}
+
+// formerOrder returns what is left of the rooted order that new routes must fit in with.
+func (p *Plan) formerOrder() (switches []int32) {
+	memo := p.Input.Memo
+	if p.Settling != nil && p.Settling.Kind == Rooted && p.Rule.Kind == Rooted {
+		memo = p.Settling
+	}
+	if memo == nil {
+		return nil
+	}
+	for _, guid := range memo.rooted {
+		if s := p.Graph.Number(guid); s != graph.None {
+			switches = append(switches, s)
+		}
+	}
+	return switches
+}
+
+// otherRoot returns the best root, and then leaves from all over the fabric.
+func (p *Plan) otherRoot(roots []int32, try, tries int) []int32 {
+	leaves := slices.DeleteFunc(slices.Clone(roots), func(s int32) bool { return len(p.order.down(s)) > 0 })
+	if try == 0 {
+		return roots[:1]
+	}
+	return leaves[try*len(leaves)/tries:][:1]
 }
 
 // candidateRoots returns all switches, the best root first. On a tree that is the leaf with most ways up.

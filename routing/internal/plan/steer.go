@@ -27,8 +27,12 @@ func (l *layer) prepareSteering(ctx context.Context) error {
 
 // steer turns a column of routes to switch d toward a lane, wherever that is as short.
 func (l *layer) steer(column []byte, lane *lane, d int32) {
-	reach := l.row(l.reach, d)
-	for length := lane.length; length > 0; length-- {
+	reach, pins := l.row(l.reach, d), &l.pins[d]
+	var pinned []byte
+	for _, s := range pins.switches {
+		pinned = append(pinned, column[s])
+	}
+	for length := lane.length; length > 0 && !pins.detour; length-- {
 		t, rest := &l.templates[lane.templates[length-1]], kernel.Hop*length
 		if t.rise != nil {
 			kernel.Steer(column, t.ports, t.rise, reach, rest)
@@ -38,6 +42,9 @@ func (l *layer) steer(column []byte, lane *lane, d int32) {
 				column[step.s] = step.port
 			}
 		}
+	}
+	for i, s := range pins.switches {
+		column[s] = pinned[i]
 	}
 	s := d
 	for _, slot := range lane.slots[:lane.length] {

@@ -52,9 +52,11 @@ func Copy(g, old *graph.Graph, oldTables []byte) []byte {
 type Channel struct {
 	Switch int32
 	Port   byte
+	// Retrained says that the channel is not new, but runs at another rate.
+	Retrained bool
 }
 
-// Added returns the channels between switches that g has and old lacks.
+// Added returns the channels between switches that g has and old lacks, or has at another rate.
 func Added(g, old *graph.Graph) (added []Channel) {
 	was := make([]int32, g.Len())
 	for s, node := range g.Switches {
@@ -63,7 +65,9 @@ func Added(g, old *graph.Graph) (added []Channel) {
 	for s := range int32(g.Len()) {
 		for _, link := range g.Links(s) {
 			if was[s] == graph.None || was[link.Peer] == graph.None || old.Next(was[s], link.Port) != was[link.Peer] {
-				added = append(added, Channel{s, link.Port})
+				added = append(added, Channel{Switch: s, Port: link.Port})
+			} else if g.Retrained(g.Channel(s, link.Port), old, old.Channel(was[s], link.Port)) {
+				added = append(added, Channel{Switch: s, Port: link.Port, Retrained: true})
 			}
 		}
 	}
@@ -75,7 +79,7 @@ func Added(g, old *graph.Graph) (added []Channel) {
 func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Survey, added []Channel, guide Guide) (bool, error) {
 	m := &mender{g: g, guide: guide, added: added, fresh: make([]byte, g.Width()), old: flow.NewTree(g), new: flow.NewTree(g)}
 	var hosts []plan.Column
-	changed := false
+	changed, reader := false, flow.NewReader(g, tables)
 	for lid, owner := range g.Owner {
 		if owner == graph.None || !survey.Faulty[lid] && len(added) == 0 {
 			continue
@@ -85,11 +89,10 @@ func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Surve
 		}
 		guide.Column(m.fresh, lid)
 		loose := slices.ContainsFunc(added, func(c Channel) bool { return guide.Loose(lid, c.Switch, c.Port) })
-		if !loose && !survey.Faulty[lid] && !m.usesAdded() && !guide.Moved(lid) {
+		if !loose && !survey.Faulty[lid] && !m.usesAdded(tables, lid) && !guide.Moved(lid) {
 			continue
 		}
-		column := plan.Column{LID: lid, Ports: make([]byte, g.Width()), Loose: loose}
-		g.ReadColumn(column.Ports, tables, lid)
+		column := plan.Column{LID: lid, Ports: slices.Clone(reader.Column(lid)), Loose: loose}
 		if !m.mend(&column, &g.Ends[owner]) && !loose {
 			continue
 		}
@@ -110,8 +113,11 @@ type mender struct {
 	old, new *flow.Tree
 }
 
-func (m *mender) usesAdded() bool {
-	return slices.ContainsFunc(m.added, func(c Channel) bool { return m.fresh[c.Switch] == c.Port })
+// usesAdded reports whether the fresh routes to a LID take an added channel, or the old ones a retrained one.
+func (m *mender) usesAdded(tables []byte, lid int) bool {
+	return slices.ContainsFunc(m.added, func(c Channel) bool {
+		return m.fresh[c.Switch] == c.Port || c.Retrained && m.g.Row(tables, c.Switch)[lid] == c.Port
+	})
 }
 
 // mend replaces entries of a column with fresh ones, and reports whether any differ.
@@ -134,12 +140,16 @@ func (m *mender) mend(c *plan.Column, end *graph.End) bool {
 	return changed
 }
 
-// freeForAdded frees the whole of each fresh route that takes an added channel or is shorter than the old one.
+// freeForAdded frees the whole of each fresh route that takes an added channel, is shorter
+// than the old one, or replaces one that takes a retrained channel.
 func (m *mender) freeForAdded(c *plan.Column) {
 	moved := m.guide.Moved(c.LID)
-	takes := make([]bool, len(c.Free))
+	takes, took, retrained := make([]bool, len(c.Free)), make([]bool, len(c.Free)), false
 	for _, channel := range m.added {
 		takes[channel.Switch] = takes[channel.Switch] || m.fresh[channel.Switch] == channel.Port
+		if channel.Retrained && c.Before[channel.Switch] == channel.Port {
+			took[channel.Switch], retrained = true, true
+		}
 	}
 	for start, hops := range m.new.Hops {
 		if hops < 0 {
@@ -148,6 +158,9 @@ func (m *mender) freeForAdded(c *plan.Column) {
 		better := moved || hops < m.old.Hops[start]
 		for s := int32(start); s != graph.None && !better; s = m.g.Next(s, m.fresh[s]) {
 			better = takes[s]
+		}
+		for s := int32(start); retrained && !better && m.old.Hops[s] > 0; s = m.g.Next(s, c.Before[s]) {
+			better = took[s]
 		}
 		for s := int32(start); better && s != graph.None && !c.Free[s]; s = m.g.Next(s, m.fresh[s]) {
 			c.Free[s] = true

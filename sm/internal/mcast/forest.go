@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -48,7 +49,8 @@ type row struct {
 // for use. It is not safe for concurrent use.
 type Forest struct {
 	fabric *topology.Fabric
-	graph  *graph // of fabric; built when first needed
+	tables *routing.Tables // nil if the unicast routes are unknown
+	graph  *graph          // of both; built when first needed
 	trees  map[mad.LID]*tree
 	stale  map[mad.LID]bool
 	dirty  map[row]bool
@@ -61,7 +63,22 @@ func (f *Forest) SetFabric(fabric *topology.Fabric) {
 	if fabric == f.fabric {
 		return
 	}
-	f.fabric, f.graph = fabric, nil
+	f.fabric = fabric
+	f.invalidate()
+}
+
+// SetRoutes has the trees repaired to fit the unicast tables: they keep off the cables and switches that
+// those avoid, and close no credit loop with them. The tables may belong to an older Fabric, or be nil.
+func (f *Forest) SetRoutes(tables *routing.Tables) {
+	if tables == f.tables {
+		return
+	}
+	f.tables = tables
+	f.invalidate()
+}
+
+func (f *Forest) invalidate() {
+	f.graph = nil
 	for mlid, t := range f.trees {
 		if !t.inherited {
 			f.stale[mlid] = true
@@ -208,7 +225,7 @@ func (f *Forest) update() {
 		delete(f.trees, mlid)
 		if len(old.members) > 0 {
 			if f.graph == nil {
-				f.graph = newGraph(f.fabric)
+				f.graph = newGraph(f.fabric, f.tables)
 			}
 			grown = f.graph.grow(mlid, old, old.members)
 			f.trees[mlid] = grown

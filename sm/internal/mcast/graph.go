@@ -2,11 +2,13 @@ package mcast
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"math/bits"
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -17,6 +19,8 @@ const far = math.MaxUint16
 type link struct {
 	to         int32
 	port, back mad.PortNumber
+	slope      routing.Slope // Level if the unicast routes are unknown
+	backbone   bool
 }
 
 // seat is where an end port meets its switch.
@@ -33,7 +37,10 @@ type graph struct {
 	seats    map[mad.GUID]seat // by port GUID
 	edge     []int32           // the switches that have hosts
 
-	distances map[int32][]uint16 // from the roots that were asked for
+	sloped bool // the links have upper ends, and trees must keep to them
+
+	distances map[search][]uint16 // those that were asked for
+	ancestors map[int32][]int32   // likewise
 	measured  *centre
 }
 
@@ -46,9 +53,13 @@ type centre struct {
 	reach uint16
 }
 
-func newGraph(fabric *topology.Fabric) *graph {
+func newGraph(fabric *topology.Fabric, tables *routing.Tables) *graph {
+	var hierarchy *routing.Hierarchy
+	if tables != nil {
+		hierarchy, _ = tables.Hierarchy(context.Background()) // it fails only if the context ends
+	}
 	g := &graph{
-		byGUID: map[mad.GUID]int32{}, distances: map[int32][]uint16{},
+		byGUID: map[mad.GUID]int32{}, distances: map[search][]uint16{}, ancestors: map[int32][]int32{},
 		seats: make(map[mad.GUID]seat, len(fabric.Nodes())),
 	}
 	byNode := slices.Repeat([]int32{-1}, len(fabric.Nodes()))
@@ -69,7 +80,14 @@ func newGraph(fabric *topology.Fabric) *graph {
 			case !peer.Node.IsSwitch():
 				g.seats[peer.GUID], hosts = seat{at, port.Number}, true
 			case to >= 0 && to != at && carriesData(port) && carriesData(peer):
-				g.links[at] = append(g.links[at], link{to, port.Number, peer.Number})
+				l := link{to: to, port: port.Number, back: peer.Number, slope: routing.Level}
+				if hierarchy != nil {
+					l.slope, l.backbone = hierarchy.Slope(port), hierarchy.OnBackbone(port)
+				}
+				if l.slope != routing.Unused {
+					g.links[at] = append(g.links[at], l)
+				}
+				g.sloped = g.sloped || l.slope == routing.Up
 			}
 		}
 		if hosts {
@@ -92,23 +110,24 @@ func (g *graph) linkAt(at int32, port mad.PortNumber) (link, bool) {
 	return g.links[at][i], true
 }
 
-// distancesFrom returns each switch's distance from root.
-func (g *graph) distancesFrom(root int32) []uint16 {
-	if known := g.distances[root]; known != nil {
+// distancesFrom returns each switch's distance from the root of a search.
+func (g *graph) distancesFrom(from search) []uint16 {
+	if known := g.distances[from]; known != nil {
 		return known
 	}
+	root := from.root
 	distances := slices.Repeat([]uint16{far}, len(g.switches))
 	distances[root] = 0
 	queue := append(make([]int32, 0, len(g.switches)), root)
 	for i := 0; i < len(queue); i++ {
 		for _, l := range g.links[queue[i]] {
-			if distances[l.to] == far {
+			if distances[l.to] == far && from.style.descends(l) {
 				distances[l.to] = distances[queue[i]] + 1
 				queue = append(queue, l.to)
 			}
 		}
 	}
-	g.distances[root] = distances
+	g.distances[from] = distances
 	return distances
 }
 
@@ -128,7 +147,7 @@ func (g *graph) centre() *centre {
 	}
 	// The order of discovery differs from one manager to the next; GUIDs do not.
 	slices.SortFunc(c.roots, g.compare)
-	distances := g.distancesFrom(c.roots[0])
+	distances := g.distancesFrom(search{root: c.roots[0]})
 	for _, at := range g.edge {
 		if distances[at] != far {
 			c.reach = max(c.reach, distances[at])

@@ -38,9 +38,9 @@ type branch struct {
 // grower grows one tree, keeping what it can of the old one.
 type grower struct {
 	*graph
-	old      *tree
-	mlid     mad.LID
-	root     int32
+	old  *tree
+	mlid mad.LID
+	search
 	branches map[int32]*branch // the switches joined to the root so far
 }
 
@@ -114,16 +114,19 @@ func (g *graph) orient(old *tree, leaves []int32) *tree {
 // join connects the leaves to a root, and reports whether that is a central one.
 func (w *grower) join(leaves []int32) (central bool) {
 	root, ok := w.byGUID[w.old.root]
-	if ok && w.keep(root, leaves) {
+	if ok && w.keep(root, leaves) && w.isSafe() {
 		return w.old.central
 	}
-	if !ok || !w.suits(root, leaves) {
-		w.keep(w.chooseRoot(), leaves)
+	style, roots := w.chooseStyle(leaves)
+	if !ok || !w.suits(search{root, style}, roots, leaves) {
+		root = w.chooseRoot(roots)
 	}
+	w.style = style
+	w.keep(root, leaves)
 	for _, leaf := range leaves {
 		w.climb(leaf)
 	}
-	return true
+	return style != alongBackbone
 }
 
 // keep starts afresh from root with the old ways that still lead to it, and reports whether all leaves have one.
@@ -157,19 +160,19 @@ func (w *grower) oldWay(at int32) (link, bool) {
 	if !ok {
 		return link{}, false
 	}
-	return w.linkAt(at, port)
+	l, ok := w.linkAt(at, port)
+	return l, ok && w.style.climbs(l)
 }
 
 // suits reports whether root serves the leaves as well as a newly chosen one would.
-func (w *grower) suits(root int32, leaves []int32) bool {
-	c, distances := w.centre(), w.distancesFrom(root)
-	return slices.Contains(c.roots, root) ||
+func (w *grower) suits(from search, roots, leaves []int32) bool {
+	c, distances := w.centre(), w.distancesFrom(from)
+	return slices.Contains(roots, from.root) ||
 		w.old.central && !slices.ContainsFunc(leaves, func(at int32) bool { return distances[at] > c.reach })
 }
 
-// chooseRoot picks the central switch next to most of the old tree. Ties spread the groups over the centre.
-func (w *grower) chooseRoot() int32 {
-	roots := w.centre().roots
+// chooseRoot picks the one of roots that is next to most of the old tree. Ties spread the groups over them.
+func (w *grower) chooseRoot(roots []int32) int32 {
 	first := int(w.mlid) % len(roots)
 	if len(w.old.up) == 0 {
 		return roots[first]
@@ -191,7 +194,7 @@ func (w *grower) chooseRoot() int32 {
 
 // climb joins a switch to the tree by a shortest path towards the root, if there is one.
 func (w *grower) climb(at int32) {
-	distances := w.distancesFrom(w.root)
+	distances := w.distancesFrom(w.search)
 	for distances[at] != far && w.branches[at] == nil {
 		l := w.stepUp(at, distances)
 		w.branches[at], at = &branch{up: l}, l.to
@@ -205,7 +208,7 @@ func (w *grower) stepUp(at int32, distances []uint16) link {
 	}
 	var closer, joined []link
 	for _, l := range w.links[at] {
-		if distances[l.to] < distances[at] {
+		if distances[l.to] < distances[at] && w.style.climbs(l) {
 			closer = append(closer, l)
 			if w.branches[l.to] != nil {
 				joined = append(joined, l)
