@@ -27,6 +27,7 @@ type Builder struct {
 	request Request
 	graph   *graph.Graph
 	draft   *Tables
+	exact   bool
 }
 
 // NewBuilder returns a Builder in which each switch knows only its own LIDs and those of the ports cabled to it.
@@ -85,15 +86,20 @@ func (b *Builder) drafted() *Tables {
 	return b.draft
 }
 
+// Exact has a repair take its new entries from the rows as they are. It is for an engine whose
+// routes must keep to rules of its own, such as one that keeps tenants off each other's cables.
+func (b *Builder) Exact() { b.exact = true }
+
 // Finish returns the result under the engine's name. If the request has previous tables, it
-// keeps those as [Request.Previous] describes, and takes from the rows only what it must.
+// keeps those as [Request.Previous] describes, and takes from the rows only what it must. It then moves those
+// entries to other shortest routes where that evens the load and closes no credit loop, unless [Builder.Exact] was called.
 // Do not use the Builder or its rows afterwards.
 func (b *Builder) Finish(ctx context.Context, engine string) (*Result, error) {
 	vacant := b.vacantSeats()
 	j := &job{Request: &b.request, graph: b.graph.Seated(vacant), previous: b.request.Previous.planned()}
 	j.rule = plan.Chosen(b)
 	if j.rule == nil {
-		j.draft = b.drafted()
+		j.draft, j.exact = b.drafted(), b.exact
 	}
 	tables, drift, err := j.run(ctx)
 	if err == nil {

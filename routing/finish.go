@@ -17,6 +17,7 @@ type job struct {
 	previous *Tables
 	rule     *plan.Rule // of a built-in engine
 	draft    *Tables    // of any other engine
+	exact    bool       // see [Builder.Exact]
 }
 
 func (j *job) run(ctx context.Context) (tables *Tables, drift Drift, err error) {

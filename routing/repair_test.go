@@ -1,6 +1,7 @@
 package routing_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -178,4 +179,46 @@ func TestInheritedCreditLoopIsKept(t *testing.T) {
 	_, needless = churn(result.Tables(), later)
 	assert.Zero(t, needless)
 	assert.NoError(t, verify(t, route(t, chain, fabric, nil)).Err(), "a rebalance ends it")
+}
+
+// firstFit is an outside engine for two levels. It spreads LIDs over the spines, and takes the first spine that works if its own does not.
+type firstFit struct{ exact bool }
+
+func (firstFit) Name() string { return "first fit" }
+
+func (e firstFit) Route(ctx context.Context, request *routing.Request) (*routing.Result, error) {
+	builder, err := routing.NewBuilder(request)
+	if err != nil {
+		return nil, err
+	}
+	if e.exact {
+		builder.Exact()
+	}
+	for _, destination := range builder.Switches() {
+		hops := hopsFrom(destination)
+		for node, distance := range hops {
+			closer := slices.DeleteFunc(slices.Collect(builder.Links(node)), func(port *topology.Port) bool { return hops[port.Peer.Node] >= distance })
+			for i, lid := range builder.LIDs(destination) {
+				if len(closer) > 0 {
+					own := slices.IndexFunc(closer, func(port *topology.Port) bool { return int(port.Number)%8 == i%8 })
+					builder.Row(node)[lid] = byte(closer[max(own, 0)].Number)
+				}
+			}
+		}
+	}
+	return builder.Finish(ctx, e.Name())
+}
+
+func TestOutsideEnginesGetBalancedRepairs(t *testing.T) {
+	whole := routetest.Generate(t, topology.TwoLevel{Leaves: 16, Spines: 8, Hosts: 8}, topology.GenerateOptions{})
+	fabric, before := routetest.Without(whole, routetest.Trunks(whole)[20]), route(t, firstFit{}, whole, nil)
+	lane := verify(t, before).MaxLoad
+
+	balanced := route(t, firstFit{}, fabric, before)
+	require.NoError(t, verify(t, balanced).Err())
+	assert.LessOrEqual(t, verify(t, balanced).MaxLoad, lane*5/4)
+	_, needless := churn(before, balanced)
+	assert.Zero(t, needless)
+
+	assert.Equal(t, 2*lane, verify(t, route(t, firstFit{exact: true}, fabric, before)).MaxLoad)
 }

@@ -26,6 +26,7 @@ type grade struct {
 	Faults          []string `json:"faults,omitempty"`
 	CreditLoop      []string `json:"credit_loop,omitempty"`
 	MaxLoad         int64    `json:"max_load"`
+	MaxRatedLoad    int64    `json:"max_rated_load"`
 	Busiest         string   `json:"busiest,omitempty"`
 	MaxHops         int      `json:"max_hops"`
 
@@ -46,6 +47,7 @@ func (g *grade) verify(ctx context.Context, tables *routing.Tables, options rout
 	}
 	g.Unreachable, g.Unmanaged, g.Stranded, g.ForwardingLoops = report.Unreachable, report.Unmanaged, report.Stranded, report.ForwardingLoops
 	g.MaxLoad, g.MaxHops, g.unfit = report.MaxLoad, report.MaxHops, report.Err()
+	g.MaxRatedLoad = report.MaxRatedLoad
 	if report.Busiest != nil {
 		g.Busiest = report.Busiest.String()
 	}
@@ -98,6 +100,9 @@ func (p *planner) print(g *grade) error {
 	}
 	if g.Busiest != "" {
 		fmt.Fprintf(w, "Highest load\t%d routes, from %s\n", g.MaxLoad, cli.Safe(g.Busiest))
+	}
+	if g.MaxRatedLoad != g.MaxLoad {
+		fmt.Fprintf(w, "Weighed by rate\t%d routes on a cable of the usual rate\n", g.MaxRatedLoad)
 	}
 	fmt.Fprintf(w, "Most hops\t%d between switches\n", g.MaxHops)
 	return w.Flush()

@@ -28,11 +28,11 @@ const fabricFile, tablesFile, orderFile = "fabric.net", "lfts.txt", "hosts.txt"
 
 type planner struct {
 	*cli.Program
-	engines     []string
-	out, repair string
-	check       bool
-	lmc         uint8
-	verify      routing.VerifyOptions
+	engines          []string
+	out, repair      string
+	check, hostsOnly bool
+	lmc              uint8
+	verify           routing.VerifyOptions
 }
 
 func main() {
@@ -42,7 +42,8 @@ func main() {
 	p.Flags.StringVar(&p.repair, "repair", "", "keep the LIDs in `OLD_DIR`, and its routes that still arrive")
 	p.Flags.Uint8VarP(&p.lmc, "lmc", "l", 0, "number the ports afresh, with 2^`N` LIDs for each host")
 	p.Flags.BoolVar(&p.check, "check", false, "grade the tables in LFTS")
-	p.Flags.BoolVar(&p.verify.AllTraffic, "all-traffic", false, "look for credit loops in the routes from and to switches too")
+	p.Flags.BoolVar(&p.verify.AllTraffic, "all-traffic", false, "look for credit loops in the routes from and to switches too, which is the default")
+	p.Flags.BoolVar(&p.hostsOnly, "hosts-only", false, "look for credit loops in the routes between hosts only")
 	p.Main(p.run)
 }
 
@@ -52,11 +53,14 @@ func (p *planner) run(ctx context.Context, args []string) error {
 		return cli.Usagef("--check takes FABRIC and LFTS, and none of the options for routing")
 	case !p.check && len(args) != 1:
 		return cli.Usagef("want one FABRIC")
+	case p.hostsOnly && p.verify.AllTraffic:
+		return cli.Usagef("--hosts-only cannot go with --all-traffic")
 	case p.lmc > 7:
 		return cli.Usagef("--lmc is from 0 to 7")
 	case p.repair != "" && p.Flags.Changed("lmc"):
 		return cli.Usagef("--repair keeps the old LIDs, so it cannot go with --lmc")
 	}
+	p.verify.AllTraffic = !p.hostsOnly
 	fabric, err := topology.Load(args[0])
 	if err != nil {
 		return err

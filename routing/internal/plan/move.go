@@ -2,7 +2,6 @@ package plan
 
 import (
 	"math"
-	"slices"
 
 	"github.com/ibkit/ibkit/routing/internal/flow"
 	"github.com/ibkit/ibkit/routing/internal/graph"
@@ -98,7 +97,7 @@ const fewTries = 6
 // move sends all that s forwards along the first route that has room for it, or else along the cheapest.
 // It reports whether that is another route than before.
 func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
-	flow, links := b.flow[s]+b.Graph.Hosts[s], b.choices(s, ports[s], reach[s])
+	flow, links := b.flow[s]+b.Graph.Hosts[s], b.choices(s, ports[s], reach[s], b.pinned)
 	if flow == 0 || len(links) < 2 {
 		return false
 	}
@@ -131,24 +130,6 @@ func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
 	moved, ports[s] = best != ports[s], best
 	b.send(ports, s, flow)
 	return moved
-}
-
-// choices returns the links among which a switch may choose, given its port and its distance.
-func (b *balancer) choices(s int32, port, distance byte) []graph.Link {
-	switch {
-	case b.Rule.Kind == Shortest:
-		return b.Graph.Links(s)
-	case distance&kernel.Mark != 0:
-		return b.order.down(s)
-	case distance != kernel.Far && slices.Contains(b.pinned, s):
-		return b.Memo.Model.guarded[s]
-	case distance != kernel.Far:
-		return b.order.up(s)
-	}
-	if escape := b.Memo.Model.escape; escape != nil && escape.place[b.Graph.Next(s, port)] < escape.place[s] {
-		return escape.up(s)
-	}
-	return nil
 }
 
 // allowed reports whether one of a switch's choices leads on, given the distances of both its ends.
