@@ -78,7 +78,8 @@ func (p *linkInfoParser) parseLine(c *cursor, line int) (*linkInfoRow, bool) {
 }
 
 func isLinkInfoPort(c cursor) bool {
-	return c.run(isDigit) != "" && c.run(isDigit) != "" && c.acceptLabel() && c.accept(linkOpens)
+	lid, number := c.run(isDigit), c.run(isDigit)
+	return lid != "" && number != "" && c.acceptLabel() && c.accept(linkOpens)
 }
 
 // parseLinkInfoPort takes a LID, a port's number and its label on a chassis, as in `4 2[ 7]`.

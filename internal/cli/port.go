@@ -31,7 +31,7 @@ func (p *Program) TransportFlags() {
 
 // Open connects to the port that the flags choose. The connection is closed when the program ends.
 func (p *Program) Open(ctx context.Context) (*umad.Conn, error) {
-	port, err := p.openPort(ctx)
+	port, err := p.OpenPort(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,8 @@ func (p *Program) createCapture() (*capture.Writer, error) {
 	return p.captured, err
 }
 
-func (p *Program) openPort(ctx context.Context) (umad.Port, error) {
+// OpenPort is the first half of [Program.Open], for a program that wraps the port before [Program.Connect].
+func (p *Program) OpenPort(ctx context.Context) (umad.Port, error) {
 	if p.IBSim {
 		port, err := ibsim.Dial(ctx, ibsim.Options{Socket: os.Getenv("IBSIM_SOCKNAME"), Node: os.Getenv("SIM_HOST")})
 		if errors.Is(err, ibsim.ErrNotRunning) {

@@ -87,7 +87,8 @@ func (p *Progress) erase() {
 
 func (p *Progress) draw() {
 	p.erase()
-	if p.shown = p.line != ""; p.shown {
+	p.shown = p.line != ""
+	if p.shown {
 		fmt.Fprintf(p.out, "%.*s", progressWidth, Safe(p.line))
 	}
 }

@@ -26,13 +26,18 @@ type Span struct {
 func (f *File) Statements() iter.Seq[Span] {
 	return func(yield func(Span) bool) {
 		for number, line := range f.Lines() {
-			code, _, _ := strings.Cut(line, "#")
-			span := Span{Text: line, Line: number, file: f, whole: line}.Slice(0, len(code))
+			span := f.Statement(number, line)
 			if span.Text != "" && !yield(span) {
 				return
 			}
 		}
 	}
+}
+
+// Statement returns what one of [File.Lines] holds before its comment, for a reader that looks at comments too.
+func (f *File) Statement(number int, line string) Span {
+	code, _, _ := strings.Cut(line, "#")
+	return Span{Text: line, Line: number, file: f, whole: line}.Slice(0, len(code))
 }
 
 // Slice returns the part of s between two byte offsets, trimmed.

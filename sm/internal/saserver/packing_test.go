@@ -23,7 +23,7 @@ func TestExportsOfChangesAddUpToTheWhole(t *testing.T) {
 		if i%3 == 0 {
 			method = mad.MethodDelete
 		}
-		r.member(method, (group+random.IntN(2))%len(r.hosts), mgid(group), mad.JoinFull)
+		_ = r.member(method, (group+random.IntN(2))%len(r.hosts), mgid(group), mad.JoinFull) // some leaves are refused
 		if i%7 == 0 || i == 5999 {
 			changed, _ := r.Export(false)
 			maps.Copy(stored, changed)
