@@ -11,8 +11,7 @@ import (
 
 // Discover walks the fabric by directed route, with Gets only. It needs no subnet
 // manager, and disturbs none. It keeps to the client's windows. Nothing tells where a new cable
-// leads, so it looks along only two device windows of those at once, or along more where
-// there are thousands and it is very unlikely that so many meet at one device.
+// leads, so it looks along only two device windows of those at once.
 //
 // On a sick fabric it returns all that it could reach, together with a
 // [*DiscoveryError]. After any other error the Fabric is nil.

@@ -15,12 +15,8 @@ import (
 // can meet at one switch: those along parallel cables, or those from all leaves to a spine. This
 // file orders and paces the SMPs of a walk so that no device gets more than it can queue.
 
-const (
-	// queuedWindows is how many of the client's device windows a device is trusted to queue.
-	queuedWindows = 2
-	// overrunRisk is the chance that a round of probes may have of overrunning a device, with the worst cabling.
-	overrunRisk = 0.005
-)
+// queuedWindows is how many of the client's device windows a device is trusted to queue.
+const queuedWindows = 2
 
 // askFunc sends probe i of a round.
 type askFunc func(client *smp.Client, i int) error
@@ -73,30 +69,12 @@ func probeExpected(ctx context.Context, client *smp.Client, expected []*Node, as
 	return append(unsent, slices.Concat(series...)...), err
 }
 
-// probeUnknown sends probes that may lead anywhere, in a fabric whose largest switch has radix ports.
-func probeUnknown(ctx context.Context, client *smp.Client, probes []int, radix int, ask askFunc) error {
-	window, deviceWindow := client.Windows()
-	paced := client.Paced(probesAtOnce(len(probes), radix, queuedWindows*deviceWindow, window))
-	// Cables are laid in patterns, so any regular order could send neighbours in it to the same switch.
+// probeUnknown sends probes that may lead anywhere, and so no more at once than one device can queue.
+func probeUnknown(ctx context.Context, client *smp.Client, probes []int, ask askFunc) error {
+	_, deviceWindow := client.Windows()
+	paced := client.Paced(queuedWindows * deviceWindow)
+	// Cables are laid in patterns, so in any regular order the few on the wire could all wait for one switch.
 	shuffler := rand.New(rand.NewPCG(1, 1))
 	shuffler.Shuffle(len(probes), func(a, b int) { probes[a], probes[b] = probes[b], probes[a] })
 	return client.Each(ctx, len(probes), func(i int) { _ = ask(paced, probes[i]) })
-}
-
-// probesAtOnce returns how many of a round's probes, taken in random order, can be on the wire together.
-//
-// As many as a device can queue are always safe, but would make up most of the time that a large walk takes.
-// At most radix probes of the round lead to one device. So with n on the wire, one finds its
-// device's queue full with a chance of at most C(n-1, queue) * (radix/probes)^queue.
-func probesAtOnce(probes, radix, queue, window int) int {
-	risk := float64(probes) // of the whole round, with one more on the wire than n
-	for range queue {
-		risk *= float64(radix) / float64(max(probes, 1))
-	}
-	n := queue
-	for n < window && risk <= overrunRisk {
-		n++
-		risk *= float64(n) / float64(n-queue)
-	}
-	return n
 }

@@ -52,14 +52,14 @@ func TestWalksOverrunNoSlowDevice(t *testing.T) {
 }
 
 func TestALargeWalkKeepsManySlowDevicesBusy(t *testing.T) {
-	inLabWith(t, "ft3-8k", slowDevices, func(t *testing.T, l *lab) {
+	inLabWith(t, "ft3-1k", slowDevices, func(t *testing.T, l *lab) {
 		began := time.Now()
 		found, problems := l.discover(t)
 		assert.Empty(t, problems)
 		assert.Len(t, found.Nodes(), len(l.design.Nodes()))
-		// A walk of this size takes a small chance, which the order of the goroutines decides. Two drops are beyond it.
-		assert.LessOrEqual(t, l.Dropped(), 1)
-		assert.Less(t, time.Since(began), 1700*time.Millisecond, "in simulated time")
+		assert.Zero(t, l.Dropped())
+		oneByOne := time.Duration(l.Counts().Gets()) * slowDevices.Timing.Service
+		assert.Less(t, time.Since(began), oneByOne/8, "in simulated time")
 	})
 }
 

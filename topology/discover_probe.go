@@ -82,11 +82,7 @@ func (w *walk) sendProbes(ctx context.Context, ports []*Port, ask askFunc) error
 	if err != nil {
 		return err
 	}
-	radix := 0
-	for node := range w.fabric.Switches() {
-		radix = max(radix, int(node.Info.NumPorts))
-	}
-	return probeUnknown(ctx, w.client, unknown, radix, ask)
+	return probeUnknown(ctx, w.client, unknown, ask)
 }
 
 // expectedNodes returns the node to which each port's cable should lead, or nil if nothing tells.
