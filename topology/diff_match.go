@@ -1,6 +1,10 @@
 package topology
 
-import "strings"
+import (
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
+)
 
 // twins maps each node of either of two fabrics to the same one in the other.
 type twins map[*Node]*Node
@@ -30,7 +34,7 @@ func matchByGUID(before, after *Fabric) twins {
 func matchByName(before, after *Fabric) twins {
 	t := make(twins, 2*len(before.nodes))
 	words := func(n *Node) (first, rest string) {
-		first, rest, _ = strings.Cut(strings.Join(strings.Fields(strings.ToLower(shortName(n))), " "), " ")
+		first, rest, _ = strings.Cut(strings.Join(strings.Fields(strings.ToLower(norm.NFKC.String(shortName(n)))), " "), " ")
 		return first, rest
 	}
 	whole := func(n *Node) string { first, rest := words(n); return first + " " + rest }

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 )
@@ -123,7 +125,7 @@ func (p *plan) read(file *textfile.File, text string, headerLine int) (*Fabric, 
 
 func (p *plan) addRow(row []string, line int) error {
 	for i := range row {
-		row[i] = strings.Join(strings.Fields(row[i]), " ")
+		row[i] = strings.Join(strings.Fields(norm.NFKC.String(row[i])), " ")
 	}
 	if !p.columns.holdsCable(row) {
 		return nil

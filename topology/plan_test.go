@@ -139,6 +139,7 @@ func TestAPlanAsSpreadsheetsSaveIt(t *testing.T) {
 		"empty rows":   strings.ReplaceAll(smallPlan, "\n", "\n,,,,\n\n"),
 		"upper case":   strings.ToUpper(smallPlan),
 		"Windows":      strings.ReplaceAll(smallPlan, "\n", "\r\n"),
+		"wide letters": strings.ReplaceAll(smallPlan, "leaf1,3", "ｌｅａｆ１,３"),
 		"two sheets":   smallPlan + "# again\n" + smallPlan + "LEAF2,4.0,Leaf1,4\n",
 		"all at once":  strings.ReplaceAll(strings.ReplaceAll("Plan\n\n"+strings.ToLower(smallPlan), ",", ";"), "\n", "\r\n;;\r\n"),
 		"other titles": "Label,Speed,Destination Device,Destination Port,source_device,source_port\n\"a,\nb\",NDR,leaf1,3,gpu1,mlx5_0\n,NDR,leaf2,P3,gpu1,mlx5_1/1\n,,leaf1,4,leaf2,4",

@@ -48,13 +48,7 @@ func (f *Fabric) CheckRails(options RailOptions) (faults []RailFault, gpuHosts i
 	if options.Rail == nil {
 		options.Rail = (*Node).AdapterName
 	}
-	hosts, most := f.Hosts(), 0
-	for i := range hosts {
-		hosts[i].Adapters = slices.DeleteFunc(hosts[i].Adapters, func(n *Node) bool { return options.Rail(n) == "" })
-		most = max(most, len(hosts[i].Adapters))
-	}
-	hosts = slices.DeleteFunc(hosts, func(h Host) bool { return len(h.Adapters) < 2 || 2*len(h.Adapters) <= most })
-
+	hosts := options.gpuHosts(f)
 	onSwitch, hostsOnRail, cabled := map[*Node]railVotes{}, map[string]int{}, make([]map[string][]*Port, len(hosts))
 	for i, host := range hosts {
 		cabled[i] = map[string][]*Port{}
@@ -89,6 +83,15 @@ func (f *Fabric) CheckRails(options RailOptions) (faults []RailFault, gpuHosts i
 		}
 	}
 	return faults, len(hosts)
+}
+
+func (o RailOptions) gpuHosts(f *Fabric) []Host {
+	hosts, most := f.Hosts(), 0
+	for i := range hosts {
+		hosts[i].Adapters = slices.DeleteFunc(hosts[i].Adapters, func(n *Node) bool { return o.Rail(n) == "" })
+		most = max(most, len(hosts[i].Adapters))
+	}
+	return slices.DeleteFunc(hosts, func(h Host) bool { return len(h.Adapters) < 2 || 2*len(h.Adapters) <= most })
 }
 
 // railVotes counts the cables of each rail at one switch.

@@ -87,9 +87,12 @@ func (s *scanner) health(ctx context.Context, _ []string) error {
 }
 
 func (s *scanner) printHealth(verdicts []health.Verdict, inventory health.Inventory) error {
-	count := map[health.State]int{}
+	count, coarse := map[health.State]int{}, 0
 	for _, v := range verdicts {
 		count[v.State]++
+		if v.State == health.Healthy && (v.Ends[0].Raw == nil || v.Ends[1].Raw == nil) {
+			coarse++
+		}
 	}
 	listed := slices.DeleteFunc(slices.Clone(verdicts), func(v health.Verdict) bool {
 		return v.State == health.Healthy && !s.all || v.State == health.Unknown && s.barred
@@ -97,8 +100,12 @@ func (s *scanner) printHealth(verdicts []health.Verdict, inventory health.Invent
 	if err := cmp.Or(show(s, listed, health.Verdict.String), inventory.Write(s.Stdout, s.limit())); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(s.Stdout, "%s: %d failing, %d degraded, %d unknown, %d healthy.\n", textfile.Count(len(verdicts), "link"),
+	summary := fmt.Sprintf("%s: %d failing, %d degraded, %d unknown, %d healthy.", textfile.Count(len(verdicts), "link"),
 		count[health.Failing], count[health.Degraded], count[health.Unknown], count[health.Healthy])
+	if coarse > 0 {
+		summary += fmt.Sprintf(" For %d of those the raw error rate is unknown, so a decay would not show early.", coarse)
+	}
+	_, err := fmt.Fprintln(s.Stdout, summary)
 	return err
 }
 

@@ -23,6 +23,11 @@ type membership struct {
 	client *smp.Client // nil unless the local port is known to be limited
 }
 
+// mayAsk reports whether discovery has shown that an end port will take a Get for no violation of its M_Key.
+func mayAsk(end *topology.Port) bool {
+	return end.Info.State != 0 && (end.Info.MKey != 0 || end.Info.MKeyProtectBits < 2)
+}
+
 func (c *Client) checkMembership(ctx context.Context, fabric *topology.Fabric) membership {
 	info, err := c.conn.Info()
 	if err != nil || c.keyed.Load() {
@@ -33,12 +38,11 @@ func (c *Client) checkMembership(ctx context.Context, fabric *topology.Fabric) m
 		return membership{}
 	}
 	defer device.Leave()
-	route := smp.Along(mad.Path{})
-	for end := range fabric.EndPorts() {
-		if end.GUID == info.GUID {
-			route = route.WithKey(end.Info.MKey)
-		}
+	local := fabric.Index().ByGUID(info.GUID)
+	if local == nil || !mayAsk(local) {
+		return membership{}
 	}
+	route := smp.Along(mad.Path{}).WithKey(local.Info.MKey)
 	// One attempt is enough, since the local port answers without the wire.
 	client := smp.Options{Attempts: 1}.NewClient(c.conn)
 	var table mad.PKeyTable
@@ -55,7 +59,7 @@ func (c *Client) checkMembership(ctx context.Context, fabric *topology.Fabric) m
 
 // bars reports whether an end port is known to be out of reach. Where that is unknown, the query is worth a try.
 func (m membership) bars(ctx context.Context, end *topology.Port) bool {
-	if m.client == nil {
+	if m.client == nil || !mayAsk(end) {
 		return false
 	}
 	var table mad.PKeyTable

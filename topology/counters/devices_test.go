@@ -65,7 +65,7 @@ func TestARedirectionIsFollowed(t *testing.T) {
 		r.Tamper(asked.Node, func(p testfabric.Packet) {
 			redirections++
 			p.Status = mad.StatusRedirect
-			p.Header.Append(p.Data[:0])
+			p.Append(p.Data[:0])
 			p.Encode(&mad.ClassPortInfo{RedirectLID: to.LID(), RedirectQP: mad.QP1, RedirectQKey: 0x80010000})
 		})
 	}
@@ -110,6 +110,14 @@ func TestScansKeepToTheLimitsOfSlowDevices(t *testing.T) {
 		scans.Wait()
 		assert.Zero(t, sim.Dropped())
 	})
+}
+
+func TestAScanViolatesNoMKey(t *testing.T) {
+	r := newRig(t, mad.PerfCapExtended, false)
+	r.EditPortInfo(r.fabric.Local, func(info *mad.PortInfo) { info.MKey, info.MKeyProtectBits = 7, 2 })
+	r.fabric.Local.Info.MKeyProtectBits = 2 // as in a snapshot, which holds no keys
+	assert.NoError(t, r.scan(counters.Options{}).Err())
+	assert.Zero(t, r.PortInfo(r.fabric.Local).MKeyViolations)
 }
 
 func TestAClosedDefaultPartitionIsToldAtOnce(t *testing.T) {

@@ -147,17 +147,7 @@ func TestTenDecayingCablesAmongThoseOf1024Hosts(t *testing.T) {
 		const pause, burstFrom, burstTo = 30 * time.Minute, 16, 20
 		noise := testfabric.Noise{Wander: 0.1}
 		r.SetNoise(noise)
-		var ports []*topology.Port
-		for a, b := range r.fabric.Links() {
-			ports = append(ports, a, b)
-		}
-		random, decaying := rand.New(rand.NewPCG(seed, 0)), map[*topology.Port]bool{}
-		for i := 0; len(decaying) < 10; i++ {
-			if port := ports[random.IntN(len(ports))]; !decaying[port] && !decaying[port.Peer] {
-				r.Decay(port, 1e-8, time.Duration(3+len(decaying))*30*time.Minute)
-				decaying[port] = true
-			}
-		}
+		decaying := r.decayTen(seed)
 		var history health.History
 		named := map[*topology.Port]bool{}
 		for round := 0; len(named) < len(decaying); round++ {
@@ -184,4 +174,19 @@ func TestTenDecayingCablesAmongThoseOf1024Hosts(t *testing.T) {
 			time.Sleep(pause)
 		}
 	})
+}
+
+func (r *rig) decayTen(seed uint64) map[*topology.Port]bool {
+	var ports []*topology.Port
+	for a, b := range r.fabric.Links() {
+		ports = append(ports, a, b)
+	}
+	random, decaying := rand.New(rand.NewPCG(seed, 0)), map[*topology.Port]bool{}
+	for len(decaying) < 10 {
+		if port := ports[random.IntN(len(ports))]; !decaying[port] && !decaying[port.Peer] {
+			r.Decay(port, 1e-8, time.Duration(3+len(decaying))*30*time.Minute)
+			decaying[port] = true
+		}
+	}
+	return decaying
 }
