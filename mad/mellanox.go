@@ -39,6 +39,10 @@ type MellanoxGeneralInfo struct {
 	reserved6    [12]byte
 }
 
+// AttrMellanoxGeneralInfoSMP is the SMP that holds one part of [MellanoxGeneralInfo]:
+// its first 32 bytes for modifier 0, and the next 64 for modifier 1.
+const AttrMellanoxGeneralInfoSMP AttributeID = 0xff17
+
 // MellanoxCapRegisterGet is the bit of [MellanoxGeneralInfo] Capabilities which says
 // that the device answers a Get of [MellanoxRegisterBlock].
 const MellanoxCapRegisterGet uint32 = 1 << 20

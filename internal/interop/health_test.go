@@ -128,4 +128,5 @@ func TestHealthFindsNothingWrongOnIBSim(t *testing.T) {
 	sim.StartOpenSM(interop.OpenSM{}).Await("SUBNET UP")
 	out := sim.Run("", interop.Build(t, "fabricscan"), "--ibsim", "health", "--interval", "1ms").OK()
 	assert.Equal(t, "32 links: 0 failing, 0 degraded, 0 unknown, 32 healthy. For 32 of those the raw error rate is unknown, so a decay would not show early.\n", out)
+	assert.Contains(t, sim.Run("node00003 mlx5_0", "sminfo").OK(), "SMINFO_MASTER", "the scan has not crashed OpenSM's shim")
 }

@@ -125,6 +125,8 @@ func (r *request) manage() mad.Status {
 		return r.portInfoExtended()
 	case mad.AttrMellanoxPortInfo:
 		return r.mellanoxPortInfo()
+	case mad.AttrMellanoxGeneralInfoSMP:
+		return r.generalInfoSMP()
 	case mad.AttrMellanoxRegisterSMP:
 		return r.registerSMP()
 	case mad.AttrGUIDInfo:

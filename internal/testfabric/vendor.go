@@ -85,6 +85,21 @@ func (n *node) generalInfo() mad.MellanoxGeneralInfo {
 	return info
 }
 
+func (r *request) generalInfoSMP() mad.Status {
+	if !r.node.device.Vendor.Class {
+		return mad.StatusUnsupportedAttribute
+	}
+	info := r.node.generalInfo()
+	whole := info.Append(nil)
+	parts := [][]byte{whole[:32], whole[32:96]}
+	if r.header.Modifier >= uint32(len(parts)) {
+		return mad.StatusInvalidValue
+	}
+	clear(r.payload)
+	copy(r.payload, parts[r.header.Modifier])
+	return r.readOnly()
+}
+
 // chipID answers the one read of the configuration space without which mstflint does not open a device.
 func (r *request) chipID() mad.Status {
 	const oneWordAtChipID, quantum, connectX6 = 0x0f010014, 0x24d, 0x20f

@@ -89,6 +89,9 @@ func (r *reader) readDevice(ctx context.Context) error {
 	if r.end.Node.Info.VendorID != mad.MellanoxVendorID {
 		return nil
 	}
+	if err := r.probeSimulator(ctx); err != nil {
+		return err
+	}
 	var info mad.MellanoxGeneralInfo
 	if err := r.agent.Mellanox(ctx, r.client.options.VendorKey, 0, &info); err != nil {
 		return err
@@ -108,6 +111,16 @@ func (r *reader) readDevice(ctx context.Context) error {
 	}
 	r.device.Temperature = new(Celsius(int16(sensor.Temperature)) / 8)
 	return nil
+}
+
+// probeSimulator keeps the vendor's class away from ibsim, which hands it to the subnet manager on the
+// port, whose shim then crashes. A simulated device that has the class also has this SMP.
+func (r *reader) probeSimulator(ctx context.Context) error {
+	local, err := r.client.smps.Conn().Info()
+	if err != nil || !local.NoRMPP {
+		return err
+	}
+	return r.sendSMP(ctx, (*smp.Client).Get, 0, &mad.Raw{ID: mad.AttrMellanoxGeneralInfoSMP})
 }
 
 // getRegister reads only a register's first block, which holds every field that is used here.
