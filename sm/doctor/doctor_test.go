@@ -180,6 +180,42 @@ func TestShortestPathsOnATorusHoldACreditLoop(t *testing.T) {
 	})
 }
 
+func TestMulticastTreesCanCloseACreditLoop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPatient(t, "ft2-16", testfabric.Options{})
+		require.True(t, p.examine().Healthy())
+		// One tree goes from the first spine down to leaf000 and up to the second, and the other returns by leaf001.
+		const host, firstSpine, secondSpine = 1 << 1, 1 << 5, 1 << 6
+		for name, masks := range map[string][32]uint16{
+			"leaf000":  {host | firstSpine | secondSpine, host | firstSpine},
+			"leaf001":  {host | secondSpine, host | firstSpine | secondSpine},
+			"leaf002":  {host | firstSpine, host | secondSpine},
+			"spine000": {1<<1 | 1<<3, 1<<1 | 1<<2},
+			"spine001": {1<<1 | 1<<2, 1<<2 | 1<<3},
+		} {
+			port, err := p.design.Find(name)
+			require.NoError(t, err)
+			require.NoError(t, p.client().Set(t.Context(), smp.ToLID(p.LID(port)), 0, &mad.MulticastForwardingTable{Masks: masks}))
+		}
+		assert.Equal(t, []doctor.Check{doctor.CreditLoop}, checks(p.examine()))
+	})
+}
+
+func TestALoopThatOnlySwitchesCloseIsAdvice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPatient(t, "ft2-16", testfabric.Options{})
+		leaves, spines := p.design.Nodes()[16:18], p.design.Nodes()[20:22]
+		for i := range 2 { // each spine reaches the other by a leaf of its own, and each leaf the other by a spine of its own
+			p.SetRoute(spines[i], p.LID(spines[1-i].Port(0)), mad.PortNumber(1+i))
+			p.SetRoute(leaves[i], p.LID(leaves[1-i].Port(0)), mad.PortNumber(6-i))
+		}
+		report := p.examine()
+		assert.True(t, report.Healthy())
+		require.NotNil(t, report.Finding(doctor.SwitchLoop))
+		assert.Len(t, report.Finding(doctor.SwitchLoop).Details, 4)
+	})
+}
+
 func TestASwitchThatCannotEnforceIsAdvice(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPatient(t, "ft2-16", testfabric.Options{Device: func(_ *topology.Node, d *testfabric.Device) { d.EnforcementCap = 0 }})

@@ -36,6 +36,7 @@ const (
 	PortDisabled    Check = "port-disabled"
 	LinkLimited     Check = "link-limited"
 	LoopAcrossLanes Check = "loop-across-lanes"
+	SwitchLoop      Check = "switch-loop"
 	CannotEnforce   Check = "cannot-enforce"
 	RisingDrops     Check = "rising-drops"
 	StuckCounter    Check = "stuck-counter"

@@ -25,7 +25,11 @@ func (e *examination) checkRoutes(ctx context.Context) error {
 	for _, problem := range problems {
 		e.note(SilentNode, problem.Port, "%v", problem.Err)
 	}
-	report, err := routing.Verify(ctx, tables, routing.VerifyOptions{})
+	trees, err := e.fetchMulticast(ctx)
+	if err != nil {
+		return err
+	}
+	report, err := routing.Verify(ctx, tables, routing.VerifyOptions{Multicast: trees})
 	if err != nil {
 		return err
 	}
@@ -35,14 +39,17 @@ func (e *examination) checkRoutes(ctx context.Context) error {
 			e.noteBrokenRoute(tables, fault)
 		}
 	}
-	if report.CreditLoop == nil {
+	check, loop := CreditLoop, report.CreditLoop
+	if loop == nil {
+		check, loop = SwitchLoop, report.SwitchLoop
+	}
+	if loop == nil {
 		return nil
 	}
-	check := CreditLoop
 	if e.pathsUseSeveralLevels(ctx) {
 		check = LoopAcrossLanes
 	}
-	for _, port := range report.CreditLoop {
+	for _, port := range loop {
 		e.note(check, port, "waits for room at %v", port.Peer.Node)
 	}
 	return nil
