@@ -31,6 +31,7 @@ type Conn struct {
 	mu       sync.Mutex
 	nextID   uint32
 	waiting  map[uint32]*transaction
+	calls    map[uint32]*Call
 	handlers map[handlerKey]*listener
 }
 
@@ -42,6 +43,7 @@ func NewConn(port Port) *Conn {
 		// A random start keeps answers to an earlier process from matching.
 		nextID:   rand.Uint32() &^ attemptMask,
 		waiting:  map[uint32]*transaction{},
+		calls:    map[uint32]*Call{},
 		handlers: map[handlerKey]*listener{},
 	}
 	go c.receive()
@@ -105,7 +107,9 @@ func (c *Conn) receive() {
 		switch response := header.Method.IsResponse(); {
 		case packet.Lost && response: // a reply of ours bounced; its requester will ask again
 		case packet.Lost || response:
-			c.complete(&header, &packet)
+			if !c.answerCall(&header, &packet) {
+				c.complete(&header, &packet)
+			}
 		default:
 			c.dispatch(&header, &packet)
 		}

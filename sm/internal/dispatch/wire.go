@@ -1,0 +1,148 @@
+package dispatch
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
+)
+
+// wire turns flights into packets, and carries the answers from the port's goroutine to the loop.
+type wire struct {
+	conn *umad.Conn
+	wake func()
+
+	idle    []*call
+	packet  umad.Packet
+	buffer  [mad.Size]byte
+	request mad.DirectedSMP
+	// goodKey is the M_Key that last worked after another had not, among those that start with wantedKey.
+	goodKey, wantedKey mad.Key
+
+	mu             sync.Mutex
+	answers, taken []answer
+}
+
+// call is a reusable request of the port. Its flight changes only while it is ended.
+type call struct {
+	umad.Call
+	flight    *flight
+	attribute mad.AttributeID
+}
+
+type answer struct {
+	flight *flight
+	lost   bool
+	err    error
+	data   [64]byte
+}
+
+// send makes one attempt by directed route. An answer is welcome for the time wait.
+func (w *wire) send(f *flight, key mad.Key, wait time.Duration) error {
+	hops := f.path.Len()
+	if hops > mad.MaxHops {
+		return fmt.Errorf("a directed route has at most %d hops", mad.MaxHops)
+	}
+	id, request := f.job.Attribute.AttributeID(), &w.request
+	*request = mad.DirectedSMP{
+		Header: mad.NewHeader(mad.ClassSMPDirected, f.method(), id, f.job.Modifier),
+		MKey:   key, DrSLID: mad.PermissiveLID, DrDLID: mad.PermissiveLID,
+	}
+	request.SetHops(0, uint8(hops))
+	for i := range hops {
+		request.InitialPath[i+1] = byte(f.path.Port(i))
+	}
+	if f.job.Set {
+		f.job.Attribute.Append(request.Data[:0])
+	}
+	if f.call == nil {
+		f.call = w.newCall()
+		f.call.flight, f.call.attribute = f, id
+	}
+	w.packet = umad.Packet{Addr: umad.Address{LID: mad.PermissiveLID}, Data: request.Append(w.buffer[:0]), Timeout: wait}
+	return w.conn.Attempt(&f.call.Call, &w.packet)
+}
+
+func (w *wire) newCall() *call {
+	if last := len(w.idle) - 1; last >= 0 {
+		c := w.idle[last]
+		w.idle = w.idle[:last]
+		return c
+	}
+	c := new(call)
+	c.OnResponse = func(p *umad.Packet) { w.receive(c, p) }
+	return c
+}
+
+func (w *wire) end(f *flight) {
+	if c := f.call; c != nil {
+		w.conn.End(&c.Call)
+		c.flight, f.call, w.idle = nil, nil, append(w.idle, c)
+	}
+}
+
+// receive runs on the port's goroutine.
+func (w *wire) receive(c *call, p *umad.Packet) {
+	a := answer{flight: c.flight, lost: p.Lost}
+	if !p.Lost {
+		a.data, a.err = payloadOf(p, c.attribute)
+	}
+	w.mu.Lock()
+	w.answers = append(w.answers, a)
+	first := len(w.answers) == 1
+	w.mu.Unlock()
+	if first {
+		w.wake()
+	}
+}
+
+func payloadOf(p *umad.Packet, wanted mad.AttributeID) (data [64]byte, err error) {
+	var response mad.SMP
+	if err := response.Decode(mad.Pad(p.Data)); err != nil {
+		return data, err
+	}
+	if err := response.Err(); err != nil {
+		return data, err
+	}
+	if response.AttributeID != wanted {
+		return data, fmt.Errorf("the answer holds %s", response.AttributeID.Name(mad.ClassSMP))
+	}
+	return response.Data, nil
+}
+
+// take returns the answers since the last call. They are valid until the next.
+func (w *wire) take() []answer {
+	clear(w.taken)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.answers, w.taken = w.taken[:0], w.answers
+	return w.taken
+}
+
+// orderKeys puts the likeliest key first: the one that the port was seen to have, or else the one that worked last.
+// A port with another key stays silent, so a wrong guess costs a timeout.
+func (w *wire) orderKeys(candidates []mad.Key, end *topology.Port) []mad.Key {
+	first := candidates[0]
+	switch {
+	case end != nil && end.Info.MKey != 0:
+		first = end.Info.MKey
+	case w.wantedKey == first && slices.Contains(candidates, w.goodKey):
+		first = w.goodKey
+	}
+	if first == candidates[0] {
+		return candidates
+	}
+	others := slices.DeleteFunc(slices.Clone(candidates), func(key mad.Key) bool { return key == first })
+	return slices.Insert(others, 0, first)
+}
+
+// noteKey is called when a flight has been answered.
+func (w *wire) noteKey(f *flight, candidates func(*topology.Port) []mad.Key) {
+	if f.timeouts > 0 && len(f.keys) > 1 {
+		w.goodKey, w.wantedKey = f.keys[f.timeouts%len(f.keys)], candidates(f.agent.end())[0]
+	}
+}

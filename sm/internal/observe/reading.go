@@ -1,0 +1,450 @@
+package observe
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// need is a set of steps that are due at a port. They are taken in this order.
+type need uint8
+
+const (
+	needIdentity    need = 1 << iota // check that the path still leads to this port
+	needSwitchInfo                   // which may call for the next three
+	needPortInfo                     // which may call for a look along the cable
+	needAcknowledge                  // clear PortStateChange, before the ports are read so that no later change is missed
+	needScan                         // read all ports of the switch
+	needSpread                       // take the walk on to the neighbours without reading the ports
+	needFDR10                        // tell FDR10 from QDR
+	needDescription                  // last, since nothing depends on it
+)
+
+type portState struct {
+	needs [dispatch.Classes]need
+	// read is set once the PortInfo has been read, until all knowledge is doubted.
+	read bool
+	// mayHaveRestarted is set while a read is due because the switch has told of a change.
+	mayHaveRestarted bool
+	// verify is set while a read is due after which the far end is to be asked who it is.
+	verify       bool
+	cableInDoubt bool
+	announced    bool   // the listener has been told of the cable at this, its lower end
+	verified     uint32 // the latest walk that has checked the cable
+}
+
+// awaits reports whether one of the steps is due in a class or a more urgent one.
+func (s *portState) awaits(steps need, class dispatch.Class) bool {
+	for _, due := range s.needs[:class+1] {
+		if due&steps != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// walk is a reading of the whole fabric. It spreads from each switch to the nodes behind it, so
+// that no SMP is sent along a path of which a nearer part is about to turn out broken.
+type walk struct {
+	number uint32
+	class  dispatch.Class
+	// quick reads only the end ports, and the other ports of switches that tell of a change.
+	quick bool
+}
+
+// Reset drops all reads that are due. acknowledge says whose PortStateChange is cleared and acted on from now on.
+func (o *Observer) Reset(acknowledge func(*topology.Node) bool) {
+	o.acknowledge = acknowledge
+	o.prober.reset()
+	o.claims = newClaims()
+	o.eachPort(func(state *portState) {
+		state.needs, state.mayHaveRestarted, state.verify = [dispatch.Classes]need{}, false, false
+	})
+}
+
+// Doubt has every port count as unread, until a walk has come to it.
+func (o *Observer) Doubt() { o.eachPort(func(state *portState) { state.read = false }) }
+
+func (o *Observer) eachPort(do func(*portState)) {
+	for _, node := range o.fabric.Nodes() {
+		for i := range node.Ports {
+			do(o.ports.Of(&node.Ports[i]))
+		}
+	}
+}
+
+// Walk reads the whole fabric again, and checks each cable.
+func (o *Observer) Walk(class dispatch.Class) {
+	if !o.walk.quick && !o.Idle(o.walk.class) {
+		class = min(class, o.walk.class)
+	}
+	o.begin(walk{class: class})
+}
+
+// QuickWalk reads each end port again with one Get, and asks each switch whether a link has changed.
+func (o *Observer) QuickWalk(class dispatch.Class) { o.begin(walk{class: class, quick: true}) }
+
+func (o *Observer) begin(w walk) {
+	w.number = o.walk.number + 1
+	o.walk = w
+	o.visit(o.fabric.Local, w.class)
+}
+
+// Poll asks each switch whether a link has changed, and looks again along the cables that could not be confirmed.
+func (o *Observer) Poll(class dispatch.Class) {
+	if local := o.fabric.Local; !local.Node.IsSwitch() {
+		// Nothing tells an adapter that a link which is still in Init has been down meanwhile.
+		o.ports.Of(local).mayHaveRestarted = true
+		o.want(local, needPortInfo, class)
+	}
+	for end := range o.Switches() {
+		o.want(end, needSwitchInfo, class)
+	}
+	for port := range o.claims.byExit {
+		o.prober.want(port, o.claims.byExit[port].far, dispatch.Audit)
+	}
+}
+
+// CheckSwitch asks one switch whether a link has changed.
+func (o *Observer) CheckSwitch(end *topology.Port) { o.want(end, needSwitchInfo, dispatch.Repair) }
+
+// Reread reads a port's PortInfo again.
+func (o *Observer) Reread(port *topology.Port, class dispatch.Class) {
+	o.want(port, needPortInfo, class)
+}
+
+// RereadNode reads what an end port says of itself again.
+func (o *Observer) RereadNode(end *topology.Port, class dispatch.Class) {
+	o.want(end, needIdentity|needPortInfo|needDescription, class)
+}
+
+// CheckWay reads the ports on the way to an end port, which is late with an answer.
+func (o *Observer) CheckWay(end *topology.Port, class dispatch.Class) {
+	if class == dispatch.Policy {
+		class = dispatch.BringUp
+	}
+	for exit := o.ends.Of(end).way; exit != nil; exit = o.ends.Of(exit).way {
+		o.want(exit, needPortInfo, class)
+	}
+}
+
+func (o *Observer) want(port *topology.Port, steps need, class dispatch.Class) {
+	o.ports.Of(port).needs[class] |= steps
+	if o.ends.Of(port).reachable {
+		o.queue.Wake(port, class)
+	}
+}
+
+// urgency returns the class in which to follow up a change at a port.
+func (o *Observer) urgency(port *topology.Port) dispatch.Class {
+	if o.ends.Of(port).admitted {
+		return dispatch.Repair
+	}
+	return dispatch.BringUp
+}
+
+// visit brings the walk to an end port.
+func (o *Observer) visit(end *topology.Port, class dispatch.Class) {
+	state := o.ends.Of(end)
+	state.visited = o.walk.number
+	steps, onward := needIdentity|needPortInfo|needDescription, needSwitchInfo|needScan
+	switch {
+	case !state.admitted:
+		class = dispatch.BringUp
+	case o.walk.quick:
+		steps, onward = needPortInfo, needSwitchInfo|needSpread
+	}
+	if end.Node.IsSwitch() {
+		steps |= onward
+	}
+	o.want(end, steps, class)
+}
+
+// follow takes the walk along a port's cable, if that is the way to the far end.
+func (o *Observer) follow(port *topology.Port) {
+	if port.Peer == nil {
+		return
+	}
+	if far := o.ends.Of(port.Peer); far.way == port && far.visited != o.walk.number {
+		o.visit(port.Peer.EndPort(), o.walk.class)
+	}
+}
+
+// Next implements [dispatch.Source].
+func (o *Observer) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, bool) {
+	state := o.ports.Of(port)
+	for state.needs[class] != 0 && o.ends.Of(port).reachable {
+		step := need(1) << bits.TrailingZeros8(uint8(state.needs[class]))
+		owed := state.needs
+		for i := range state.needs {
+			state.needs[i] &^= step
+		}
+		job, due := o.take(port, step, class)
+		if !due {
+			continue
+		}
+		record := job.Done
+		job.Done = func(err error) error {
+			err = record(err)
+			// A switch that takes no Set must still be read. It tells of the change again at the next poll.
+			for i := 0; err != nil && step != needAcknowledge && i < len(owed); i++ {
+				if owed[i]&step != 0 && o.registry.Holds(port.Node) {
+					o.want(port, step, dispatch.Class(i))
+				}
+			}
+			return err
+		}
+		return job, true
+	}
+	return dispatch.Job{}, false
+}
+
+// take returns the SMP of a step, or takes the step if it needs none.
+func (o *Observer) take(port *topology.Port, step need, class dispatch.Class) (dispatch.Job, bool) {
+	switch step {
+	case needIdentity:
+		return get(0, func(info *mad.NodeInfo) error { return o.recordIdentity(port, info) }), true
+	case needSwitchInfo:
+		return get(0, func(info *mad.SwitchInfo) error { o.recordSwitch(port, info, class); return nil }), true
+	case needPortInfo:
+		return o.readPort(port, class), true
+	case needAcknowledge:
+		return o.acknowledgeChange(port), port.Node.Switch.PortStateChange && o.acknowledge != nil && o.acknowledge(port.Node)
+	case needScan:
+		o.scan(port, class)
+	case needSpread:
+		for exit := range port.Node.Links() {
+			if !o.ports.Of(exit).awaits(needPortInfo, dispatch.Repair) {
+				o.follow(exit)
+			}
+		}
+	case needFDR10:
+		return o.readFDR10(port), true
+	case needDescription:
+		return get(0, func(description *mad.NodeDescription) error {
+			update(o, port, &port.Node.Description, description.String())
+			return nil
+		}), true
+	}
+	return dispatch.Job{}, false
+}
+
+// get returns a Get whose answer goes to record.
+func get[T any, P interface {
+	*T
+	mad.Attribute
+}](modifier uint32, record func(P) error) dispatch.Job {
+	answer := P(new(T))
+	return dispatch.Job{Attribute: answer, Modifier: modifier, Done: func(err error) error {
+		if err != nil {
+			return err
+		}
+		return record(answer)
+	}}
+}
+
+func update[T comparable](o *Observer, port *topology.Port, field *T, value T) {
+	if *field != value {
+		*field = value
+		o.version++
+		o.listener.Changed(port)
+	}
+}
+
+func (o *Observer) recordIdentity(end *topology.Port, info *mad.NodeInfo) error {
+	node := end.Node
+	if isNode(info, node) && info.PortGUID == end.GUID && (end.Number == 0 || info.LocalPort == end.Number) {
+		info.PortGUID, info.LocalPort = node.Info.PortGUID, node.Info.LocalPort
+		update(o, end, &node.Info, *info)
+		return nil
+	}
+	err := fmt.Errorf("path %v now leads to port %d of node %v, not to %v", end.Path, info.LocalPort, info.NodeGUID, end)
+	if way := o.ends.Of(end).way; way != nil {
+		o.unplug(way)
+		o.want(way, needPortInfo, o.urgency(way))
+		return nil
+	}
+	return err
+}
+
+// RecordSwitch takes in what a switch has answered to a Get of its SwitchInfo.
+func (o *Observer) RecordSwitch(end *topology.Port, info *mad.SwitchInfo) {
+	o.recordSwitch(end, info, dispatch.BringUp)
+}
+
+func (o *Observer) recordSwitch(end *topology.Port, info *mad.SwitchInfo, class dispatch.Class) {
+	if info.LinearFDBTop != end.Node.Switch.LinearFDBTop && o.ends.Of(end).complete {
+		o.forgetNode(end, Restart)
+		o.want(end, needPortInfo, min(class, dispatch.BringUp))
+	}
+	o.RecordSwitchSet(end, info)
+}
+
+// RecordSwitchSet takes in what a switch has answered to a Set of its SwitchInfo.
+func (o *Observer) RecordSwitchSet(end *topology.Port, info *mad.SwitchInfo) {
+	update(o, end, &end.Node.Switch, *info)
+	if !info.PortStateChange || o.acknowledge == nil {
+		return
+	}
+	class := o.urgency(end)
+	if o.ports.Of(end).awaits(needSpread, dispatch.Takeover) {
+		class = dispatch.Takeover
+	}
+	o.ports.Of(end).mayHaveRestarted = o.ends.Of(end).admitted
+	o.want(end, needPortInfo|needAcknowledge|needScan, class)
+}
+
+// acknowledgeChange clears a switch's PortStateChange, by writing back what was just read.
+func (o *Observer) acknowledgeChange(end *topology.Port) dispatch.Job {
+	info := end.Node.Switch
+	if !info.LinearFDBTop.IsUnicast() {
+		info.LinearFDBTop = 0
+	}
+	return dispatch.Job{Set: true, Attribute: &info, Done: func(err error) error {
+		if err == nil {
+			update(o, end, &end.Node.Switch, info)
+		}
+		return err
+	}}
+}
+
+func (o *Observer) scan(end *topology.Port, class dispatch.Class) {
+	own := o.ports.Of(end)
+	flagged := own.mayHaveRestarted
+	own.mayHaveRestarted = false
+	if flagged {
+		o.flagged[end.Node] = true
+	}
+	for number := 1; number < len(end.Node.Ports); number++ {
+		port := &end.Node.Ports[number]
+		state := o.ports.Of(port)
+		state.mayHaveRestarted = state.mayHaveRestarted || flagged
+		// A cable that was moved and then activated again leaves no trace but its far end.
+		state.verify = state.verify || !o.walk.quick && state.verified != o.walk.number
+		o.want(port, needPortInfo, class)
+	}
+}
+
+func (o *Observer) readPort(port *topology.Port, class dispatch.Class) dispatch.Job {
+	modifier := ports.Modifier(port)
+	job := get(modifier, func(info *mad.PortInfo) error {
+		if info.State == 0 && port.Number != 0 {
+			return errors.New("the port gives no state")
+		}
+		if ports.IsEnd(port) && modifier&mad.ExtendedSpeedsModifier == 0 && info.CapabilityMask.Has(mad.CapExtendedSpeeds) {
+			port.Info.CapabilityMask = info.CapabilityMask
+			o.want(port, needPortInfo, class) // with the modifier that shows the extended speeds
+			return nil
+		}
+		o.recordPort(port, info, class)
+		return nil
+	})
+	record := job.Done
+	job.Done = func(err error) error {
+		// The port may no longer have extended speeds, and then refuses the modifier.
+		if _, refused := errors.AsType[mad.Status](err); refused && ports.IsEnd(port) && !errors.Is(err, mad.StatusBusy) {
+			port.Info.CapabilityMask &^= mad.CapExtendedSpeeds
+		}
+		return record(err)
+	}
+	return job
+}
+
+// RecordPort takes in what a port has answered to a Set of its PortInfo.
+func (o *Observer) RecordPort(port *topology.Port, info *mad.PortInfo) {
+	info.ClientReregister = false
+	o.recordPort(port, info, dispatch.BringUp)
+}
+
+func (o *Observer) recordPort(port *topology.Port, info *mad.PortInfo, class dispatch.Class) {
+	old, state := port.Info, o.ports.Of(port)
+	if port.Node.IsSwitch() {
+		info.LocalPort = old.LocalPort // it tells only which way the SMP came
+	}
+	port.Info, state.read = *info, true
+	if *info != old {
+		o.version++
+		o.setRate(port, class)
+	}
+	if ports.IsEnd(port) {
+		end := o.ends.Of(port)
+		end.complete, o.newcomers = true, o.newcomers || !end.admitted
+		if old.LID.IsUnicast() && !info.LID.IsUnicast() {
+			o.forgetNode(port, Restart)
+		}
+	}
+	if info.State != old.State {
+		o.dispatcher.Retry(port)
+	}
+	if port.Number != 0 {
+		o.reviewLink(port, old.State, class)
+	}
+	if *info != old || class != dispatch.Audit {
+		o.listener.Changed(port)
+	}
+}
+
+func (o *Observer) setRate(port *topology.Port, class dispatch.Class) {
+	info, wasFDR10 := &port.Info, port.Speed == mad.FDR10
+	port.Width, port.Speed = 0, 0
+	if info.State > mad.PortDown || port.Number == 0 {
+		port.Width, port.Speed = info.LinkWidthActive, info.Speeds(&port.EndPort().Info).Active
+	}
+	if port.Speed != mad.QDR || port.Number == 0 || !mayRunFDR10(&port.Node.Info) {
+		return
+	}
+	if wasFDR10 {
+		port.Speed = mad.FDR10
+	}
+	o.want(port, needFDR10, max(class, dispatch.BringUp))
+}
+
+// mayRunFDR10 is true for devices from the FDR generation on. Older ones need not answer the question at all.
+func mayRunFDR10(node *mad.NodeInfo) bool {
+	const bull = 0x119f
+	device := node.DeviceID
+	return device >= 0xc738 || device >= 0x1003 && device <= 0x10ff || device >= 0xa2d2 && device <= 0xa2ff ||
+		node.VendorID == bull && device>>8 == 0x1b
+}
+
+func (o *Observer) readFDR10(port *topology.Port) dispatch.Job {
+	info := new(mad.MellanoxPortInfo)
+	return dispatch.Job{Attribute: info, Modifier: uint32(port.Number), Done: func(err error) error {
+		if errors.Is(err, dispatch.ErrStale) {
+			return err
+		}
+		if port.Speed == mad.QDR || port.Speed == mad.FDR10 {
+			speed := mad.QDR
+			if err == nil && info.LinkSpeedActive&1 != 0 {
+				speed = mad.FDR10
+			}
+			update(o, port, &port.Speed, speed)
+		}
+		return nil
+	}}
+}
+
+// forgetNode tells the listener of each port that an end port answers for.
+func (o *Observer) forgetNode(end *topology.Port, cause Cause) {
+	served := ports.Served(end)
+	for i := range served {
+		o.dispatcher.Invalidate(&served[i])
+		o.listener.Forget(&served[i], cause)
+	}
+	o.touchNode(end)
+}
+
+func (o *Observer) touchNode(end *topology.Port) {
+	served := ports.Served(end)
+	for i := range served {
+		o.listener.Changed(&served[i])
+		if peer := served[i].Peer; peer != nil {
+			o.listener.Changed(peer)
+		}
+	}
+}
