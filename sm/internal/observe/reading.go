@@ -113,6 +113,16 @@ func (o *Observer) Poll(class dispatch.Class) {
 // CheckSwitch asks one switch whether a link has changed.
 func (o *Observer) CheckSwitch(end *topology.Port) { o.want(end, needSwitchInfo, dispatch.Repair) }
 
+// Suspect finds out whether the link of an adapter's port has been down, which its state does not show if it was in Init.
+func (o *Observer) Suspect(end *topology.Port) {
+	if end.Peer != nil && end.Peer.Node.IsSwitch() && end != o.fabric.Local {
+		o.CheckSwitch(end.Peer.EndPort())
+		return
+	}
+	o.ports.Of(o.fabric.Local).mayHaveRestarted = true
+	o.want(o.fabric.Local, needPortInfo, dispatch.BringUp)
+}
+
 // Reread reads a port's PortInfo again.
 func (o *Observer) Reread(port *topology.Port, class dispatch.Class) {
 	o.want(port, needPortInfo, class)
@@ -287,7 +297,7 @@ func (o *Observer) recordSwitch(end *topology.Port, info *mad.SwitchInfo, class 
 
 // RecordSwitchSet takes in what a switch has answered to a Set of its SwitchInfo.
 func (o *Observer) RecordSwitchSet(end *topology.Port, info *mad.SwitchInfo) {
-	update(o, end, &end.Node.Switch, *info)
+	o.storeSwitch(end, *info)
 	if !info.PortStateChange || o.acknowledge == nil {
 		return
 	}
@@ -299,6 +309,17 @@ func (o *Observer) RecordSwitchSet(end *topology.Port, info *mad.SwitchInfo) {
 	o.want(end, needPortInfo|needAcknowledge|needScan, class)
 }
 
+// storeSwitch does not count the fields that change in ordinary running as a change of the Fabric.
+func (o *Observer) storeSwitch(end *topology.Port, info mad.SwitchInfo) {
+	held := &end.Node.Switch
+	raised := held.MulticastFDBTop != info.MulticastFDBTop
+	held.PortStateChange, held.MulticastFDBTop = info.PortStateChange, info.MulticastFDBTop
+	update(o, end, held, info)
+	if raised {
+		o.listener.Changed(end)
+	}
+}
+
 // acknowledgeChange clears a switch's PortStateChange, by writing back what was just read.
 func (o *Observer) acknowledgeChange(end *topology.Port) dispatch.Job {
 	info := end.Node.Switch
@@ -307,7 +328,7 @@ func (o *Observer) acknowledgeChange(end *topology.Port) dispatch.Job {
 	}
 	return dispatch.Job{Set: true, Attribute: &info, Done: func(err error) error {
 		if err == nil {
-			update(o, end, &end.Node.Switch, info)
+			o.storeSwitch(end, info)
 		}
 		return err
 	}}

@@ -1,0 +1,131 @@
+package desired
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/lids"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// Addressing holds the choices that all addresses of a subnet share.
+type Addressing struct {
+	// Prefix is 0 if the operator has left it open.
+	Prefix mad.SubnetPrefix
+	LMC    mad.LMC
+	// LMCGiven is set if the operator has chosen LMC.
+	LMCGiven, SwitchLMC bool
+}
+
+// InUse returns the prefix and the LMC of most of the ports in use. It leaves open what none of them shows.
+// A host can say what it likes, so the switches decide on the prefix if there are any.
+func InUse(ends []*topology.Port, local *topology.Port) Addressing {
+	switchPrefixes, hostPrefixes, lmcs := map[mad.SubnetPrefix]int{}, map[mad.SubnetPrefix]int{}, map[mad.LMC]int{}
+	for _, end := range ends {
+		switch {
+		case !end.LID().IsUnicast() || !ports.InUse(end):
+		case end.Node.IsSwitch():
+			switchPrefixes[end.Info.GIDPrefix]++
+		default:
+			hostPrefixes[end.Info.GIDPrefix]++
+			lmcs[end.Info.LMC] += 2
+			if end == local {
+				lmcs[end.Info.LMC]++ // it settles a tie
+			}
+		}
+	}
+	return Addressing{Prefix: cmp.Or(commonest(switchPrefixes), commonest(hostPrefixes)), LMC: commonest(lmcs), LMCGiven: len(lmcs) > 0}
+}
+
+func commonest[T cmp.Ordered](counts map[T]int) (winner T) {
+	most := 0
+	for _, value := range slices.Sorted(maps.Keys(counts)) {
+		if counts[value] > most {
+			winner, most = value, counts[value]
+		}
+	}
+	return winner
+}
+
+// Or fills in what the operator has left open from a running fabric, and else from the defaults.
+// Its notes tell where that keeps something unusual, and where a choice changes the running fabric.
+func (a Addressing) Or(running Addressing) (chosen Addressing, notes []string) {
+	switch {
+	case a.Prefix == 0 && running.Prefix != 0 && running.Prefix != mad.DefaultSubnetPrefix:
+		notes = append(notes, fmt.Sprintf("keeping the running fabric's subnet prefix %v", running.Prefix))
+	case a.Prefix != 0 && running.Prefix != 0 && a.Prefix != running.Prefix:
+		notes = append(notes, fmt.Sprintf("the subnet prefix changes from %v to %v, and with it every host's GID", running.Prefix, a.Prefix))
+	}
+	switch {
+	case !a.LMCGiven && running.LMC != 0:
+		notes = append(notes, fmt.Sprintf("keeping the running fabric's LMC %d", running.LMC))
+		a.LMC = running.LMC
+	case a.LMCGiven && running.LMCGiven && a.LMC != running.LMC:
+		notes = append(notes, fmt.Sprintf("the LMC changes from %d to %d under running hosts", running.LMC, a.LMC))
+	}
+	a.Prefix = cmp.Or(a.Prefix, running.Prefix, mad.DefaultSubnetPrefix)
+	return a, notes
+}
+
+// LMCOf returns the LMC of an end port.
+func (a Addressing) LMCOf(end *topology.Port) mad.LMC {
+	if end.Node.IsSwitch() && (!a.SwitchLMC || !end.Node.Switch.EnhancedPort0) {
+		return 0
+	}
+	return a.LMC
+}
+
+// Addresses gives each end port its LIDs.
+type Addresses struct {
+	Addressing
+	// Master is the LID of the manager's own port.
+	Master mad.LID
+	// Memory also holds the LIDs of absent ports, for the next assignment.
+	Memory lids.Memory
+	lids   map[mad.GUID]mad.LID
+}
+
+// Assign changes as few LIDs as it can. See [lids.Assign].
+func Assign(ends []*topology.Port, local *topology.Port, memory lids.Memory, addressing Addressing) *Addresses {
+	wanted := make([]lids.Port, len(ends))
+	for i, end := range ends {
+		wanted[i] = lids.Port{
+			GUID: end.GUID, LMC: addressing.LMCOf(end), Current: end.Info.LID, InUse: ports.InUse(end),
+			Urgent: end == local || end.Node.IsSwitch(),
+		}
+	}
+	assigned, memory := lids.Assign(wanted, memory)
+	a := &Addresses{Addressing: addressing, Memory: memory, lids: make(map[mad.GUID]mad.LID, len(ends))}
+	for i, end := range ends {
+		a.lids[end.GUID] = assigned[i]
+	}
+	a.Master = a.lids[local.GUID]
+	return a
+}
+
+// LID returns the base LID of an end port, which is 0 if none was left, and whether the port was considered at all.
+func (a *Addresses) LID(end *topology.Port) (lid mad.LID, considered bool) {
+	lid, considered = a.lids[end.GUID]
+	return lid, considered
+}
+
+// Holds reports whether an end port has its LID and knows its master. Nil Addresses are held by none.
+func (a *Addresses) Holds(end *topology.Port) bool {
+	return a != nil && end.Info.MasterSMLID == a.Master && end.Info.LID != 0 && end.Info.LID == a.lids[end.GUID]
+}
+
+// Same reports whether other gives all ports the same addresses.
+func (a *Addresses) Same(other *Addresses) bool {
+	return other != nil && a.Addressing == other.Addressing && maps.Equal(a.lids, other.lids)
+}
+
+// Apply writes the LIDs into a copy of the fabric, whether or not the ports have taken them, so that no two ports have one.
+func (a *Addresses) Apply(copied *topology.Fabric) {
+	for end := range copied.EndPorts() {
+		end.Info.LID, end.Info.LMC = a.lids[end.GUID], a.LMCOf(end)
+	}
+}

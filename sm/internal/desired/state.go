@@ -1,0 +1,62 @@
+// Package desired computes what the fabric should hold: its addresses, its P_Keys and its routes.
+// It does no I/O, and knows nothing of the order in which they get there.
+package desired
+
+import (
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/mcast"
+	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// State is what a master wants. Its parts come and change independently of each other, and a part that
+// is nil is not to be acted on yet. What a part points to never changes. The zero State, a standby's, wants nothing.
+type State struct {
+	// Settings grows whenever the configuration has changed.
+	Settings uint64
+	// Takeover is set while a former standby acts on what it knew, before it has read the fabric again.
+	Takeover *Takeover
+	// Addresses is set once the whole fabric has been read. Nothing else is written before, apart from repairs.
+	Addresses *Addresses
+	Keys      *Keys
+	Routes    *Routes
+	// Served is the fabric that subnet administration answers for.
+	Served *topology.Fabric
+	// Registrations follows Served.
+	Registrations *Registrations
+
+	// MKeyStored says that a restart would know the configured M_Key, so that ports may be given it.
+	MKeyStored bool
+	// CarriedOver, unless it is nil, reports whether this manager has all that a port has registered.
+	CarriedOver func(*mad.PortInfo) bool
+}
+
+// Takeover is the first step of a master that was a warm standby.
+type Takeover struct {
+	// Master is the LID to point the ports at, or 0 until subnet administration can answer them.
+	Master      mad.LID
+	Predecessor mad.GUID
+}
+
+// Keys is a partition policy, applied to the end ports.
+type Keys struct {
+	Policy *isolation.Policy
+	Plan   *partition.Plan
+	// Revoking lists the partitions that have lost a member who may not have been told.
+	Revoking []mad.PKey
+	// Hold is set once the ports have failed to confirm the policy, and says why.
+	Hold error
+}
+
+// Registrations is what follows from the hosts' joins and aliases.
+type Registrations struct {
+	// Changes holds what differs from the Registrations before.
+	Changes saserver.Changes
+	// All is for a device whose tables are not known.
+	All interface {
+		SwitchMFT(node mad.GUID) []mcast.Block
+		PortGUIDs(port mad.GUID) []saserver.GUIDBlock
+	}
+}

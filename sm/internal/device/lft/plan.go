@@ -1,0 +1,300 @@
+package lft
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// plan is the way from what the switches hold to the wanted routes.
+type plan struct {
+	// inactive holds the cables that must become Active before a switch in use is written.
+	inactive []*topology.Port
+	blocks   []blockPlan
+	started  bool
+	// open counts the writes that are left and the switches that are being filled.
+	open int
+}
+
+type blockPlan struct {
+	waves    [][]*write
+	underWay int
+}
+
+// dropPlan stops all writes but those under way.
+func (k *Kind) dropPlan() {
+	if k.plan != nil {
+		for node := range k.env.Registry.Fabric.Switches() {
+			t := k.tables.Of(&node.Ports[0])
+			t.queue = nil
+			if t.current != nil {
+				t.current.awaited = false
+			}
+		}
+	}
+	k.plan, k.stale = nil, true
+}
+
+// Advance implements [device.Kind].
+func (k *Kind) Advance() {
+	if k.stale {
+		k.stale = false
+		k.plan = k.makePlan()
+	}
+	p := k.plan
+	if p == nil {
+		return
+	}
+	for len(p.inactive) > 0 && ports.IsActive(p.inactive[0]) {
+		p.inactive = p.inactive[1:]
+	}
+	if len(p.inactive) > 0 {
+		return
+	}
+	if !p.started {
+		p.started = true
+		for block := range p.blocks {
+			k.release(block)
+		}
+	}
+	if p.open == 0 && k.inPlace != k.state.Routes {
+		k.inPlace = k.state.Routes
+		for end := range k.env.Observer.Switches() {
+			k.tables.Of(end).share(k.row(end))
+		}
+		k.env.Peers.ReconsiderWaiting()
+	}
+}
+
+// makePlan returns nil if the routes cannot be written yet. Whatever ends that makes the plan stale again.
+func (k *Kind) makePlan() *plan {
+	routes := k.state.Routes
+	if routes == nil || routes.Provisional && k.surprised {
+		return nil
+	}
+	p, blocked := &plan{blocks: make([]blockPlan, int(routes.Tables.TopLID())/blockSize+1)}, false
+	for end := range k.env.Observer.Switches() {
+		if row := k.row(end); row != nil {
+			blocked = !k.prepare(p, end, row) || blocked
+		}
+	}
+	if blocked {
+		return nil
+	}
+	for _, cable := range routes.Inactive {
+		if port := k.env.Observer.Find(status.PlaceOf(cable)); port != nil {
+			p.inactive = append(p.inactive, port)
+		}
+	}
+	for _, wave := range routing.WriteOrder(k.heldOrWanted, routes.Tables) {
+		k.addWave(p, wave)
+	}
+	return p
+}
+
+// prepare decides how a switch gets its table, and reports whether the plan can go ahead with it.
+func (k *Kind) prepare(p *plan, end *topology.Port, row []byte) bool {
+	t := k.tables.Of(end)
+	t.unwritable = k.isUnwritable(end)
+	k.env.Peers.Reconsider(end, dispatch.Repair)
+	inUse := ports.InUse(end)
+	if !t.known && !inUse {
+		t.held, t.owned, t.known, t.reading = nil, false, true, false
+	}
+	if t.known && (t.filling || !inUse || len(t.held) == 0) {
+		t.filling, t.fillAt, t.assumed = true, 0, false
+		if !t.unwritable {
+			p.open++
+		}
+		k.wake(end, t)
+		return true
+	}
+	if t.unwritable {
+		if k.obstacles[end] || !k.isNeeded(end, t, row) {
+			return true
+		}
+		k.obstacles[end] = true
+		return false
+	}
+	if !t.known && k.state.Addresses != nil {
+		t.startReading(dispatch.BringUp)
+		k.wake(end, t)
+	}
+	if w := t.current; w != nil && w.block < len(p.blocks) {
+		w.awaited = true
+		p.blocks[w.block].underWay++
+		p.open++
+	}
+	return t.known
+}
+
+// isNeeded reports whether a neighbour is to send traffic through a switch for which that has not the wanted entry.
+func (k *Kind) isNeeded(end *topology.Port, t *table, row []byte) bool {
+	tables := k.state.Routes.Tables
+	node := tables.Fabric().Node(end.Node.GUID())
+	for lid, exit := range row {
+		unsure := t.current != nil && t.current.block == lid/blockSize
+		if lid < len(t.held) && t.held[lid] == exit && !unsure {
+			continue
+		}
+		if onward := node.Port(mad.PortNumber(exit)); onward == nil || !ports.IsTrunk(onward) {
+			continue
+		}
+		for _, peer := range node.Links() {
+			if peer.Node.IsSwitch() && tables.Port(peer.Node, mad.LID(lid)) == peer.Number {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// heldOrWanted passes a switch off as done if it takes no part in the waves.
+func (k *Kind) heldOrWanted(guid mad.GUID) []byte {
+	if end := k.env.Observer.Find(status.Place{Node: guid}); end != nil {
+		if t := k.tables.Of(end); !t.filling && !t.unwritable {
+			return t.held
+		}
+	}
+	return k.state.Routes.Tables.RowByGUID(guid)
+}
+
+func (k *Kind) addWave(p *plan, wave []routing.Write) {
+	byBlock := map[int][]*write{}
+	for _, w := range wave {
+		if w.Block < blocksWithRoom(w.Switch) {
+			end := k.env.Observer.Find(status.Place{Node: w.Switch.GUID()})
+			byBlock[w.Block] = append(byBlock[w.Block], &write{end: end, block: w.Block, ports: w.Ports, awaited: true})
+			p.open++
+		}
+	}
+	for block, writes := range byBlock {
+		p.blocks[block].waves = append(p.blocks[block].waves, writes)
+	}
+}
+
+// release starts a block's next wave, if the one before is complete.
+func (k *Kind) release(block int) {
+	b := &k.plan.blocks[block]
+	if !k.plan.started || b.underWay > 0 || len(b.waves) == 0 {
+		return
+	}
+	b.underWay = len(b.waves[0])
+	for _, w := range b.waves[0] {
+		t := k.tables.Of(w.end)
+		t.queue = append(t.queue, w)
+		k.queue.Wake(w.end, dispatch.Repair)
+	}
+	b.waves = b.waves[1:]
+}
+
+// Next implements [dispatch.Source].
+func (k *Kind) Next(end *topology.Port, class dispatch.Class) (dispatch.Job, bool) {
+	t := k.tables.Of(end)
+	if !k.env.Observer.Present(end) {
+		return dispatch.Job{}, false
+	}
+	if t.current == nil && len(t.queue) > 0 && k.hasTop(end) {
+		w := t.queue[0]
+		if t.assumed && !w.checked && w.block < blocksInUse(end.Node) {
+			return k.read(t, w.block, func() { w.checked = true }), true
+		}
+		t.current, t.queue = w, t.queue[1:]
+		t.store(w.block, w.ports)
+	}
+	if t.current == nil && t.filling && class >= dispatch.BringUp {
+		k.fill(end, t)
+	}
+	if t.current != nil {
+		return k.write(t, t.current), true
+	}
+	if !t.reading || t.filling || class != t.readClass || !k.env.Observer.Current(end) {
+		return dispatch.Job{}, false
+	}
+	if t.readAt < blocksInUse(end.Node) {
+		block := t.readAt
+		return k.read(t, block, func() { t.readAt = block + 1 }), true
+	}
+	k.endReading(end, t)
+	return dispatch.Job{}, false
+}
+
+// fill makes the next block that differs the current write of a switch that carries no traffic.
+func (k *Kind) fill(end *topology.Port, t *table) {
+	if k.state.Routes == nil || k.stale || !k.hasTop(end) {
+		return
+	}
+	row := k.row(end)
+	if row == nil {
+		return
+	}
+	for blocks := min(len(row)/blockSize, blocksWithRoom(end.Node)); t.fillAt < blocks; t.fillAt++ {
+		if wanted := blockOf(row, t.fillAt); !bytes.Equal(blockOf(t.held, t.fillAt), wanted) {
+			t.current = &write{end: end, block: t.fillAt, ports: wanted}
+			t.storeFrom(row, t.fillAt)
+			return
+		}
+	}
+	t.filling = false
+	if k.plan != nil && !t.unwritable {
+		k.plan.open--
+	}
+	k.reconsiderLinks(end)
+}
+
+func (k *Kind) reconsiderLinks(end *topology.Port) {
+	for port := range end.Node.Links() {
+		if !ports.IsActive(port) {
+			k.env.Peers.Reconsider(port, dispatch.BringUp)
+		}
+	}
+}
+
+// write sends a block until it is acknowledged. Sending it twice does no harm.
+func (k *Kind) write(t *table, w *write) dispatch.Job {
+	block := &mad.LinearForwardingTable{Ports: [blockSize]byte(w.ports)}
+	return dispatch.Job{Set: true, Attribute: block, Modifier: uint32(w.block), Done: func(err error) error {
+		if err != nil || t.current != w {
+			return err
+		}
+		t.current = nil
+		if w.awaited {
+			k.plan.open--
+			k.plan.blocks[w.block].underWay--
+			k.release(w.block)
+		}
+		return nil
+	}}
+}
+
+func (k *Kind) read(t *table, block int, then func()) dispatch.Job {
+	got := new(mad.LinearForwardingTable)
+	return dispatch.Job{Attribute: got, Modifier: uint32(block), Done: func(err error) error {
+		if err != nil {
+			return err
+		}
+		if t.store(block, got.Ports[:]) && t.known {
+			k.surprised = k.surprised || t.assumed
+			k.dropPlan()
+		}
+		then()
+		return nil
+	}}
+}
+
+func (k *Kind) endReading(end *topology.Port, t *table) {
+	if size := blocksInUse(end.Node) * blockSize; len(t.held) > size && (!t.known || t.assumed) {
+		t.held = slices.Clip(t.held[:size])
+	}
+	if !t.known && k.state.Routes != nil {
+		k.dropPlan()
+	}
+	t.reading, t.known, t.assumed = false, true, false
+	k.reconsiderLinks(end)
+}

@@ -1,0 +1,326 @@
+package pkey
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// member is the record of an end port, together with the switch port in front of it.
+type member struct {
+	// wanted is what it should hold, if it is managed. Under a policy that is not confirmed, a port in use is not.
+	wanted  []mad.PKey
+	managed bool
+	// granted is what it was last given, or was seen to hold under such a policy.
+	granted []mad.PKey
+	debt    debt
+	// settled says that there is nothing to do, complete that both tables hold the wanted keys,
+	// and safe that they hold none that they should not.
+	settled, complete, safe bool
+	// withheld is set if keys are left out because of a debt that is stuck.
+	withheld bool
+	shutOut  error
+}
+
+var errKeepsKey = errors.New("the host does not give up a revoked P_Key")
+
+// review brings all that follows from an end port's tables up to date.
+func (k *Kind) review(end *topology.Port) {
+	if k.assess(end) {
+		k.plan(end)
+	} else if k.isArmed(end) {
+		k.wake(end)
+	}
+}
+
+// assess works out what an end port should hold and what it owes. It reports whether there may be something to write.
+func (k *Kind) assess(end *topology.Port) bool {
+	m := k.members.Of(end)
+	if !k.isActing(end) {
+		k.barrier.replace(&m.debt, debt{})
+		m.settled = false
+		delete(k.open, end)
+		delete(k.overflowing, end)
+		return false
+	}
+	wanted, managed := k.wantedKeys(end, m)
+	if m.settled && managed == m.managed && slices.Equal(wanted, m.wanted) {
+		return false
+	}
+	if managed && m.managed && !slices.Equal(wanted, m.wanted) {
+		for port := range k.holders(end) {
+			k.env.Dispatcher.Retry(port)
+		}
+	}
+	m.wanted, m.managed, m.settled = wanted, managed, false
+	k.open[end] = true
+	k.barrier.replace(&m.debt, k.debtOf(end, m))
+	return true
+}
+
+// wantedKeys returns the keys that an end port should hold, or false if it is to be left as it is for now.
+//
+// While the policy is not confirmed, ports in use keep what they have, since the fabric
+// is then the best record of the last policy. Others get back no more than they had.
+func (k *Kind) wantedKeys(end *topology.Port, m *member) ([]mad.PKey, bool) {
+	keys := k.state.Keys
+	if keys != nil && keys.Policy.Confirmed {
+		wanted := keys.Plan.Keys(end.GUID)
+		return wanted, len(wanted) > 0
+	}
+	t, inUse := k.tableOf(end), ports.InUse(end)
+	// A link that this manager has armed keeps the keys that it was armed with.
+	if m.managed && m.safe && keys != nil && keys.Hold != nil && k.isArmed(end) {
+		return m.wanted, true
+	}
+	if inUse && t.known {
+		m.granted = isolation.Valid(t.keys())
+	}
+	switch {
+	case end == k.env.Observer.Local() && inUse:
+		return isolation.WithFullDefault(m.granted), t.known
+	case inUse || keys == nil || keys.Hold == nil:
+		return nil, false
+	case end == k.env.Observer.Local():
+		return isolation.WithFullDefault(m.granted), true
+	}
+	wanted := isolation.Withhold(keys.Plan.Keys(end.GUID), m.granted, func(mad.PKey) bool { return true })
+	return wanted, len(wanted) > 0
+}
+
+func (k *Kind) isHopeless(port *topology.Port) bool {
+	return k.env.Dispatcher.Hopeless(port, mad.AttrPKeyTable)
+}
+
+// debtOf also decides whether the host has to be shut out.
+func (k *Kind) debtOf(end *topology.Port, m *member) (d debt) {
+	if k.state.Keys == nil || !ports.InUse(end) || end.Node.IsSwitch() && k.isHopeless(end) {
+		return d // a switch's own keys guard nothing but its management
+	}
+	d.unread = !m.managed && k.state.Keys.Policy.Confirmed // it is not in the plan yet
+	certain := false
+	for port := range k.holders(end) {
+		t, hopeless := k.tableOf(port), k.isHopeless(port)
+		d.unread = d.unread || !t.known && !hopeless
+		if !m.managed {
+			continue
+		}
+		owed := isolation.AppendRevoked(isolation.AppendRevoked(nil, t.keys(), m.wanted), t.attempted, m.wanted)
+		certain = certain || hopeless && len(owed) > 0
+		if !t.readInTerm && hopeless {
+			owed = isolation.AppendRevoked(owed, k.mayPass(end.Peer), m.wanted)
+		}
+		d.keys, d.stuck = append(d.keys, owed...), d.stuck || hopeless && len(owed) > 0
+	}
+	if front := end.Peer; certain && front != nil && front.Node.IsSwitch() && end != k.env.Observer.Local() {
+		m.shutOut = errKeepsKey
+		d.stuck = k.env.Dispatcher.Hopeless(front, mad.AttrPortInfo)
+	} else if errors.Is(m.shutOut, errKeepsKey) {
+		m.shutOut = nil
+	}
+	return d
+}
+
+// mayPass returns the full keys of the partitions with a recent revocation that a switch port may let in.
+// A host whose own table cannot be read may hold any of them.
+func (k *Kind) mayPass(front *topology.Port) (keys []mad.PKey) {
+	for _, key := range k.state.Keys.Revoking {
+		if front != nil && front.Info.PartitionEnforcementInbound && k.tableOf(front).known {
+			held := k.tableOf(front).keys()
+			if !slices.Contains(held, key.Full()) && (key == mad.DefaultPKey || !slices.Contains(held, key)) {
+				continue
+			}
+		}
+		keys = append(keys, key.Full())
+	}
+	return keys
+}
+
+// plan sets the targets of an end port's tables, and wakes what has something to do.
+func (k *Kind) plan(end *topology.Port) {
+	m := k.members.Of(end)
+	wasSafe, wasComplete, known := m.safe, m.complete, true
+	for port := range k.holders(end) {
+		t := k.tableOf(port)
+		t.target, known = nil, known && t.known
+	}
+	m.complete, m.withheld = false, false
+	switch {
+	case !m.managed:
+		m.safe = ports.InUse(end) && k.state.Keys != nil && k.state.Keys.Hold != nil
+		m.settled = known && m.safe
+	case k.narrow(end, m) || !known || m.shutOut != nil:
+		m.safe = false
+	default:
+		k.widen(end, m)
+	}
+	m.safe = m.safe && m.shutOut == nil
+	if m.settled {
+		delete(k.open, end)
+	}
+	k.wake(end)
+	if m.safe != wasSafe || m.complete != wasComplete || m.shutOut != nil {
+		k.reconsider(end)
+	}
+}
+
+// narrow plans the removals at a port that can send, and reports whether there are any. They wait for nothing.
+func (k *Kind) narrow(end *topology.Port, m *member) (narrowing bool) {
+	if len(m.debt.keys) == 0 {
+		return false
+	}
+	for port := range k.holders(end) {
+		if t := k.tableOf(port); t.known {
+			t.aimAt(partition.Fit(t.keys(), m.wanted, len(t.keys())).Narrowed)
+			narrowing = narrowing || t.target != nil
+		}
+	}
+	return narrowing
+}
+
+func (t *table) aimAt(target []mad.PKey) {
+	if !sameKeys(target, t.keys()) {
+		t.target = target
+	}
+}
+
+// widen plans the rest, apart from the additions that the barrier holds back.
+func (k *Kind) widen(end *topology.Port, m *member) {
+	allowed, waiting := k.allowedKeys(end, m)
+	if waiting {
+		m.safe = ports.InUse(end)
+		return
+	}
+	writing, overflows := false, false
+	for port := range k.holders(end) {
+		t := k.tableOf(port)
+		if holdsJust(t.keys(), allowed) {
+			t.overflow = nil
+			continue
+		}
+		change := partition.Fit(t.keys(), allowed, len(t.keys()))
+		if len(change.Overflow) > 0 && port != end {
+			change = partition.Fit(t.keys(), withoutLimitedTwins(allowed), len(t.keys()))
+		}
+		t.aimAt(change.Final)
+		t.overflow, allowed = change.Overflow, isolation.Valid(change.Final)
+		writing, overflows = writing || t.target != nil, overflows || len(t.overflow) > 0
+	}
+	delete(k.overflowing, end)
+	if overflows {
+		k.overflowing[end] = true
+	}
+	m.safe = !writing
+	if !writing && !m.withheld {
+		m.granted, m.complete, m.settled = m.wanted, true, true
+	}
+}
+
+// allowedKeys returns the wanted keys without the additions that are held back for long.
+// It reports true in their place if some are held back only briefly, so that one Set will do for all.
+func (k *Kind) allowedKeys(end *topology.Port, m *member) (allowed []mad.PKey, waiting bool) {
+	if k.barrier.isClear() || k.state.Keys == nil {
+		return m.wanted, false
+	}
+	granted := m.granted
+	if ports.InUse(end) {
+		granted = k.tableOf(end).keys()
+	}
+	isLocal := end == k.env.Observer.Local()
+	without := func(blocked func(mad.PKey) bool) []mad.PKey {
+		kept := isolation.Withhold(m.wanted, granted, blocked)
+		if isLocal {
+			return isolation.WithFullDefault(kept)
+		}
+		return kept
+	}
+	if !slices.Equal(without(k.barrier.liftsSoon), m.wanted) {
+		return nil, true
+	}
+	allowed = without(k.barrier.blocks)
+	m.withheld = !slices.Equal(allowed, m.wanted)
+	return allowed, false
+}
+
+func (k *Kind) wake(end *topology.Port) {
+	class := dispatch.BringUp
+	if k.state.Keys == nil {
+		class = dispatch.Takeover
+	} else if ports.InUse(end) {
+		class = dispatch.Policy
+	}
+	for port := range k.holders(end) {
+		if t := k.tableOf(port); k.stepAt(port) != none {
+			k.queue.Wake(port, class)
+		} else if t.auditing {
+			k.queue.Wake(port, t.auditClass)
+		}
+	}
+}
+
+// neighbourPatience is how long an unknown node on a live link has to make itself known, before it is shut out.
+const neighbourPatience = 5 * time.Second
+
+// neighbour is a node that may be sending, and of which nothing is known but the switch port in front of it.
+type neighbour struct {
+	debt  debt
+	since time.Time
+	// suspect is set if it lies in a part that has been cut off, where it may have missed any change of policy.
+	suspect bool
+	shutOut error
+}
+
+var errUnknownKeys = errors.New("the node at the far end does not say who it is, and may have missed a change of the partitions")
+
+// noteNeighbour follows whether a switch port has an unknown neighbour.
+func (k *Kind) noteNeighbour(port *topology.Port) {
+	observer, n := k.env.Observer, k.unknown[port]
+	unknown := k.state.Keys != nil && isLive(port) && observer.Blind(port) && observer.Present(port)
+	switch {
+	case unknown && n == nil:
+		k.unknown[port] = &neighbour{since: k.env.Loop.Now()}
+		k.env.Loop.After(neighbourPatience, func() { k.recabled = true })
+		k.recabled = true
+	case !unknown && n != nil:
+		k.barrier.replace(&n.debt, debt{})
+		delete(k.unknown, port)
+		k.recabled = true
+	}
+}
+
+func (k *Kind) assessNeighbour(port *topology.Port) {
+	n, t, policy := k.unknown[port], k.tableOf(port), k.state.Keys.Policy
+	reading := k.stepAt(port) == read
+	if reading {
+		k.queue.Wake(port, dispatch.Policy)
+	}
+	var d debt
+	if policy.Confirmed {
+		d.keys, d.stuck = k.mayPass(port), !reading || k.isHopeless(port)
+	}
+	k.barrier.replace(&n.debt, d)
+	harmless := t.known && port.Info.PartitionEnforcementInbound &&
+		!slices.ContainsFunc(t.keys(), func(key mad.PKey) bool { return key.IsValid() && key != mad.DefaultPKey })
+	n.suspect = policy.Confirmed && policy.Separates() && !harmless && k.findParts()[port.Node] != localPart
+	n.shutOut = nil
+	if n.suspect && k.env.Loop.Now().Sub(n.since) >= neighbourPatience {
+		n.shutOut = errUnknownKeys
+		k.env.Peers.Reconsider(port, dispatch.Policy)
+	}
+}
+
+func (k *Kind) hasSuspects() bool {
+	for _, n := range k.unknown {
+		if n.suspect {
+			return true
+		}
+	}
+	return false
+}

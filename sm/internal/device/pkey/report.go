@@ -1,0 +1,178 @@
+package pkey
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/topology"
+)
+
+var errAdditionWaits = errors.New("a new P_Key waits until another port has given that partition up")
+
+// Report implements [device.Kind].
+func (k *Kind) Report(report *status.Report) {
+	keys := k.state.Keys
+	if keys == nil {
+		return
+	}
+	if keys.Hold != nil {
+		report.Fail(nil, keys.Hold)
+	}
+	for end := range k.open {
+		if k.members.Of(end).withheld {
+			report.Fail(end, errAdditionWaits)
+		}
+	}
+	k.reportLasting(report, nil)
+	isolates := !keys.Policy.Implicit && keys.Policy.Confirmed && (k.config.EnforceIn || k.config.EnforceOut)
+	if !isolates && !k.config.Require {
+		return
+	}
+	for end := range k.env.Observer.Switches() {
+		switch {
+		case !k.isLax(end.Node):
+		case k.config.Require:
+			report.Fail(end, fmt.Errorf("%w, so the links of its hosts are not activated", status.ErrNoEnforcement))
+		default:
+			report.Warn(end, status.ErrNoEnforcement)
+		}
+	}
+}
+
+func (k *Kind) isLax(node *topology.Node) bool {
+	for port := range node.Links() {
+		if k.guards(port) && !k.enforces(port) && (port.Info.State >= mad.PortArmed || !canEnforce(node)) {
+			return true
+		}
+	}
+	return false
+}
+
+// Partitions is a set of base keys. The nil set stands for all partitions.
+type Partitions map[mad.PKey]bool
+
+func (p Partitions) meets(keys []mad.PKey) bool {
+	return slices.ContainsFunc(keys, func(key mad.PKey) bool { return p == nil || p[key.Base()] })
+}
+
+// reportLasting names the problems of some partitions that no retry will cure.
+func (k *Kind) reportLasting(report *status.Report, concerned Partitions) {
+	for end := range k.overflowing {
+		for port := range k.holders(end) {
+			if left := k.tableOf(port).overflow; concerned.meets(left) {
+				report.Fail(port, fmt.Errorf("%w: the table of %d P_Keys cannot take %v", status.ErrCapacity, ports.KeyCapacity(port), left))
+			}
+		}
+	}
+	for port, n := range k.unknown {
+		if concerned.meets(n.debt.keys) {
+			report.Fail(port, fmt.Errorf("a host behind this port cannot be reached, and may still hold the revoked keys %v", n.debt.keys))
+		}
+	}
+}
+
+// Outcome reports whether the ports hold some partitions as the present Keys want them, or have failed to. If they have, it says why.
+func (k *Kind) Outcome(concerned Partitions) (problems []status.Problem, final bool) {
+	if k.barrier.unread > 0 || k.barrier.lowered || k.recabled {
+		return nil, false
+	}
+	var report status.Report
+	for end := range k.open {
+		if !k.concerns(end, concerned) {
+			continue
+		}
+		port, cause := k.obstacle(end)
+		if cause == nil {
+			return nil, false
+		}
+		report.Fail(port, cause)
+	}
+	for _, n := range k.unknown {
+		if concerned.meets(n.debt.keys) && !n.debt.stuck {
+			return nil, false
+		}
+	}
+	k.reportLasting(&report, concerned)
+	return report.Problems, true
+}
+
+// concerns reports whether an end port's tables differ from the wanted ones, or may, in one of some partitions.
+func (k *Kind) concerns(end *topology.Port, concerned Partitions) bool {
+	m := k.members.Of(end)
+	if !m.managed || concerned.meets(m.debt.keys) {
+		return true
+	}
+	for port := range k.holders(end) {
+		t := k.tableOf(port)
+		missing := slices.DeleteFunc(slices.Clone(m.wanted), func(key mad.PKey) bool { return slices.Contains(t.keys(), key) })
+		if concerned.meets(missing) || concerned.meets(isolation.AppendRevoked(nil, slices.Concat(t.keys(), t.attempted), m.wanted)) {
+			return true
+		}
+	}
+	return false
+}
+
+// obstacle returns why an end port will not get its keys soon, or nil if it may.
+func (k *Kind) obstacle(end *topology.Port) (*topology.Port, error) {
+	m, dispatcher := k.members.Of(end), k.env.Dispatcher
+	if m.shutOut != nil && end.Peer != nil && !dispatcher.Hopeless(end.Peer, mad.AttrPortInfo) {
+		return nil, nil
+	}
+	if lid, considered := k.state.Addresses.LID(end); considered && lid == 0 {
+		return end, fmt.Errorf("%w: no LID is left", status.ErrCapacity)
+	}
+	var failed *topology.Port
+	var cause error
+	for port := range k.holders(end) {
+		attribute, at := mad.AttrPKeyTable, port
+		if !ports.InUse(port.EndPort()) && !k.state.Addresses.Holds(port.EndPort()) {
+			attribute, at = mad.AttrPortInfo, port.EndPort()
+		}
+		if !dispatcher.Hopeless(at, attribute) {
+			if k.stepAt(port) != none {
+				return nil, nil
+			}
+		} else if cause == nil {
+			failed = port
+			_, cause = dispatcher.Trouble(at, attribute)
+		}
+	}
+	if cause == nil && m.withheld {
+		return end, errAdditionWaits
+	}
+	return failed, cause
+}
+
+// Narrowed reports whether no port that can send may hold a key which the present Keys have revoked.
+func (k *Kind) Narrowed() bool {
+	return k.state.Keys != nil && k.state.Keys.Policy.Confirmed && k.barrier.isClear() && !k.recabled
+}
+
+// TakeEvidence returns the keys that the ports in use hold, once all have been read that can be.
+// It returns nil before that, and if nothing has changed since the last call.
+func (k *Kind) TakeEvidence() iter.Seq2[*topology.Port, []mad.PKey] {
+	if !k.reread || k.barrier.unread > 0 {
+		return nil
+	}
+	k.reread = false
+	return func(yield func(*topology.Port, []mad.PKey) bool) {
+		for end := range k.env.Observer.Ends() {
+			t := k.tableOf(end)
+			// A port that answers all else but will not show its table counts as holding nothing.
+			silent := !t.known && k.env.Dispatcher.Silent(end)
+			var held []mad.PKey
+			if t.known {
+				held = isolation.Valid(t.keys())
+			}
+			if ports.InUse(end) && ports.HoldsKeys(end) && !silent && !yield(end, held) {
+				return
+			}
+		}
+	}
+}

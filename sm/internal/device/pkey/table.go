@@ -1,0 +1,148 @@
+package pkey
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// maxKeys is the size of the largest table that a modifier can address.
+const maxKeys = 2048 * mad.PKeysPerBlock
+
+var errKeysLost = errors.New("the P_Key table is no longer what was written")
+
+// table is the record of one port's P_Key table.
+type table struct {
+	// seen is the table as it was last read or written. Subnet administration reads it.
+	seen atomic.Pointer[[]mad.PKey]
+	// known says that seen is what the port holds, and readInTerm that it has been so under this master.
+	known, readInTerm bool
+	// attempted holds keys that may or may not have been written.
+	attempted []mad.PKey
+	// partial holds the blocks of a reading that is under way.
+	partial []mad.PKey
+
+	auditing   bool
+	auditClass dispatch.Class
+	// target is the table to write next, or nil.
+	target   []mad.PKey
+	overflow []mad.PKey
+	// rechecked is set once the table has been seen to be still there after the link was armed.
+	rechecked bool
+}
+
+func (t *table) keys() []mad.PKey {
+	if seen := t.seen.Load(); seen != nil {
+		return *seen
+	}
+	return nil
+}
+
+func (t *table) setKeys(keys []mad.PKey) {
+	if !slices.Equal(keys, t.keys()) {
+		t.seen.Store(&keys)
+	}
+	t.known, t.readInTerm, t.attempted, t.partial = true, true, nil, nil
+}
+
+// read reads the next block. When the table is complete, done is told whether it differs from the record.
+func (t *table) read(port *topology.Port, done func(differs bool)) dispatch.Job {
+	capacity, got := min(ports.KeyCapacity(port), maxKeys), new(mad.PKeyTable)
+	return dispatch.Job{Attribute: got, Modifier: modifier(port, len(t.partial)/mad.PKeysPerBlock), Done: func(err error) error {
+		if err != nil {
+			return err
+		}
+		t.partial = append(slices.Grow(t.partial, capacity-len(t.partial)), got.Keys[:min(mad.PKeysPerBlock, capacity-len(t.partial))]...)
+		if len(t.partial) == capacity {
+			differs := !t.known || !sameKeys(t.partial, t.keys())
+			t.setKeys(t.partial)
+			t.auditing = false
+			done(differs)
+		}
+		return nil
+	}}
+}
+
+// write writes the first block in which the target differs.
+func (t *table) write(port *topology.Port, done func()) dispatch.Job {
+	next := slices.Clone(t.keys())
+	block, wanted := 0, []mad.PKey(nil)
+	for wanted = range slices.Chunk(t.target, mad.PKeysPerBlock) {
+		if !sameKeys(wanted, next[block*mad.PKeysPerBlock:][:len(wanted)]) {
+			break
+		}
+		block++
+	}
+	copy(next[block*mad.PKeysPerBlock:], wanted)
+	t.attempted, t.partial = slices.Concat(t.attempted, wanted), nil
+	sent := new(mad.PKeyTable)
+	copy(sent.Keys[:], wanted)
+	return dispatch.Job{Set: true, Attribute: sent, Modifier: modifier(port, block), Done: func(err error) error {
+		if err == nil && !sameKeys(sent.Keys[:len(wanted)], wanted) {
+			err = fmt.Errorf("block %d of the P_Key table does not hold what was written", block)
+		}
+		if err == nil {
+			t.setKeys(next)
+		} else {
+			t.known = false
+		}
+		done()
+		return err
+	}}
+}
+
+// needsRecheck reports whether a reboot could be told from the first block. A node that reboots just before it is armed
+// is a full member of the default partition again. One that reboots later refuses to become Active.
+func (t *table) needsRecheck() bool {
+	first := t.keys()[:min(len(t.keys()), mad.PKeysPerBlock)]
+	return !t.rechecked && len(first) > 0 && (first[0] != mad.DefaultPKey.Full() || slices.ContainsFunc(first[1:], mad.PKey.IsValid))
+}
+
+func (t *table) recheck(port *topology.Port, done func()) dispatch.Job {
+	got, wanted := new(mad.PKeyTable), t.keys()[:min(len(t.keys()), mad.PKeysPerBlock)]
+	return dispatch.Job{Attribute: got, Modifier: modifier(port, 0), Done: func(err error) error {
+		if err == nil {
+			t.rechecked = sameKeys(got.Keys[:len(wanted)], wanted)
+			t.known = t.rechecked
+			done()
+		}
+		return err
+	}}
+}
+
+func modifier(port *topology.Port, block int) uint32 {
+	if port.Node.IsSwitch() {
+		return mad.PKeyTableModifier(port.Number, block)
+	}
+	return mad.PKeyTableModifier(0, block)
+}
+
+// sameKeys lets an empty entry read as either 0x0000 or 0x8000.
+func sameKeys(a, b []mad.PKey) bool {
+	return slices.EqualFunc(a, b, func(x, y mad.PKey) bool { return x == y || !x.IsValid() && !y.IsValid() })
+}
+
+// holdsJust reports whether a table has the wanted keys and no others, with the first in its place.
+func holdsJust(table, wanted []mad.PKey) bool {
+	count := 0
+	for _, key := range table {
+		if key.IsValid() {
+			count++
+		}
+	}
+	if count != len(wanted) || count == 0 || table[0] != wanted[0] {
+		return false
+	}
+	return !slices.ContainsFunc(wanted[1:], func(key mad.PKey) bool { return !slices.Contains(table, key) })
+}
+
+// withoutLimitedTwins leaves out each limited key whose full key is there, since a switch port passes both on the full one.
+func withoutLimitedTwins(keys []mad.PKey) []mad.PKey {
+	return slices.DeleteFunc(slices.Clone(keys), func(key mad.PKey) bool { return key != key.Full() && slices.Contains(keys, key.Full()) })
+}
