@@ -4,50 +4,70 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"reflect"
 	"slices"
-	"time"
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/internal/ledger"
+	"github.com/ibkit/ibkit/sm/internal/master"
+	"github.com/ibkit/ibkit/sm/internal/status"
 )
+
+// ErrNoStandby is returned by [Manager.Handover] when no other manager takes the subnet.
+var ErrNoStandby = election.ErrNoStandby
+
+// Handover gives the subnet to the standby on the port with the GUID to, or to
+// the best one if that is 0 or does not accept. This manager becomes a standby, and does not
+// take the subnet back until a priority changes or either of the two restarts.
+func (m *Manager) Handover(ctx context.Context, to mad.GUID) error {
+	if _, err := m.Await(ctx, func(s *Snapshot) bool { return !s.stopped && s.role != mad.SMDiscovering }); err != nil {
+		return err
+	}
+	return m.outcome(nil, m.election.Resign(ctx, election.Resignation{To: to}))
+}
 
 // Sweep discovers the fabric afresh, reads every table back and puts right what differs.
 // It returns a [*DegradedError] if problems remain.
 func (m *Manager) Sweep(ctx context.Context) error {
-	return m.request(ctx, work{walk: true, doubt: true, configure: true})
+	t, err := m.awaitTerm(ctx)
+	if err != nil {
+		return err
+	}
+	return m.outcome(t.Sweep(ctx))
 }
 
 // Rebalance routes the subnet from scratch, which moves traffic. Otherwise routes
 // change only where they break. It returns a [*DegradedError] if problems remain.
 func (m *Manager) Rebalance(ctx context.Context) error {
-	return m.request(ctx, work{rebalance: true, configure: true})
-}
-
-func (m *Manager) request(ctx context.Context, w work) error {
 	t, err := m.awaitTerm(ctx)
 	if err != nil {
 		return err
 	}
-	return t.request(ctx, w)
+	return m.outcome(t.Rebalance(ctx))
 }
 
-// awaitRole waits for the election.
-func (m *Manager) awaitRole(ctx context.Context) (*Snapshot, error) {
-	return m.Await(ctx, func(s *Snapshot) bool { return !s.stopped && s.role != mad.SMDiscovering })
+// outcome turns the result of a request into the error that callers are promised.
+func (m *Manager) outcome(problems []status.Problem, err error) error {
+	switch {
+	case errors.Is(err, ErrNotMaster):
+		return m.notMaster()
+	case err != nil:
+		return err
+	}
+	return degraded(problems)
 }
 
-// awaitTerm waits for the election and, on a master, for the first pass.
-func (m *Manager) awaitTerm(ctx context.Context) (*term, error) {
+// awaitTerm waits for the election and, on a master, for its first verdict.
+func (m *Manager) awaitTerm(ctx context.Context) (*master.Term, error) {
 	_, err := m.Await(ctx, func(s *Snapshot) bool {
 		return !s.stopped && (s.Configured() || s.role == mad.SMStandby || s.role == mad.SMNotActive)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if t := m.term.Load(); t != nil {
+	if t := m.term(); t != nil {
 		return t, nil
 	}
 	return nil, m.notMaster()
@@ -63,6 +83,7 @@ func (m *Manager) notMaster() error {
 
 // UpdatePartitions changes the partition policy, and returns once the ports hold the change.
 // edit gets a copy of the policy, one caller at a time; if it fails, nothing changes.
+// It waits for the partitions whose members have changed, and for all if there are none.
 //
 // The new policy is stored first, so a [*DegradedError] means that it is in force, and names
 // the ports that do not hold it yet. With [ErrStoreUnavailable] or [ErrPolicyUnconfirmed] it
@@ -72,87 +93,11 @@ func (m *Manager) UpdatePartitions(ctx context.Context, edit func(*partition.Pol
 	if err != nil {
 		return err
 	}
-	err = t.edit(ctx, func(old *policyState) (*policyState, error) {
-		if err := t.keeper.failure(); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrStoreUnavailable, err)
-		}
-		if errors.Is(old.doubt, errStoreUnread) {
-			return nil, fmt.Errorf("%w: %w", ErrStoreUnavailable, old.doubt)
-		}
-		if !old.confirmed {
-			return nil, ErrPolicyUnconfirmed
-		}
-		policy := old.policy.Clone()
-		if err := edit(policy); err != nil {
-			return nil, err
-		}
-		next, err := newPolicyState(policy)
-		switch {
-		case err != nil || next.digest == old.digest && t.keeper.lag() == 0:
-			return old, err
-		case next.digest == old.digest:
-			return new(*old), nil // stored again, since the Store may hold a change that its caller gave up
-		}
-		next.origin, next.confirmed = old.origin, true
-		return next, nil
-	})
+	changed, err := t.Ledger().Edit(ctx, edit)
 	if err != nil {
-		return err
+		return m.outcome(nil, err)
 	}
-	return t.request(ctx, work{keys: true})
-}
-
-// edit replaces the policy with what change returns, once that is stored.
-func (t *term) edit(ctx context.Context, change func(*policyState) (*policyState, error)) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(t.ctx, func() { cancel(&NotMasterError{}) })()
-	select {
-	case t.editing <- struct{}{}:
-		defer func() { <-t.editing }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	if t.lease.wait(ctx) != nil {
-		return context.Cause(ctx)
-	}
-	t.keeper.awaitOpen(ctx, storeLimit)
-	old := t.policy.Load()
-	next, err := change(old)
-	if err != nil || next == old {
-		return err
-	}
-	if err = t.commitPolicy(ctx, old, next); err == nil && next.digest != old.digest {
-		t.emit(slog.LevelInfo, EventPartitions, portName{}, fmt.Sprintf("the partition policy has changed, partitions: %d", len(next.policy.Partitions)))
-	}
-	return err
-}
-
-func (t *term) commitPolicy(ctx context.Context, old, next *policyState) (err error) {
-	t.noteRevocations(old, next)
-	// A word from the operator ends a hold even without the Store.
-	for !old.confirmed && ctx.Err() == nil {
-		if t.replacePolicy(old, next, true) {
-			t.ahead.Store(true)
-			return nil
-		}
-		old = t.policy.Load()
-	}
-	for err == nil {
-		if err = t.keeper.putValue(keyPolicy, encodePolicy(next)).wait(ctx); ctx.Err() != nil {
-			err = context.Cause(ctx)
-		} else if err != nil {
-			err = fmt.Errorf("%w: %w", ErrStoreUnavailable, err)
-		} else if t.replacePolicy(old, next, false) {
-			return nil
-		} else if now := t.policy.Load(); now.digest == old.digest && now.confirmed {
-			old = now // the Store was opened again meanwhile
-		} else {
-			err = ErrPolicyUnconfirmed
-		}
-	}
-	t.keeper.put(func() map[string][]byte { return map[string][]byte{keyPolicy: encodePolicy(t.policy.Load())} })
-	return err
+	return m.outcome(t.AwaitKeys(ctx, changed))
 }
 
 // Reload replaces the configuration, apart from its Store, Logger, Election and SM_Key.
@@ -163,48 +108,32 @@ func (t *term) commitPolicy(ctx context.Context, old, next *policyState) (err er
 // from. Otherwise the changes made with [Manager.UpdatePartitions] stay. Either way
 // it is confirmed as the latest, unless the manager has never been given one.
 func (m *Manager) Reload(ctx context.Context, config Config) error {
-	next, err := newSettings(config)
+	next, err := newSettings(config, m.port)
 	if err != nil {
 		return err
 	}
-	t := m.term.Load()
+	t := m.term()
 	if t == nil {
 		m.replaceSettings(next)
-		m.showCandidate()
+		m.archive.ShowCandidate()
 		return nil
 	}
-	if err := t.keeper.failure(); err != nil && config.Keys.M != m.config.Load().Keys.M {
+	if err := t.Ledger().Failure(); err != nil && config.Keys.M != m.config.Load().Keys.M {
 		return fmt.Errorf("changing the M_Key: %w: %w", ErrStoreUnavailable, err)
 	}
-	err = t.edit(ctx, func(old *policyState) (*policyState, error) { return t.policyAfterReload(old, next), nil })
+	err = t.Ledger().Reload(ctx, next.stored())
 	if err != nil && !errors.Is(err, ErrNotMaster) {
 		return err
 	}
 	m.replaceSettings(next)
 	if err == nil {
-		limited, cancel := context.WithTimeout(ctx, storeLimit)
-		_ = t.saveMKeys().wait(limited) // the pass warns of a key that is not stored
-		cancel()
-		err = t.request(ctx, work{configure: true})
-		t.order(func(w *work) { w.audit = true })
+		t.Ledger().SaveMKeys(ctx)
+		err = m.outcome(t.Reconfigure(ctx))
 	}
 	if errors.Is(err, ErrNotMaster) {
 		return nil // a new priority can end the term
 	}
 	return err
-}
-
-func (t *term) policyAfterReload(old *policyState, next *settings) *policyState {
-	switch configured := next.policy; {
-	case next.Isolation.DropStored && !t.config.Load().Isolation.DropStored:
-		t.dropped.Store(true)
-		return configured.asConfirmed()
-	case !configured.implicit && configured.origin != old.origin:
-		return configured.asConfirmed()
-	case old.confirmed || old.implicit:
-		return old
-	}
-	return old.asConfirmed()
 }
 
 func (m *Manager) replaceSettings(next *settings) {
@@ -213,10 +142,8 @@ func (m *Manager) replaceSettings(next *settings) {
 		m.log.Warn("the election's settings and the SM_Key change only at a restart")
 	}
 	next.Election, next.Keys.SM = old.Election, old.Keys.SM
-	former := m.mkeys()
-	next.Keys.OldM = slices.Concat(former[:min(len(former), keptMKeys)], next.Keys.OldM)
+	former := m.archive.MKeys()
+	next.Keys.OldM = slices.Concat(former[:min(len(former), ledger.KeptMKeys)], next.Keys.OldM)
 	m.config.Store(next)
-	m.elect(func(machine *election.Machine, now time.Time) {
-		_ = machine.SetPriority(now, next.Priority) // validated
-	})
+	m.election.SetPriority(next.Priority)
 }

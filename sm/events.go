@@ -1,9 +1,6 @@
 package sm
 
 import (
-	"context"
-	"iter"
-	"log/slog"
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
@@ -42,49 +39,3 @@ type Event struct {
 
 // keptEvents is how far back a reader can resume.
 const keptEvents = 4096
-
-// Events yields the events whose Sequence is above after, waiting for new ones until ctx
-// ends or the manager has stopped. Pass 0 for all that are kept, or [Snapshot.LastEvent]
-// for those since a snapshot. The last 4,096 are kept: a reader that falls further
-// behind sees a gap in Sequence, and never holds the manager up.
-func (m *Manager) Events(ctx context.Context, after uint64) iter.Seq[Event] {
-	return func(yield func(Event) bool) {
-		for next := after + 1; ctx.Err() == nil; {
-			m.mu.Lock()
-			snapshot := m.snapshot.Load()
-			if snapshot.lastEvent >= keptEvents {
-				next = max(next, snapshot.lastEvent-keptEvents+1)
-			}
-			event := m.events[next%keptEvents]
-			m.mu.Unlock()
-			switch {
-			case next <= snapshot.lastEvent:
-				if next++; !yield(event) {
-					return
-				}
-			case snapshot.stopped:
-				return
-			default:
-				select {
-				case <-snapshot.replaced:
-				case <-ctx.Done():
-				}
-			}
-		}
-	}
-}
-
-// emit records and logs an event.
-func (m *Manager) emit(level slog.Level, kind EventKind, where portName, message string) {
-	m.publish(func(s *Snapshot) { m.record(s, level, kind, where, message) })
-}
-
-// record is emit for use while s is being published.
-func (m *Manager) record(s *Snapshot, level slog.Level, kind EventKind, where portName, message string) {
-	s.lastEvent++
-	m.events[s.lastEvent%keptEvents] = Event{
-		Sequence: s.lastEvent, Time: time.Now(), Kind: kind, Message: message,
-		Role: s.role, Node: where.node, Port: where.number,
-	}
-	m.log.Log(context.Background(), level, message)
-}

@@ -6,21 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/sm/internal/ledger"
+	"github.com/ibkit/ibkit/sm/internal/logqueue"
+	"github.com/ibkit/ibkit/sm/internal/master"
+	"github.com/ibkit/ibkit/sm/internal/role"
 	"github.com/ibkit/ibkit/sm/internal/saserver"
-	"github.com/ibkit/ibkit/smp"
+	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/umad"
 )
 
 const (
 	// firstLoadLimit is how long the start waits for the Store.
 	firstLoadLimit = time.Second
-	// stopLimit is how long a stop waits for a successor, and then for a loop that is stuck.
+	// stopLimit is how long a stop waits for a successor, then for a loop that is stuck, and then for the log.
 	stopLimit = 3 * time.Second
 )
 
@@ -28,61 +31,48 @@ const (
 type Manager struct {
 	conn    *umad.Conn
 	port    umad.PortInfo // as it was at the start
-	store   Store
-	log     *slog.Logger
 	config  atomic.Pointer[settings]
 	started atomic.Bool
 
-	mu       sync.Mutex // serializes the writers of snapshot, and guards events
-	snapshot atomic.Pointer[Snapshot]
-	events   []Event
+	logQueue *logqueue.Queue
+	log      *slog.Logger
+	board    *board
+	meters   status.Meters
+	counters saserver.Counters
+	tasks    sync.WaitGroup
 
-	saListener *saserver.Listener // set first thing in Run
-
-	elector elector
-	lease   lease
-	peers   peerBook
-	meters  meters
-	tasks   sync.WaitGroup
-
-	term    atomic.Pointer[term]     // nil unless master
-	stored  atomic.Pointer[records]  // what the Store held when it was last read or written
-	witness atomic.Pointer[identity] // what the last master said of itself
-	dropped atomic.Bool              // Isolation.DropStored has been carried out
-
-	// Only the worker uses these.
-	known    *mirror
-	lastTerm *term
+	archive  *ledger.Archive
+	election *role.Driver
 }
 
 // New returns a manager for the port behind conn. Nothing is sent until [Manager.Run].
 // The caller closes conn after Run has returned.
 func New(conn *umad.Conn, config Config) (*Manager, error) {
-	settings, err := newSettings(config)
-	if err != nil {
-		return nil, err
-	}
 	port, err := conn.Info()
 	if err != nil {
 		return nil, fmt.Errorf("reading the local port: %w", err)
 	}
-	m := &Manager{
-		conn: conn, port: port, store: config.Store, events: make([]Event, keptEvents),
-		log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)), known: newMirror(),
-		elector: elector{mu: make(turn, 1)},
+	settings, err := newSettings(config, port)
+	if err != nil {
+		return nil, err
 	}
-	if m.store == nil {
-		m.store = new(MemoryStore)
-	}
+	m := &Manager{conn: conn, port: port, logQueue: logqueue.New(cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).Handler())}
 	m.config.Store(settings)
-	m.stored.Store(&records{})
-	m.lease.grant(time.Time{})
-	first := &Snapshot{role: mad.SMDiscovering, self: port.GUID, partitions: settings.policy.policy, replaced: make(chan struct{})}
-	if config.Election.Inactive {
-		first.role = mad.SMNotActive
-	}
-	m.snapshot.Store(first)
+	m.log = slog.New(m.logQueue)
+	m.board = newBoard(m.log, port.GUID, settings)
+	m.archive = ledger.NewArchive(port.GUID, cmp.Or[Store](config.Store, new(MemoryStore)), func() ledger.Config { return m.config.Load().stored() }, m.board)
+	m.election = role.New(conn, role.Config{
+		Election: settings.election(port.GUID), Log: m.log,
+		Keys: func() role.Keys { return m.config.Load().keys(m.archive.MKeys()) },
+	}, m.board, &m.meters, &m.tasks)
 	return m, nil
+}
+
+func (m *Manager) parts() master.Parts {
+	return master.Parts{
+		Conn: m.conn, Self: m.port.GUID, Settings: func() *master.Settings { return &m.config.Load().loop }, NewKinds: kindsOf(m.config.Load),
+		Election: m.election, Archive: m.archive, Audience: m.board, Log: m.log, Meters: &m.meters, Counters: &m.counters, Tasks: &m.tasks,
+	}
 }
 
 // Run manages the subnet, as master or as a standby, until ctx ends. A master then
@@ -93,38 +83,45 @@ func (m *Manager) Run(ctx context.Context) error {
 	if m.started.Swap(true) {
 		return errors.New("a manager runs only once")
 	}
-	defer m.publish(func(s *Snapshot) { s.role, s.master, s.stopped = mad.SMNotActive, 0, true })
+	defer m.board.stop()
+	defer m.logQueue.Flush(stopLimit)
+	// With nobody listening, the kernel would refuse hosts whose retry might succeed.
 	listener, err := saserver.Listen(m.conn)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	m.saListener = listener
-	if err := m.load(ctx, firstLoadLimit); errors.Is(err, ErrStoreCorrupt) || errors.Is(err, ErrStoreTooNew) {
+	if err := m.archive.Load(ctx, firstLoadLimit); errors.Is(err, ErrStoreCorrupt) || errors.Is(err, ErrStoreTooNew) {
 		return err
 	}
 	// The manager outlives ctx by as long as the handover takes.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	if err := m.startElection(running); err != nil {
-		return err
-	}
-	release, err := m.listen()
+	parts := m.parts()
+	parts.Listener = listener
+	release, err := m.election.Start(running, master.New(parts), m.config.Load().Priority)
 	if err != nil {
-		m.stopElection()
 		return err
 	}
 	defer release()
-	m.tasks.Go(func() { m.work(running) })
 	select {
 	case <-ctx.Done():
 		m.leave(running)
 	case <-m.conn.Done():
 		err = fmt.Errorf("the port failed: %w", m.conn.Err())
 	}
-	m.stopElection()
+	m.election.Stop()
 	stop()
 	return errors.Join(err, m.awaitTasks())
+}
+
+// leave takes the manager out of the election before it stops.
+func (m *Manager) leave(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, stopLimit)
+	defer cancel()
+	if err := m.election.Resign(ctx, election.Resignation{Leave: true}); err != nil {
+		m.log.Warn("stopping, and leaving the subnet without a master", "error", err)
+	}
 }
 
 func (m *Manager) awaitTasks() error {
@@ -134,89 +131,15 @@ func (m *Manager) awaitTasks() error {
 	case <-done:
 		return nil
 	case <-time.After(stopLimit):
-		return errStuck
+		return role.ErrStuck
 	}
 }
 
-// load reads the Store, for a manager that is not master.
-func (m *Manager) load(ctx context.Context, limit time.Duration) error {
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	state, err := m.store.Load(limited)
-	var stored *records
-	if err == nil {
-		stored, err = decodeRecords(state)
-	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	if m.noteStore(err); err == nil {
-		m.stored.Store(stored)
-		m.showCandidate()
-	}
-	return err
-}
+// Health returns nil while the manager runs and its loop is not stuck. A watchdog can call it.
+func (m *Manager) Health() error { return m.election.Health() }
 
-// noteStore shows the outcome of the latest use of the Store.
-func (m *Manager) noteStore(err error) {
-	switch was := m.Snapshot().storeErr; {
-	case (was == nil) == (err == nil):
-		return
-	case err == nil:
-		m.log.Info("the store works again")
-	default:
-		err = fmt.Errorf("%w: %w", ErrStoreUnavailable, err)
-		m.log.Warn(err.Error())
-	}
-	m.publish(func(s *Snapshot) { s.storeErr = err })
-}
-
-// mkeys returns the M_Keys that ports may have, the wanted one first.
-func (m *Manager) mkeys() []mad.Key {
-	config := &m.config.Load().Keys
-	keys := []mad.Key{config.M}
-	for _, key := range slices.Concat(m.stored.Load().mkeys, config.OldM) {
-		if key != 0 && !slices.Contains(keys, key) {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
-
-// newClient returns a client for the worker. Each SMP that gate lets through counts as progress.
-func (m *Manager) newClient(gate func(context.Context) error) *smp.Client {
-	sweep := &m.config.Load().Sweep
-	return smp.Options{
-		Window: cmp.Or(sweep.Window, m.port.Window, smp.DefaultWindow), Timeout: sweep.Timeout, Attempts: sweep.Attempts,
-		MKeys: m.mkeys(),
-		BeforeSend: func(ctx context.Context) error {
-			m.meters.beats.Add(1)
-			if gate == nil {
-				return nil
-			}
-			return gate(ctx)
-		},
-	}.NewClient(m.conn)
-}
-
-// sleep reports whether the whole time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// signal holds one wake-up.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+// term returns nil unless the manager is master.
+func (m *Manager) term() *master.Term {
+	t, _ := m.election.Term().(*master.Term)
+	return t
 }

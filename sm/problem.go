@@ -1,14 +1,12 @@
 package sm
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/internal/errlist"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -17,17 +15,17 @@ var (
 	// ErrNotMaster is wrapped by a [*NotMasterError].
 	ErrNotMaster = election.ErrNotMaster
 	// ErrStoreUnavailable means that a change was refused because it could not be stored.
-	ErrStoreUnavailable = errors.New("the store is unavailable")
+	ErrStoreUnavailable = status.ErrStoreUnavailable
 	// ErrPolicyUnconfirmed means that an earlier master may have had a later partition
 	// policy. Ports keep the keys that they have, and get no more, until the Store or
 	// [Manager.Reload] confirms one.
-	ErrPolicyUnconfirmed = errors.New("the partition policy may not be the latest")
+	ErrPolicyUnconfirmed = status.ErrPolicyUnconfirmed
 	// ErrNoEnforcement means that a switch does not check the P_Keys of its hosts.
-	ErrNoEnforcement = errors.New("the switch does not enforce partitions")
+	ErrNoEnforcement = status.ErrNoEnforcement
 	// ErrRival means that another manager acts as master, or may at any time.
-	ErrRival = errors.New("a rival manager")
+	ErrRival = status.ErrRival
 	// ErrCapacity means that LIDs ran out, or that a device's table is too small.
-	ErrCapacity = errors.New("not enough room")
+	ErrCapacity = status.ErrCapacity
 )
 
 // NotMasterError is returned when a standby is asked for what only the master can do.
@@ -55,12 +53,7 @@ type Problem struct {
 }
 
 // Error gives the place and the cause. It is safe to print.
-func (p Problem) Error() string {
-	if p.Port == nil {
-		return p.Err.Error()
-	}
-	return fmt.Sprintf("%v: %v", p.Port, p.Err)
-}
+func (p Problem) Error() string { return status.Problem(p).String() }
 
 // Unwrap returns the cause.
 func (p Problem) Unwrap() error { return p.Err }
@@ -78,39 +71,16 @@ func (e *DegradedError) Error() string { return errlist.Text("the subnet is degr
 func (e *DegradedError) Unwrap() []error { return errlist.Unwrap(e.Problems) }
 
 // degraded returns nil if there are no problems.
-func degraded(problems []Problem) error {
+func degraded(problems []status.Problem) error {
 	if len(problems) == 0 {
 		return nil
 	}
-	return &DegradedError{problems}
+	return &DegradedError{exported(problems)}
 }
 
-// sortProblems undoes the order of scheduling.
-func sortProblems(problems []Problem) {
-	slices.SortStableFunc(problems, func(a, b Problem) int { return nameOf(a.Port).compare(nameOf(b.Port)) })
-}
-
-// portName identifies a port from one Fabric value to the next.
-type portName struct {
-	node   mad.GUID
-	number mad.PortNumber
-}
-
-func nameOf(port *topology.Port) portName {
-	if port == nil {
-		return portName{}
+func exported(problems []status.Problem) (converted []Problem) {
+	for _, problem := range problems {
+		converted = append(converted, Problem(problem))
 	}
-	return portName{port.Node.GUID(), port.Number}
-}
-
-func (n portName) compare(other portName) int {
-	return cmp.Or(cmp.Compare(n.node, other.node), cmp.Compare(n.number, other.number))
-}
-
-// in returns the port in another Fabric, or nil.
-func (n portName) in(fabric *topology.Fabric) *topology.Port {
-	if node := fabric.Node(n.node); node != nil {
-		return node.Port(n.number)
-	}
-	return nil
+	return converted
 }

@@ -2,12 +2,24 @@ package sm
 
 import (
 	"cmp"
+	"time"
 
+	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
-	"github.com/ibkit/ibkit/routing"
+	"github.com/ibkit/ibkit/sm/internal/desired"
+	"github.com/ibkit/ibkit/sm/internal/device/lanes"
+	"github.com/ibkit/ibkit/sm/internal/device/pkey"
+	"github.com/ibkit/ibkit/sm/internal/device/switchinfo"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/ledger"
+	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/ports"
-	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/sm/internal/role"
+	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/smp"
+	"github.com/ibkit/ibkit/umad"
 )
 
 // OpenSM's defaults.
@@ -18,48 +30,95 @@ const (
 	defaultErrorThreshold  uint8        = 8
 )
 
-// settings is a valid Config, with what follows from it. It never changes once it is in use.
+const (
+	defaultLightSweep = 10 * time.Second
+	defaultFullSweep  = 15 * time.Minute
+)
+
+// settings is a valid Config, with what follows from it for each of the manager's parts. It never changes once it is in use.
 type settings struct {
 	Config
-	policy *policyState
-	engine routing.Chain
+	policy *isolation.Policy
+	loop   master.Settings
 }
 
-func newSettings(config Config) (*settings, error) {
+func newSettings(config Config, port umad.PortInfo) (*settings, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	policy, err := newPolicyState(config.Partitions)
-	return &settings{Config: config, policy: policy, engine: safeChain(config.Routing)}, err
-}
-
-func (s *settings) prefix() mad.SubnetPrefix {
-	return cmp.Or(s.Addresses.Prefix, mad.DefaultSubnetPrefix)
-}
-
-func (s *settings) lmc(end *topology.Port) mad.LMC {
-	if end.Node.IsSwitch() && (!s.Addresses.SwitchLMC || !end.Node.Switch.EnhancedPort0) {
-		return 0
+	policy, err := isolation.New(config.Partitions)
+	if err != nil {
+		return nil, err
 	}
-	return s.Addresses.LMC
+	sweep, addresses := &config.Sweep, &config.Addresses
+	return &settings{Config: config, policy: policy, loop: master.Settings{
+		Limits: dispatch.Limits{
+			Window: positive(sweep.Window, cmp.Or(port.Window, smp.DefaultWindow)), DeviceWindow: positive(sweep.DeviceWindow, smp.DefaultDeviceWindow),
+			Timeout: positive(sweep.Timeout, umad.DefaultTimeout), LongTimeout: positive(sweep.LongTimeout, smp.DefaultLongTimeout),
+			Attempts: positive(sweep.Attempts, umad.DefaultAttempts),
+		},
+		Poll: cmp.Or(sweep.Interval, defaultLightSweep), Audit: cmp.Or(sweep.FullInterval, defaultFullSweep), IgnoreTraps: sweep.IgnoreTraps,
+		MKeyLeased: config.Keys.Lease > 0 && config.Keys.M != 0,
+		Damping:    master.Damping{Flaps: config.Links.Flaps, Period: config.Links.FlapPeriod},
+		Addressing: desired.Addressing{
+			Prefix: addresses.Prefix, LMC: addresses.LMC, LMCGiven: addresses.LMC != 0 || addresses.ForceLMC, SwitchLMC: addresses.SwitchLMC,
+		},
+		LIDs: addresses.LIDs, Engines: safeChain(config.Routing),
+		Partitions: partition.Options{AllowBoth: config.Isolation.AllowBoth, IgnoreSLs: config.QoS == nil},
+		SA: saserver.Config{
+			SAKey: orDefault(config.Keys.SA, election.DefaultKey), ServiceKeys: config.SA.ServiceKeys,
+			ShareSolicitedNodeMLIDs: config.SA.ShareSolicitedNodeMLIDs, Limits: saserver.Limits(config.SA.Limits),
+		},
+		QoSPolicy: config.QoSPolicy, PacketLifetime: orDefault(config.Links.SubnetTimeout, defaultLifetime),
+	}}, nil
 }
 
-func (s *settings) planOptions() partition.Options {
-	return partition.Options{AllowBoth: s.Isolation.AllowBoth, IgnoreSLs: s.QoS == nil}
+func positive[T int | time.Duration](value, fallback T) T { return cmp.Or(max(value, 0), fallback) }
+
+func (s *settings) stored() ledger.Config {
+	return ledger.Config{Policy: s.policy, DropStored: s.Isolation.DropStored, M: s.Keys.M, OldM: s.Keys.OldM}
 }
 
-// rules lacks only the master's LID.
+func (s *settings) election(self mad.GUID) election.Config {
+	e := &s.Election
+	return election.Config{
+		GUID: self, MasterPriority: e.MasterPriority, Key: s.Keys.SM, Inactive: e.Inactive,
+		PollInterval: e.PollInterval, PollRetries: e.PollRetries, FailoverAfter: e.FailoverAfter,
+	}
+}
+
+func (s *settings) keys(candidates []mad.Key) role.Keys {
+	return role.Keys{SM: orDefault(s.Keys.SM, election.DefaultKey), M: s.Keys.M, Protection: s.Keys.Protection, Candidates: candidates}
+}
+
+func (s *settings) enforcement() pkey.Config {
+	both := s.Isolation.Enforcement == EnforceBoth
+	return pkey.Config{
+		EnforceIn: both || s.Isolation.Enforcement == EnforceInbound, EnforceOut: both || s.Isolation.Enforcement == EnforceOutbound,
+		Require: s.Isolation.RequireEnforcement,
+	}
+}
+
+func (s *settings) switches() switchinfo.Config {
+	return switchinfo.Config{Lifetime: orDefault(s.Links.SwitchLifetime, defaultLifetime), NoMulticastTop: s.Links.NoMulticastTop}
+}
+
+func (s *settings) lanes() lanes.Config {
+	return lanes.Config{Settings: s.QoS, MaxVLs: s.Links.MaxVLs, Plain: s.Links.PlainSLToVL}
+}
+
+// rules lacks the master's LID and the prefix.
 func (s *settings) rules() ports.Rules {
-	links, enforcement := &s.Links, s.Isolation.Enforcement
+	links, enforcement := &s.Links, s.enforcement()
 	return ports.Rules{
 		Subnet: ports.Settings{
 			MKey: s.Keys.M, MKeyLease: uint16(s.Keys.Lease.Seconds()), Protection: s.Keys.Protection,
-			Prefix: s.prefix(), SubnetTimeout: orDefault(links.SubnetTimeout, defaultLifetime), VLs: links.MaxVLs,
+			SubnetTimeout: orDefault(links.SubnetTimeout, defaultLifetime), VLs: links.MaxVLs,
 			HeadOfQueue: orDefault(links.HeadOfQueue, defaultLifetime), VLStalls: orDefault(links.VLStalls, defaultVLStalls),
 			PhyErrors:     orDefault(links.PhyErrors, defaultErrorThreshold),
 			OverrunErrors: orDefault(links.OverrunErrors, defaultErrorThreshold),
-			EnforceIn:     enforcement == EnforceBoth || enforcement == EnforceInbound,
-			EnforceOut:    enforcement == EnforceBoth || enforcement == EnforceOutbound,
+			EnforceIn:     enforcement.EnforceIn,
+			EnforceOut:    enforcement.EnforceOut,
 		},
 		HostHeadOfQueue: orDefault(links.HostHeadOfQueue, defaultHostHeadOfQueue),
 		HostVLStalls:    orDefault(links.HostVLStalls, defaultVLStalls),

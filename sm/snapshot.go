@@ -1,19 +1,18 @@
 package sm
 
 import (
-	"context"
-	"errors"
 	"slices"
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/routing"
+	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
 )
 
 // ErrStopped is returned when [Manager.Run] has ended.
-var ErrStopped = errors.New("the manager has stopped")
+var ErrStopped = status.ErrStopped
 
 // Snapshot is what a [Manager] knew at one moment. It never changes, and nothing
 // that its methods return may be modified.
@@ -32,7 +31,7 @@ type Snapshot struct {
 	replaced   chan struct{} // closed when there is a later Snapshot
 }
 
-// outcome is the subnet as a master's pass, or a standby's reading, left it.
+// outcome is the subnet as a master's verdict, or a standby's reading, left it.
 type outcome struct {
 	fabric             *topology.Fabric
 	tables             *routing.Tables
@@ -93,48 +92,3 @@ func (s *Snapshot) Warnings() []Problem {
 
 // LastEvent returns the Sequence of the last [Event] before the snapshot.
 func (s *Snapshot) LastEvent() uint64 { return s.lastEvent }
-
-// Snapshot returns what the manager knows now. It takes no lock.
-func (m *Manager) Snapshot() *Snapshot { return m.snapshot.Load() }
-
-// Await returns the first Snapshot, from the present one on, for which ready is true.
-// It may skip short-lived ones. A method serves well:
-//
-//	snapshot, err := manager.Await(ctx, (*sm.Snapshot).Up)
-//
-// If ctx ends or the manager stops first, it returns the latest Snapshot and the cause.
-func (m *Manager) Await(ctx context.Context, ready func(*Snapshot) bool) (*Snapshot, error) {
-	for {
-		snapshot := m.Snapshot()
-		if ready(snapshot) {
-			return snapshot, nil
-		}
-		if snapshot.stopped {
-			return snapshot, ErrStopped
-		}
-		select {
-		case <-snapshot.replaced:
-		case <-ctx.Done():
-			return snapshot, context.Cause(ctx)
-		}
-	}
-}
-
-// publish replaces the Snapshot with an edited copy.
-func (m *Manager) publish(edit func(*Snapshot)) { m.publishWhile(context.Background(), edit) }
-
-// publishWhile is publish for the results of a duty, which are void once that has ended.
-func (m *Manager) publishWhile(duty context.Context, edit func(*Snapshot)) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if duty.Err() != nil {
-		return false
-	}
-	old := m.snapshot.Load()
-	next := *old
-	next.replaced = make(chan struct{})
-	edit(&next)
-	m.snapshot.Store(&next)
-	close(old.replaced)
-	return true
-}

@@ -1,12 +1,9 @@
 package sm
 
 import (
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/saserver"
 )
 
 // Stats counts what a [Manager] has done since it started.
@@ -17,7 +14,7 @@ type Stats struct {
 	Packets, Sets uint64
 	RoleChanges   uint64
 	Traps         uint64
-	// Passes times the passes over the subnet, and Routing the part of them that computes and verifies routes.
+	// Passes times each way from a change to the Snapshot that shows it dealt with. Routing times the computing and verifying of routes.
 	Passes, Routing Timing
 	// StoreLag is how long the oldest change that the Store lacks has waited.
 	StoreLag time.Duration
@@ -29,8 +26,6 @@ type Timing struct {
 	Count       uint64
 	Last, Total time.Duration
 }
-
-func (t *Timing) add(d time.Duration) { t.Count, t.Last, t.Total = t.Count+1, d, t.Total+d }
 
 // SAStats counts the work of subnet administration.
 type SAStats struct {
@@ -54,48 +49,3 @@ type SAAnswers struct {
 	Status    mad.Status
 	Count     uint64
 }
-
-// Stats returns the figures as they are now.
-func (m *Manager) Stats() Stats {
-	var stats Stats
-	m.meters.update(func(s *Stats) { stats = *s })
-	stats.Stage, stats.Packets, stats.Sets = orDefault(m.meters.stage.Load(), ""), m.conn.Sent(), m.meters.sets.Load()
-	if t := m.term.Load(); t != nil {
-		stats.StoreLag = t.keeper.lag()
-	}
-	counts := m.meters.sa.Snapshot()
-	stats.SA = SAStats{
-		Dropped: counts.Dropped, Reports: counts.Reports, ReportsLost: counts.ReportsLost,
-		Replies: counts.LatencyTotal, ReplyTime: counts.LatencySum, RepliesWithin: map[time.Duration]uint64{},
-	}
-	for _, answers := range counts.Answers {
-		stats.SA.Answers = append(stats.SA.Answers, SAAnswers(answers))
-	}
-	for _, bucket := range counts.Latency {
-		stats.SA.RepliesWithin[bucket.AtMost] = bucket.Count
-	}
-	return stats
-}
-
-// meters is where the figures are gathered, and how the election sees that the worker moves.
-type meters struct {
-	beats, sets atomic.Uint64
-	stage       atomic.Pointer[string] // nil while the worker rests
-	sa          saserver.Counters
-
-	mu    sync.Mutex
-	stats Stats
-}
-
-func (m *meters) update(edit func(*Stats)) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	edit(&m.stats)
-}
-
-func (m *meters) begin(stage string) {
-	m.beats.Add(1)
-	m.stage.Store(&stage)
-}
-
-func (m *meters) rest() { m.stage.Store(nil) }

@@ -11,7 +11,7 @@ import (
 
 // Loop holds the work that is due and the timers. Only Post and Wake are for other goroutines.
 type Loop struct {
-	wake chan struct{}
+	wake Signal
 
 	mu     sync.Mutex
 	posted []func()
@@ -22,7 +22,7 @@ type Loop struct {
 }
 
 // New returns a loop that is not running.
-func New() *Loop { return &Loop{wake: make(chan struct{}, 1), now: time.Now()} }
+func New() *Loop { return &Loop{wake: NewSignal(), now: time.Now()} }
 
 // Post has do called on the loop, in the order of posting.
 func (l *Loop) Post(do func()) {
@@ -33,12 +33,7 @@ func (l *Loop) Post(do func()) {
 }
 
 // Wake has the loop take another turn.
-func (l *Loop) Wake() {
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
-}
+func (l *Loop) Wake() { l.wake.Raise() }
 
 // Now returns the time at which this turn began.
 func (l *Loop) Now() time.Time { return l.now }

@@ -69,7 +69,7 @@ func (o *Observer) doubtCable(port *topology.Port) {
 		o.listener.Forget(side, LinkDown)
 	}
 	if peer.Node.IsSwitch() {
-		o.want(peer.EndPort(), needSwitchInfo, dispatch.BringUp)
+		o.want(peer.EndPort(), needPortInfo, dispatch.BringUp) // a switch that has rebooted has lost its LID
 	}
 }
 

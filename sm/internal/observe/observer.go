@@ -159,6 +159,9 @@ func (o *Observer) Current(port *topology.Port) bool {
 	return o.Present(port) && state.read && !state.awaits(needIdentity|needPortInfo, dispatch.BringUp) && !state.cableInDoubt
 }
 
+// Read reports whether a port's PortInfo has been read since it was last doubted.
+func (o *Observer) Read(port *topology.Port) bool { return o.ports.Of(port).read }
+
 // Blind reports whether a switch port has a link, or may have one, to a node that is not present.
 func (o *Observer) Blind(port *topology.Port) bool {
 	unknown := port.Peer == nil || !o.Present(port.Peer)
@@ -194,6 +197,19 @@ func (o *Observer) Ports() iter.Seq[*topology.Port] {
 			served := ports.Served(end)
 			for i := range served {
 				if !yield(&served[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Known yields all ports of the Fabric, present or not.
+func (o *Observer) Known() iter.Seq[*topology.Port] {
+	return func(yield func(*topology.Port) bool) {
+		for _, node := range o.fabric.Nodes() {
+			for i := range node.Ports {
+				if port := node.Port(mad.PortNumber(i)); port != nil && !yield(port) {
 					return
 				}
 			}

@@ -65,6 +65,20 @@ func (o *Observer) Reset(acknowledge func(*topology.Node) bool) {
 	o.eachPort(func(state *portState) {
 		state.needs, state.mayHaveRestarted, state.verify = [dispatch.Classes]need{}, false, false
 	})
+	for end := range o.fabric.EndPorts() {
+		if state := o.ends.Of(end); !state.admitted {
+			state.visited = 0
+		}
+	}
+}
+
+// Resume takes up again, without a walk, what Reset has dropped at the edge of the known fabric.
+func (o *Observer) Resume() {
+	for port := range o.Ports() {
+		if o.Blind(port) {
+			o.want(port, needPortInfo, dispatch.BringUp)
+		}
+	}
 }
 
 // Doubt has every port count as unread, until a walk has come to it.

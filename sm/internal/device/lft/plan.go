@@ -17,7 +17,9 @@ type plan struct {
 	// inactive holds the cables that must become Active before a switch in use is written.
 	inactive []*topology.Port
 	blocks   []blockPlan
-	started  bool
+	// earlier holds the writes that were under way when the plan was made. Each comes before the waves of its block.
+	earlier []*write
+	started bool
 	// open counts the writes that are left and the switches that are being filled.
 	open int
 }
@@ -87,6 +89,11 @@ func (k *Kind) makePlan() *plan {
 	if blocked {
 		return nil
 	}
+	for _, w := range p.earlier {
+		w.awaited = true
+		p.blocks[w.block].underWay++
+		p.open++
+	}
 	for _, cable := range routes.Inactive {
 		if port := k.env.Observer.Find(status.PlaceOf(cable)); port != nil {
 			p.inactive = append(p.inactive, port)
@@ -127,9 +134,7 @@ func (k *Kind) prepare(p *plan, end *topology.Port, row []byte) bool {
 		k.wake(end, t)
 	}
 	if w := t.current; w != nil && w.block < len(p.blocks) {
-		w.awaited = true
-		p.blocks[w.block].underWay++
-		p.open++
+		p.earlier = append(p.earlier, w)
 	}
 	return t.known
 }

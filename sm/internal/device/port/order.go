@@ -85,13 +85,23 @@ func (k *Kind) address(end *topology.Port) (order, bool) {
 		return order{}, false
 	}
 	// An adapter takes a new MTU or number of lanes as its link restarts.
-	if end.Peer != nil && reshapes(end, wish.Settings) && !k.records.Of(end.Peer).restarted {
+	if end.Peer != nil && reshapes(end, wish.Settings) && k.records.Of(end.Peer).restarts < maxRestarts {
+		if k.awaitsLocalRestart(end) {
+			k.wait(end)
+			return order{}, false
+		}
 		o.state = mad.PortDown
 	}
 	if o.reregister || o.settings != ports.Of(&end.Info) {
 		return o, true
 	}
 	return k.advanceLink(end, wish)
+}
+
+// awaitsLocalRestart lets the manager's own link go first, since nothing can be reached while that is down.
+func (k *Kind) awaitsLocalRestart(end *topology.Port) bool {
+	local := k.env.Observer.Local()
+	return end != local && local.Info.State == mad.PortInit && !k.state.Addresses.Holds(local)
 }
 
 // wish returns what a port should hold, without the changes that it is known to ignore.
@@ -125,7 +135,7 @@ func (k *Kind) advanceLink(port *topology.Port, wish device.PortWish) (order, bo
 	case !ports.HasLink(port) || port.Peer != nil && !k.env.Observer.Present(port.Peer):
 		return o, false
 	case state >= mad.PortActive:
-		k.records.Of(port).restarted = false
+		k.records.Of(port).restarts = 0
 		return o, differs
 	case state == mad.PortArmed && differs:
 		return o, true
@@ -168,7 +178,7 @@ func (k *Kind) job(port *topology.Port, o order) dispatch.Job {
 		Done: func(err error) error { return k.settle(port, o, &info, err) },
 	}
 	if far := port.Peer; o.state == mad.PortDown && ports.IsEnd(port) {
-		k.records.Of(far).restarted = true
+		k.records.Of(far).restarts++
 		k.awaitRestart(far)
 		// The answer may have no link to come back on, and the Set must not be repeated.
 		job.Overdue = func() { k.env.Observer.Suspect(port) }
@@ -198,7 +208,8 @@ func (k *Kind) settle(port *topology.Port, o order, answer *mad.PortInfo, err er
 	if got := ports.Of(answer); got != o.settings {
 		r.ignored = r.ignored.With(o.settings, got)
 	}
-	if o.state == mad.PortDown && was == mad.PortInit {
+	if o.state == mad.PortDown && was == mad.PortInit && peer != nil {
+		k.records.Of(peer).restarts = maxRestarts
 		observer.Suspect(port)
 	}
 	observer.RecordPort(port, answer)

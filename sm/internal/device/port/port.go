@@ -26,6 +26,8 @@ const (
 	longestTraining = 30 * time.Second
 	// trainingPoll is how often such a link is looked at, since its switch may have no route for a trap yet.
 	trainingPoll = 250 * time.Millisecond
+	// maxRestarts keeps a port that ignores its settings, and whose answers are lost, from being restarted for ever.
+	maxRestarts = 2
 )
 
 // Kind implements [device.Kind] and [device.Writer].
@@ -51,7 +53,7 @@ type record struct {
 	ignored    *ports.Outcome // the last Set, if the port did not take all of it
 	claimed    bool           // an end port has been seen to in this term
 	reregister bool           // its clients are to register again
-	restarted  bool           // the link was restarted for this port's neighbour, and has not been Active since
+	restarts   uint8          // how often the link may have been restarted for this port's neighbour since it was last Active
 	waiting    bool           // it is in Kind.waiting
 }
 
@@ -98,6 +100,9 @@ func (k *Kind) wakeAll(all iter.Seq[*topology.Port]) {
 // Changed implements [device.Kind].
 func (k *Kind) Changed(port *topology.Port) {
 	k.Reconsider(port, dispatch.BringUp)
+	if port == k.env.Observer.Local() && k.state.Addresses != nil {
+		k.ReconsiderWaiting()
+	}
 }
 
 // Reconsider implements [device.Writer]. What one end of a cable may do depends on the other, so it wakes both.
@@ -123,7 +128,7 @@ func (k *Kind) ReconsiderWaiting() {
 			continue
 		}
 		k.records.Of(port).waiting = false
-		if port.Info.State != mad.PortActive && k.env.Observer.Current(port) {
+		if k.env.Observer.Current(port) {
 			k.queue.Wake(port, dispatch.BringUp)
 		}
 	}

@@ -1,0 +1,248 @@
+package master
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/internal/desired"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/ledger"
+	"github.com/ibkit/ibkit/sm/internal/lids"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// longestExploration is how long new ports wait for the rest of what is new to be found.
+const longestExploration = 5 * time.Second
+
+// planner keeps the addresses and the P_Keys of the desired state up to date.
+type planner struct {
+	core   *Core
+	ctx    context.Context
+	ledger *ledger.Ledger
+	router *router
+
+	// active is set once the whole fabric has been read. Before that, previewing asks for keys for subnet administration alone.
+	active, previewing bool
+	newcomersSince     time.Time
+
+	running      *desired.Addressing // what the fabric had when the term began
+	notes        []string
+	unassigned   bool
+	memorySaved  bool
+	storedMemory lids.Memory
+
+	// policy is the ledger's, and wantedSerial counts its changes. serial is the count that keys stands for.
+	policy               *isolation.Policy
+	wantedSerial, serial uint64
+	keys                 *desired.Keys
+	// unplanned is set if keys lacks a port or has old options, and planning while a plan is being made.
+	unplanned, planning bool
+	revokedUpTo         *isolation.Policy
+}
+
+func (p *planner) start() {
+	p.active, p.previewing, p.unassigned, p.unplanned, p.keys = true, false, true, true, nil
+	p.remember(nil)
+}
+
+func (p *planner) stop() { p.active, p.previewing, p.keys = false, false, nil }
+
+func (p *planner) reconfigure() { p.unassigned, p.unplanned = true, true }
+
+// remember merges stored LIDs into the memory. What this manager has seen outranks the Store, and that the configuration.
+func (p *planner) remember(stored lids.Memory) {
+	if stored != nil {
+		p.storedMemory = stored
+	}
+	if !p.active {
+		return
+	}
+	memory := lids.Memory{}
+	for _, source := range []lids.Memory{p.core.Settings().LIDs, p.storedMemory, p.core.memory} {
+		maps.Copy(memory, source)
+	}
+	p.core.memory, p.storedMemory, p.memorySaved, p.unassigned = memory, nil, false, true
+}
+
+// admit lets new ports in together, since a port in use must keep its LID before a fresh one can be given it.
+func (p *planner) admit() {
+	c := p.core
+	if !p.active || !c.observer.HasNewcomers() {
+		p.newcomersSince = time.Time{}
+		return
+	}
+	if p.newcomersSince.IsZero() {
+		p.newcomersSince = c.loop.Now()
+	}
+	if c.observer.Idle(dispatch.BringUp) || c.loop.Reached(p.newcomersSince.Add(longestExploration)) {
+		p.newcomersSince = time.Time{}
+		c.observer.Admit()
+	}
+}
+
+// changed notices an end port that the addresses or the keys do not account for.
+func (p *planner) changed(end *topology.Port) {
+	addresses := p.core.all.State().Addresses
+	if addresses == nil {
+		return
+	}
+	lid, considered := addresses.LID(end)
+	p.unassigned = p.unassigned || !considered || lid != end.LID() && ports.InUse(end) && end.LID().IsUnicast()
+	p.unplanned = p.unplanned || !considered || p.keys != nil && len(p.keys.Plan.Keys(end.GUID)) == 0
+}
+
+func (p *planner) isAddressed() bool { return p.active && !p.unassigned }
+
+// isCurrent reports whether the keys that the ports are being given cover all that may be there.
+func (p *planner) isCurrent() bool {
+	return p.active && p.keys != nil && p.core.all.State().Keys == p.keys && !p.core.all.NeedsAdvance() && !p.core.observer.HasLeavers()
+}
+
+func (p *planner) isSettled() bool {
+	judged := p.keys != nil && (p.keys.Policy.Confirmed || p.keys.Hold != nil)
+	return p.isCurrent() && judged && !p.unassigned && !p.unplanned && !p.planning && p.serial == p.wantedSerial && !p.core.observer.HasNewcomers()
+}
+
+func (p *planner) advance(predecessor mad.GUID) {
+	if p.active && p.unassigned {
+		p.assign()
+	}
+	if !p.active && !p.previewing {
+		return
+	}
+	p.followPolicy()
+	if !p.planning && (p.unplanned || p.keys == nil || p.serial != p.wantedSerial) {
+		p.plan()
+	}
+	if p.isCurrent() && p.serial == p.wantedSerial {
+		p.weigh(predecessor)
+		p.forgetRevocations()
+	}
+}
+
+func (p *planner) assign() {
+	c := p.core
+	ends, local := slices.Collect(c.observer.Ends()), c.observer.Local()
+	if p.running == nil {
+		p.running = new(desired.InUse(ends, local))
+	}
+	addressing, notes := c.Settings().Addressing.Or(*p.running)
+	if !slices.Equal(notes, p.notes) {
+		p.notes = notes
+		for _, note := range notes {
+			c.Log.Warn(note)
+		}
+	}
+	addresses := desired.Assign(ends, local, c.memory, addressing)
+	if !p.memorySaved || !maps.Equal(addresses.Memory, c.memory) {
+		p.ledger.SaveLIDs(addresses.Memory)
+	}
+	p.unassigned, p.memorySaved, c.memory = false, true, addresses.Memory
+	if !addresses.Same(c.all.State().Addresses) {
+		c.all.Want(func(s *desired.State) { s.Addresses = addresses })
+		p.router.noteChange()
+	}
+}
+
+// followPolicy stops the writing of P_Keys at once if the policy has lost its trust or never had it.
+func (p *planner) followPolicy() {
+	policy := p.ledger.Policy()
+	if policy == p.policy {
+		return
+	}
+	if p.policy != nil && (!policy.Confirmed || !p.policy.Confirmed) && p.core.all.State().Keys != nil {
+		p.core.all.Want(func(s *desired.State) { s.Keys = nil })
+	}
+	p.policy = policy
+	p.wantedSerial++
+}
+
+// plan applies the policy to the ports, on another goroutine unless the last plan will do.
+func (p *planner) plan() {
+	c, policy, serial := p.core, p.policy, p.wantedSerial
+	if p.keys != nil && !p.unplanned && p.keys.Policy.Digest == policy.Digest {
+		p.setKeys(policy, p.keys.Plan, serial)
+		return
+	}
+	fabric, release := p.router.borrowFabric(p.unplanned && p.active)
+	options, active := c.Settings().Partitions, p.active
+	p.planning, p.unplanned = true, false
+	c.Tasks.Go(func() {
+		plan, err := policy.Partitions.Plan(fabric, options)
+		post(p.ctx, c, func() {
+			release()
+			p.planning = false
+			p.takePlan(policy, plan, serial, active, err)
+		})
+	})
+}
+
+func (p *planner) takePlan(policy *isolation.Policy, plan *partition.Plan, serial uint64, active bool, err error) {
+	p.followPolicy()
+	switch {
+	case err != nil:
+		// The policy was validated, so this cannot pass by itself. No port is given keys meanwhile.
+		p.core.Log.Error("the partition policy cannot be applied", "error", err)
+		p.planning = true
+		p.core.loop.After(time.Second, func() { p.planning, p.unplanned = false, true })
+	case active != p.active || !p.active && !p.previewing:
+		p.unplanned = true
+	case policy == p.policy || policy.Confirmed && p.policy.Confirmed:
+		// Under a stream of edits each plan is out of date when it is done, and is still a step forward.
+		p.setKeys(policy, plan, serial)
+	default:
+		p.unplanned = true
+	}
+}
+
+func (p *planner) setKeys(policy *isolation.Policy, plan *partition.Plan, serial uint64) {
+	p.serial = serial
+	p.want(&desired.Keys{Policy: policy, Plan: plan, Revoking: p.ledger.Revoking()})
+}
+
+func (p *planner) want(keys *desired.Keys) {
+	p.keys = keys
+	if p.active {
+		p.core.all.Want(func(s *desired.State) { s.Keys = keys })
+	}
+}
+
+// weigh lets the ports in use confirm or refute a policy. If they hold just what it would give them, it is the last master's.
+func (p *planner) weigh(predecessor mad.GUID) {
+	keys := p.keys
+	if keys.Policy.Confirmed {
+		return
+	}
+	holdings := p.core.kinds.Keys.TakeEvidence()
+	if holdings == nil {
+		return
+	}
+	doubt := keys.Policy.Doubt
+	if doubt != nil {
+		if keys.Hold == nil {
+			held := *keys
+			held.Hold = keys.Policy.HoldError(doubt)
+			p.want(&held)
+		}
+		return
+	}
+	if evidence := isolation.Contradiction(keys.Plan, holdings, p.core.Self, predecessor); evidence != nil {
+		p.ledger.Refute(keys.Policy, evidence)
+	} else {
+		p.ledger.Confirm(keys.Policy)
+	}
+	p.followPolicy()
+}
+
+func (p *planner) forgetRevocations() {
+	c, keys := p.core, p.keys
+	if len(keys.Revoking) > 0 && p.revokedUpTo != keys.Policy && !c.observer.HasNewcomers() && c.kinds.Keys.Narrowed() && p.ledger.ForgetRevocations(keys.Policy) {
+		p.revokedUpTo = keys.Policy
+	}
+}

@@ -1,0 +1,90 @@
+package master
+
+import (
+	"context"
+	"errors"
+
+	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/sm/internal/desired"
+	"github.com/ibkit/ibkit/sm/internal/device/pkey"
+	"github.com/ibkit/ibkit/sm/internal/status"
+)
+
+// Each of these requests returns the problems that remain, or an error if ctx or the term ends first.
+
+// Sweep reads the whole fabric and all tables again, and puts right what differs.
+func (t *Term) Sweep(ctx context.Context) ([]status.Problem, error) {
+	return t.request(ctx, func(w *waiter) {
+		w.sweep = true
+		t.core.dispatcher.RetryAll()
+		t.sweeps.requestAudit()
+	})
+}
+
+// Rebalance routes the subnet from scratch.
+func (t *Term) Rebalance(ctx context.Context) ([]status.Problem, error) {
+	return t.request(ctx, func(*waiter) { t.router.rebalance() })
+}
+
+// Reconfigure applies new Settings, those of the kinds, and the ledger's policy. A full sweep follows.
+func (t *Term) Reconfigure(ctx context.Context) ([]status.Problem, error) {
+	problems, err := t.request(ctx, func(*waiter) {
+		stored := t.ledger.MKeyStored()
+		t.core.all.Want(func(s *desired.State) { s.Settings, s.MKeyStored = s.Settings+1, stored })
+		t.core.dispatcher.RetryAll()
+		t.planner.reconfigure()
+		t.router.reconfigure()
+	})
+	t.post(t.sweeps.requestAudit)
+	return problems, err
+}
+
+// AwaitKeys waits until the ports hold some partitions as the ledger's policy now has them. With none it waits for all.
+func (t *Term) AwaitKeys(ctx context.Context, partitions pkey.Partitions) ([]status.Problem, error) {
+	return t.request(ctx, func(w *waiter) {
+		t.planner.followPolicy()
+		w.keysOnly, w.serial = true, t.planner.wantedSerial
+		if len(partitions) > 0 {
+			w.partitions = partitions
+		} else {
+			t.core.dispatcher.RetryAll()
+		}
+	})
+}
+
+func (t *Term) request(ctx context.Context, start func(*waiter)) ([]status.Problem, error) {
+	w := &waiter{ctx: ctx, done: make(chan []status.Problem, 1)}
+	t.post(func() {
+		start(w)
+		t.verdict.await(w)
+	})
+	select {
+	case problems := <-w.done:
+		return problems, nil
+	case <-t.ctx.Done():
+		return nil, election.ErrNotMaster
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// Rehearse runs a term until its first verdict, for a Core that has a Rewrite. The notes are those of [desired.Addressing.Or].
+func (c *Core) Rehearse(ctx context.Context) (outcome Outcome, notes []string, err error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	done := errors.New("done")
+	t := c.newTerm(ctx, 0)
+	defer t.admin.server.Close()
+	t.verdict.rehearsed = func(o Outcome, err error) {
+		outcome = o
+		if err == nil {
+			err = done
+		}
+		stop(err)
+	}
+	t.run()
+	if cause := context.Cause(ctx); !errors.Is(cause, done) {
+		return Outcome{}, nil, cause
+	}
+	return outcome, t.planner.notes, nil
+}

@@ -1,0 +1,96 @@
+package master
+
+import (
+	"sync/atomic"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// rivalWatch notices that another master has been at a switch during this term, by the switch's
+// MasterSMLID. Hosts do not count, or a tenant could put the policy in doubt.
+type rivalWatch struct {
+	core *Core
+	// watching is off while the whole fabric is being read, after which all switches are looked at together.
+	watching bool
+	// named holds the master that each switch named last. Those that are missing may name the predecessor.
+	named       map[mad.GUID]mad.LID
+	predecessor mad.LID
+	// found is set until the term has acted on it, and met until the multicast trees have been inherited.
+	found, met bool
+
+	// seenByElection is set if the election has seen another master since all switches were last looked at.
+	seenByElection atomic.Bool
+	// nearest is the master that the switch next to the manager named when it was last looked at.
+	nearest atomic.Uint32
+}
+
+func newRivalWatch(c *Core) *rivalWatch { return &rivalWatch{core: c, named: map[mad.GUID]mad.LID{}} }
+
+func (w *rivalWatch) begin(predecessor mad.LID) {
+	if len(w.named) == 0 {
+		w.predecessor = predecessor
+		w.nearest.Store(uint32(w.nearestEnd().Info.MasterSMLID))
+	}
+	w.watching = true
+}
+
+func (w *rivalWatch) stop() { w.watching = false }
+
+func (w *rivalWatch) nearestEnd() *topology.Port {
+	local := w.core.observer.Local()
+	if local.Peer != nil {
+		return local.Peer.EndPort()
+	}
+	return local
+}
+
+func (w *rivalWatch) lookAt(end *topology.Port) {
+	c, master := w.core, end.Info.MasterSMLID
+	if !w.watching || !c.observer.Current(end) {
+		return
+	}
+	if end == w.nearestEnd() {
+		w.nearest.Store(uint32(master))
+	}
+	if !end.Node.IsSwitch() {
+		return
+	}
+	expected, known := w.named[end.GUID]
+	if !known {
+		expected = w.predecessor
+	}
+	own := c.observer.Local().LID()
+	if addresses := c.all.State().Addresses; addresses != nil {
+		own = addresses.Master
+	}
+	if master != 0 && master != own && master != expected && ports.InUse(end) {
+		w.find()
+	}
+	w.named[end.GUID] = master
+}
+
+func (w *rivalWatch) find() {
+	if w.core.Rewrite == nil {
+		w.found, w.met = true, true
+	}
+}
+
+func (w *rivalWatch) lookAtAll() {
+	seen := w.seenByElection.Swap(false)
+	for end := range w.core.observer.Switches() {
+		w.lookAt(end)
+		// After a merge both masters may have had one LID.
+		if seen && !w.core.kinds.Ports.Claimed(end) && ports.InUse(end) {
+			w.find()
+		}
+	}
+	w.predecessor = 0
+}
+
+func (w *rivalWatch) takeMet() bool {
+	met := w.met
+	w.met = false
+	return met
+}

@@ -1,0 +1,390 @@
+package master
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/ibkit/ibkit/routing"
+	"github.com/ibkit/ibkit/sm/internal/desired"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/loop"
+	"github.com/ibkit/ibkit/sm/internal/observe"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/topology"
+)
+
+const (
+	// repairDelay is the longest that a repair waits to learn what else has failed with the first cable.
+	repairDelay = 20 * time.Millisecond
+	// changeDelay is the longest that routes for what is new wait for more of it.
+	changeDelay = 2 * time.Second
+	// stallDelay is the longest that switches in use wait for a cable whose activation keeps being retried.
+	stallDelay = 3 * time.Second
+	// serveDelay is the longest that subnet administration waits for the work on new routes to end.
+	serveDelay   = 250 * time.Millisecond
+	dampingCheck = time.Second
+)
+
+// router decides when the routes are computed, and from what. One computation runs at a time, off the loop.
+type router struct {
+	core    *Core
+	ctx     context.Context
+	scratch routing.Scratch
+	damper  *damper
+
+	// routes is the latest. It is provisional, or nil, until the switches have been read in this term.
+	routes *desired.Routes
+	// failure says why the last computation gave none.
+	failure error
+	retry   loop.Backoff
+	// version is the observer's when the fabric of routes was last brought up to date. Once it is shared it must not change.
+	version   uint64
+	shared    bool
+	borrowers int
+	// warm is set while what a standby knew may be repaired.
+	warm bool
+
+	computing  bool
+	generation int // grows when a computation under way has become worthless
+	// changedAt is when the first change came that the routes lack, and lostAt the first loss of a cable with routes.
+	changedAt, lostAt time.Time
+	fresh             bool
+	// inUse is set once routes may carry traffic.
+	inUse bool
+	lost  map[*topology.Port]bool
+	// stalled holds the cables that routes keep off until they are Active, and obstacles the switches that they keep off.
+	stalled, obstacles      map[*topology.Port]bool
+	waitingSince, inPlaceAt time.Time
+	dampingAt               time.Time
+}
+
+func newRouter(ctx context.Context, c *Core) *router {
+	return &router{core: c, ctx: ctx, damper: newDamper(), lost: map[*topology.Port]bool{}, stalled: map[*topology.Port]bool{}}
+}
+
+// startFrom takes what a warm standby has read for the routes, until the switches have been read again.
+func (r *router) startFrom(seen *Outcome) {
+	r.routes = desired.Inherit(seen.Tables)
+	r.routes.Provisional, r.shared, r.warm, r.inUse = true, true, true, true
+}
+
+// interim returns the routes of a takeover.
+func (r *router) interim() *desired.Routes {
+	if r.warm {
+		return r.routes
+	}
+	return nil
+}
+
+// stop follows a loss of all that was wanted.
+func (r *router) stop() {
+	r.generation++
+	r.warm = false
+	r.noteChange()
+}
+
+func (r *router) noteChange() {
+	if r.changedAt.IsZero() {
+		r.changedAt = r.core.loop.Now()
+	}
+}
+
+// noteUrgent asks for routes that do not wait for anything new to come up.
+func (r *router) noteUrgent() {
+	r.noteChange()
+	if r.lostAt.IsZero() && r.inUse {
+		r.lostAt = r.core.loop.Now()
+	}
+}
+
+func (r *router) rebalance() {
+	r.fresh = true
+	r.noteChange()
+}
+
+func (r *router) reconfigure() {
+	r.dampingAt = time.Time{}
+	r.noteChange()
+}
+
+func (r *router) link(port, peer *topology.Port, change observe.LinkChange) {
+	r.noteChange()
+	wasStalled := r.stalled[port]
+	delete(r.stalled, port)
+	delete(r.stalled, peer)
+	if change == observe.LinkWent && ports.IsTrunk(port) && !wasStalled {
+		r.lost[port] = true
+		r.noteUrgent()
+	}
+}
+
+func (r *router) changed(port *topology.Port) {
+	if len(r.stalled) > 0 && r.stalled[port] && ports.IsActive(port) {
+		delete(r.stalled, port)
+		delete(r.stalled, port.Peer)
+		r.noteChange()
+	}
+}
+
+// noteFlap counts the loss of a cable between switches.
+func (r *router) noteFlap(port *topology.Port) {
+	if r.damper.lose(status.PlaceOf(port), r.core.Settings().Damping) {
+		r.announceDamping(port, "flaps")
+	}
+}
+
+// noteErrors counts a trap that reports errors on a cable between switches.
+func (r *router) noteErrors(port *topology.Port) {
+	if status.CableOf(port, port.Peer) != status.PlaceOf(port) {
+		port = port.Peer
+	}
+	if r.damper.noteErrors(status.PlaceOf(port), r.core.Settings().Damping) {
+		r.announceDamping(port, "reports errors")
+		r.noteUrgent()
+	}
+}
+
+func (r *router) announceDamping(port *topology.Port, what string) {
+	r.core.Audience.Emit(status.Event{
+		Level: slog.LevelWarn, Kind: status.EventLinkDamped, Where: status.PlaceOf(port),
+		Message: fmt.Sprintf("the link between %v and %v %s, and is kept out of the routes", port, port.Peer, what),
+	})
+}
+
+// expireDamping reports whether a cable may have routes again.
+func (r *router) expireDamping() bool {
+	if len(r.damper.losses)+len(r.damper.errors) == 0 || !r.core.loop.Reached(r.dampingAt) {
+		return false
+	}
+	r.dampingAt = r.core.loop.Now().Add(dampingCheck)
+	r.core.loop.WakeAt(r.dampingAt)
+	released := r.damper.expire(r.core.Settings().Damping)
+	if released {
+		r.noteChange()
+	}
+	return released
+}
+
+func (r *router) report(report *status.Report) {
+	for cable, reason := range r.damper.avoided() {
+		if port := r.core.observer.Find(cable); port != nil && ports.IsTrunk(port) {
+			report.Warn(port, reason)
+		}
+	}
+}
+
+// isSettled reports whether the routes fit the fabric as it is known.
+func (r *router) isSettled() bool {
+	return !r.computing && r.changedAt.IsZero() && (r.failure != nil || r.isFinal() && r.version == r.core.observer.Version())
+}
+
+func (r *router) isFinal() bool { return r.routes != nil && !r.routes.Provisional }
+
+// advance starts a computation if one is due. addressed says that all ports have been assigned their LIDs.
+func (r *router) advance(addressed bool) {
+	c, tables := r.core, r.core.kinds.Routes
+	if r.computing {
+		return
+	}
+	r.inUse = r.inUse || tables.InPlace() != nil
+	r.watchObstacles()
+	calm := c.observer.Idle(dispatch.BringUp) && c.kinds.Ports.Idle() && !c.all.NeedsAdvance()
+	urgent := !r.lostAt.IsZero() && (calm || c.loop.Reached(r.lostAt.Add(repairDelay)))
+	read := addressed && calm && tables.Idle()
+	switch {
+	case !r.isFinal() && read:
+		r.compute(false)
+	case !r.isFinal():
+		if urgent && r.warm {
+			r.compute(true)
+		}
+	case !addressed:
+	case urgent:
+		r.compute(false)
+	case !r.changedAt.IsZero():
+		if tables.Idle() && (calm || c.loop.Reached(r.changedAt.Add(changeDelay))) {
+			r.compute(false)
+		}
+	case !c.dispatcher.Idle(dispatch.BringUp) || !c.all.Idle():
+	case tables.AwaitsCables():
+		r.giveUpOnCables()
+	case r.shared && r.version != c.observer.Version() && r.failure == nil:
+		r.compute(false) // a published fabric cannot be brought up to date, and tables belong to their fabric
+	}
+}
+
+func (r *router) watchObstacles() {
+	obstacles := r.core.kinds.Routes.Obstacles()
+	if len(obstacles)+len(r.obstacles) == 0 || maps.Equal(obstacles, r.obstacles) {
+		return
+	}
+	r.noteChange()
+	for end := range obstacles {
+		if !r.obstacles[end] {
+			r.noteUrgent()
+		}
+	}
+}
+
+// giveUpOnCables routes around the cables that nothing is going to make Active soon.
+func (r *router) giveUpOnCables() {
+	c := r.core
+	if r.waitingSince.IsZero() {
+		r.waitingSince = c.loop.Now()
+	}
+	if !c.dispatcher.Retrying() || c.loop.Reached(r.waitingSince.Add(stallDelay)) {
+		r.stallInactive()
+		r.compute(false)
+	}
+}
+
+func (r *router) stallInactive() {
+	for end := range r.core.observer.Switches() {
+		for port := range end.Node.Links() {
+			if ports.IsTrunk(port) && !ports.IsActive(port) {
+				r.stalled[port] = true
+			}
+		}
+	}
+}
+
+func (r *router) compute(provisional bool) {
+	c := r.core
+	c.observer.Dismiss()
+	for port := range r.lost {
+		if !r.lostAt.IsZero() && !ports.IsActive(port) {
+			r.stallInactive() // a repair must not wait for them
+			break
+		}
+	}
+	request := desired.RouteRequest{Fabric: c.observer.Copy(), Engines: c.Settings().Engines, Scratch: &r.scratch}
+	request.Previous, request.Avoid = r.previous(request.Fabric, provisional), r.avoided(request.Fabric)
+	if !provisional {
+		c.all.State().Addresses.Apply(request.Fabric)
+		r.fresh = false
+	}
+	r.changedAt, r.lostAt, r.waitingSince, r.computing = time.Time{}, time.Time{}, time.Time{}, true
+	clear(r.lost)
+	generation, version := r.generation, c.observer.Version()
+	c.Meters.Engine.SetStage("routing")
+	c.Tasks.Go(func() {
+		began := time.Now()
+		routes, err := desired.Route(r.ctx, request)
+		c.Meters.Routing.Add(time.Since(began))
+		c.Meters.Engine.SetStage("")
+		post(r.ctx, c, func() {
+			r.computing = false
+			if generation == r.generation {
+				r.take(routes, err, provisional, version)
+			}
+		})
+	})
+}
+
+// previous returns the routes to repair, or nil to balance from scratch. The ports of copied still have the LIDs that they hold.
+func (r *router) previous(copied *topology.Fabric, provisional bool) *desired.Routes {
+	switch {
+	case r.fresh && !provisional:
+		return nil
+	case r.isFinal():
+		return r.routes
+	}
+	// What the switches hold matters only if a host other than this one is using it.
+	for end := range copied.EndPorts() {
+		if !end.Node.IsSwitch() && end != copied.Local && ports.InUse(end) {
+			r.inUse = true
+			return desired.Inherit(r.core.kinds.Routes.Held(r.core.observer.Copy()))
+		}
+	}
+	return nil
+}
+
+func (r *router) avoided(copied *topology.Fabric) (cables []*topology.Port) {
+	add := func(place status.Place) {
+		if port := place.In(copied); port != nil && ports.IsTrunk(port) {
+			cables = append(cables, port)
+		}
+	}
+	for cable := range r.damper.avoided() {
+		add(cable)
+	}
+	for port := range r.stalled {
+		add(status.PlaceOf(port))
+	}
+	r.obstacles = maps.Clone(r.core.kinds.Routes.Obstacles())
+	for end := range r.obstacles {
+		for port := range end.Node.Links() {
+			add(status.PlaceOf(port))
+		}
+	}
+	return cables
+}
+
+func (r *router) take(routes *desired.Routes, err error, provisional bool, version uint64) {
+	c := r.core
+	r.failure = err
+	if err != nil {
+		c.loop.After(r.retry.Next(time.Minute), func() {
+			if r.ctx.Err() == nil {
+				r.failure = nil
+				r.noteChange()
+			}
+		})
+		return
+	}
+	if routes.Unrepairable != nil {
+		c.Log.Warn("routing from scratch, because the routes cannot be repaired", "error", routes.Unrepairable)
+	}
+	routes.Provisional = provisional
+	r.routes, r.version, r.shared, r.retry, r.inPlaceAt = routes, version, false, loop.Backoff{}, time.Time{}
+	if !provisional {
+		r.warm, c.seen = false, nil
+	}
+	c.all.Want(func(s *desired.State) { s.Routes = routes })
+}
+
+// borrowFabric returns a copy of the fabric that does not change until release is called. Unless
+// latest is set it is the one that was routed, which has all end ports that the last plan had.
+func (r *router) borrowFabric(latest bool) (fabric *topology.Fabric, release func()) {
+	if r.routes == nil || latest || !r.warm && (r.computing || !r.changedAt.IsZero()) {
+		return r.core.observer.Copy(), func() {}
+	}
+	r.borrowers++
+	return r.routes.Tables.Fabric(), func() { r.borrowers-- }
+}
+
+// servable returns the routes that subnet administration should answer from, given those that it has.
+// New ones are due when they are in place, and the links that waited for them have come up.
+func (r *router) servable(served *desired.Routes) *desired.Routes {
+	c := r.core
+	switch {
+	case r.routes == served || r.warm && r.shared:
+		return r.routes
+	case r.routes == nil || c.kinds.Routes.InPlace() != r.routes || r.computing || r.borrowers > 0:
+		return served
+	}
+	if r.inPlaceAt.IsZero() {
+		r.inPlaceAt = c.loop.Now()
+	}
+	calm := c.observer.Idle(dispatch.BringUp) && c.all.Idle() && r.changedAt.IsZero()
+	if !calm && !c.loop.Reached(r.inPlaceAt.Add(servePatience(served))) {
+		return served
+	}
+	if !r.shared {
+		c.observer.Update(r.routes.Tables.Fabric())
+		r.version, r.shared = c.observer.Version(), true
+	}
+	return r.routes
+}
+
+// servePatience is longer at a bring-up, where an early view would only have to be made again.
+func servePatience(served *desired.Routes) time.Duration {
+	if served == nil {
+		return changeDelay
+	}
+	return serveDelay
+}

@@ -1,0 +1,200 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/keeper"
+	"github.com/ibkit/ibkit/sm/internal/loop"
+	"github.com/ibkit/ibkit/sm/internal/observe"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/umad"
+)
+
+const (
+	// A standby's SMPs a second, until it is warm and from then on.
+	warmingRate = 100_000
+	standbyRate = 5_000
+	// standbyRest is the pause between two readings of a fabric that has settled.
+	standbyRest = 5 * time.Second
+	// longestWalkPause is the most time between two walks that fail. Each SMP with a wrong M_Key raises a trap, so those are rare.
+	longestWalkPause = 10 * time.Second
+)
+
+// reader walks the fabric for a manager that is not master, again and again until a walk gets beyond the local port.
+type reader struct {
+	core    *Core
+	duty    context.Context
+	walking bool
+	dueAt   time.Time
+	backoff loop.Backoff
+}
+
+// awaitLocal reports whether the local node is known before the duty ends.
+func (r *reader) awaitLocal() bool {
+	for {
+		err := r.core.findLocal(r.duty)
+		if err == nil {
+			return true
+		}
+		if !loop.Sleep(r.duty, r.fail(err)) {
+			return false
+		}
+	}
+}
+
+// fail shows why the fabric cannot be read, and returns how long to pause.
+func (r *reader) fail(err error) time.Duration {
+	limit := longestWalkPause
+	if errors.Is(err, observe.ErrLinkDown) {
+		limit = time.Second
+	}
+	if errors.Is(err, umad.ErrTimeout) {
+		err = fmt.Errorf("%w; if the subnet has an M_Key, this manager needs it", err)
+	}
+	r.core.Audience.CannotRead(r.duty, err)
+	return r.backoff.Next(limit)
+}
+
+// walk starts a walk when one is due, and reports whether one has just succeeded.
+func (r *reader) walk() bool {
+	c := r.core
+	if !r.walking && c.loop.Reached(r.dueAt) {
+		r.walking = true
+		c.observer.Walk(dispatch.BringUp)
+	}
+	if !r.walking || !c.observer.Idle(dispatch.BringUp) || c.dispatcher.Retrying() {
+		return false
+	}
+	r.walking = false
+	if err := c.observer.Reach(); err != nil {
+		r.pause(r.fail(err))
+		return false
+	}
+	c.observer.Dismiss()
+	c.observer.Admit()
+	return true
+}
+
+func (r *reader) pause(d time.Duration) {
+	r.dueAt = r.core.loop.Now().Add(d)
+	r.core.loop.WakeAt(r.dueAt)
+}
+
+// Explore implements [role.Worker].
+func (c *Core) Explore(duty context.Context) {
+	ctx, stop := context.WithCancel(duty)
+	defer stop()
+	r := &reader{core: c, duty: duty}
+	if !r.awaitLocal() {
+		return
+	}
+	// A switch that no manager has seen to hides nothing from one if its flag is
+	// cleared, and the first term then need not read all ports again.
+	c.begin(func() bool { return ctx.Err() == nil }, func(node *topology.Node) bool { return node.Ports[0].Info.MasterSMLID == 0 })
+	c.run(ctx, func() {
+		if !r.walk() {
+			return
+		}
+		c.fresh, c.unmanaged = true, len(c.managers()) == 0
+		for end := range c.observer.Switches() {
+			c.unmanaged = c.unmanaged && end.Info.MasterSMLID == 0
+		}
+		c.Audience.Publish(duty, Outcome{Fabric: c.observer.Copy()})
+		c.tellManagers(duty)
+		stop()
+	}, func() string { return when(r.walking, "discovering") })
+}
+
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+// StandBy implements [role.Worker]. It keeps the record of all tables up to date, with Gets only.
+func (c *Core) StandBy(duty context.Context) {
+	c.Tasks.Go(func() {
+		for pause := time.Duration(0); loop.Sleep(duty, pause); pause = keeper.Poll {
+			_ = c.Archive.Load(duty, keeper.Poll) // shown as a warning
+		}
+	})
+	s := &standby{reader: reader{core: c, duty: duty}}
+	if !s.awaitLocal() {
+		return
+	}
+	c.begin(func() bool { return duty.Err() == nil }, nil)
+	c.rate, c.unmanaged = warmingRate, false
+	c.run(duty, s.advance, func() string { return when(s.walking || s.auditing, "reading the fabric") })
+}
+
+// standby takes turns at walking the fabric and reading its tables.
+type standby struct {
+	reader
+	auditing, warm bool
+}
+
+func (s *standby) advance() {
+	c := s.core
+	switch {
+	case s.auditing:
+		if c.dispatcher.Idle(dispatch.BringUp) {
+			s.auditing = false
+			s.publish()
+		}
+		return
+	case c.fresh:
+		c.fresh = false
+	case s.walk():
+		c.tellManagers(s.duty)
+	default:
+		return
+	}
+	if !ports.InUse(c.observer.Local()) {
+		s.pause(s.backoff.Next(standbyRest))
+		return
+	}
+	s.auditing = true
+	c.audit(dispatch.BringUp)
+	c.loop.Wake()
+}
+
+// publish ends a reading. The next follows soon if the master still had something to do.
+func (s *standby) publish() {
+	c := s.core
+	c.observer.Dismiss()
+	fabric, report := c.observer.Copy(), c.troubles()
+	report.Warnings, report.Problems = report.Problems, nil
+	settled := len(report.Warnings) == 0
+	for end := range c.observer.Ends() {
+		settled = settled && ports.InUse(end)
+		// A host that is absent at a takeover gets its old LID later.
+		if ports.InUse(end) && end.LID().IsUnicast() && c.memory[end.GUID] != end.LID() {
+			c.memory[end.GUID] = end.LID()
+		}
+	}
+	if info := &fabric.Local.Info; info.MKeyProtectBits > 0 && info.MKey == 0 {
+		report.Warn(nil, errors.New("the ports may have an M_Key that this manager lacks, and needs to take over"))
+	}
+	report.Sort()
+	c.seen = &Outcome{Fabric: fabric, Tables: c.kinds.Routes.Held(fabric), Warm: true, Report: c.translate(report, fabric)}
+	if !s.warm {
+		s.warm = true
+		c.Log.Info("the standby is warm")
+	}
+	c.Audience.Publish(s.duty, *c.seen)
+	c.Election.Warmed(s.duty)
+	pause := standbyRest
+	if !settled {
+		pause = s.backoff.Next(standbyRest)
+	}
+	if pause == standbyRest {
+		c.rate = standbyRate
+	}
+	s.pause(pause)
+}

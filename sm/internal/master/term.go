@@ -1,0 +1,437 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/desired"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/ledger"
+	"github.com/ibkit/ibkit/sm/internal/observe"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/internal/role"
+	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// Term is one period as master. It implements [role.Term], and wires the parts that make the master's decisions.
+type Term struct {
+	core   *Core
+	ctx    context.Context
+	ledger *ledger.Ledger
+
+	entry   *entry
+	rivals  *rivalWatch
+	planner *planner
+	router  *router
+	admin   *administration
+	sweeps  *sweeps
+	traps   *traps
+	verdict *verdict
+
+	// distrusted stops all SMPs until the loop has dropped what it knew.
+	distrusted atomic.Bool
+	// storeNews is set when the ledger may have something new.
+	storeNews atomic.Bool
+	// newManagers asks for the election to be told of the managers again before anything is written.
+	newManagers bool
+	managers    map[*topology.Port]bool
+}
+
+// NewTerm implements [role.Worker].
+func (c *Core) NewTerm(ctx context.Context, predecessor mad.GUID) role.Term {
+	return c.newTerm(ctx, predecessor)
+}
+
+func (c *Core) newTerm(ctx context.Context, predecessor mad.GUID) *Term {
+	t := &Term{core: c, ctx: ctx, managers: map[*topology.Port]bool{}}
+	awaitLease := c.Election.Lease().Wait
+	t.admin = newAdministration(ctx, c, func() mad.ServiceRecord { return role.IdentityRecord(t.ledger.Claim(), t.admin.prefix()) })
+	t.ledger = ledger.New(ctx, c.Archive, t.admin.server, awaitLease, func() {
+		t.storeNews.Store(true)
+		c.loop.Wake()
+	})
+	t.router = newRouter(ctx, c)
+	t.planner = &planner{core: c, ctx: ctx, ledger: t.ledger, router: t.router}
+	t.rivals = newRivalWatch(c)
+	t.entry = &entry{core: c, ctx: ctx, ledger: t.ledger}
+	t.entry.succession.Self, t.entry.succession.Predecessor = c.Self, predecessor
+	t.sweeps = &sweeps{core: c, ctx: ctx}
+	t.traps = &traps{core: c, router: t.router, server: t.admin.server}
+	t.verdict = &verdict{core: c, ctx: ctx}
+	return t
+}
+
+// Run implements [role.Term].
+func (t *Term) Run() {
+	c := t.core
+	if last := c.lastTerm; last != nil {
+		last.admin.awaitRetired()
+	}
+	c.lastTerm = t
+	c.Tasks.Go(t.admin.run)
+	t.run()
+}
+
+func (t *Term) run() {
+	c := t.core
+	if err := c.findLocal(t.ctx); err != nil {
+		t.cutOff(err, true)
+		return
+	}
+	lease := c.Election.Lease()
+	// The election ends the term, or calls Distrust, before it renews a lease that has lapsed. So those are looked at last.
+	c.begin(func() bool {
+		return (c.Rewrite != nil || lease.Held()) && t.ctx.Err() == nil && !t.distrusted.Load() && !t.rivals.found
+	}, always)
+	c.term = t
+	defer func() { c.term = nil }()
+	t.entry.begin()
+	c.run(t.ctx, t.advance, t.stage)
+}
+
+func always(*topology.Node) bool { return true }
+
+// post has do run on the loop, unless the term has ended by then.
+func (t *Term) post(do func()) { post(t.ctx, t.core, do) }
+
+func post(ctx context.Context, c *Core, do func()) {
+	c.loop.Post(func() {
+		if ctx.Err() == nil {
+			do()
+		}
+	})
+}
+
+// advance makes the decisions of one turn, each from what those before it have left.
+func (t *Term) advance() {
+	if t.distrusted.Swap(false) {
+		t.distrust()
+	}
+	t.traps.drain()
+	t.takeStoreNews()
+	t.enter()
+	t.planner.admit()
+	t.meetRivals()
+	if t.newManagers && t.entry.step == running {
+		t.tellManagers()
+	}
+	if t.isCutOff() {
+		return
+	}
+	t.planner.advance(t.entry.succession.Predecessor)
+	t.router.advance(t.planner.isAddressed())
+	t.serve()
+	t.judge()
+	t.admin.pullRegistrations()
+	if t.verdict.configured {
+		t.sweeps.advance()
+	}
+	if t.router.expireDamping() {
+		t.core.loop.Wake()
+	}
+}
+
+func (t *Term) takeStoreNews() {
+	if !t.storeNews.Swap(false) {
+		return
+	}
+	c, news := t.core, t.ledger.TakeNews()
+	if news.Opened {
+		t.planner.remember(news.LIDs)
+		c.dispatcher.RetryAll() // the Store may have had more M_Keys
+	}
+	t.admin.reregister = append(t.admin.reregister, news.Reregister...)
+	if stored := t.ledger.MKeyStored(); stored != c.all.State().MKeyStored {
+		c.all.Want(func(s *desired.State) { s.MKeyStored = stored })
+		t.verdict.reopen()
+	}
+}
+
+// enter takes the steps with which a term begins, and begins again after a distrust.
+func (t *Term) enter() {
+	c := t.core
+	for t.entry.step != running && t.ctx.Err() == nil {
+		reached, err := t.entry.advance(t.router.interim() != nil && t.admin.served != nil)
+		switch {
+		case err != nil:
+			t.cutOff(err, true)
+			return
+		case !reached:
+			return
+		}
+		switch t.entry.step {
+		case claiming:
+			t.rivals.begin(t.entry.succession.PredecessorLID)
+			t.router.startFrom(c.seen)
+			t.admin.server.Inherit(t.entry.trees)
+		case serving:
+			t.planner.previewing = true
+		case opening:
+			t.rivals.begin(t.entry.succession.PredecessorLID)
+			t.rivals.lookAtAll()
+			t.meetRivals()
+			t.tellManagers()
+		case running:
+			t.planner.start()
+			t.admin.start(!t.verdict.configured || t.rivals.takeMet())
+			t.verdict.reopen()
+			carriedOver := t.ledger.CarriedOver
+			if t.verdict.configured {
+				carriedOver = nil
+			}
+			c.all.Want(func(s *desired.State) { s.MKeyStored, s.CarriedOver = t.ledger.MKeyStored(), carriedOver })
+		default:
+		}
+	}
+}
+
+func (t *Term) tellManagers() {
+	t.newManagers = false
+	clear(t.managers)
+	for _, end := range t.core.managers() {
+		t.managers[end] = true
+	}
+	t.core.tellManagers(t.ctx)
+}
+
+// meetRivals acts on a switch that names another master. What that has written is not known, and its policy may be later.
+func (t *Term) meetRivals() {
+	if !t.rivals.found {
+		return
+	}
+	t.rivals.found = false
+	t.ledger.Doubt()
+	if t.entry.step != opening {
+		t.distrust()
+	}
+}
+
+// distrust drops all that is known, and has it read again before anything is written.
+func (t *Term) distrust() {
+	if t.entry.step == checking {
+		return
+	}
+	t.planner.stop()
+	t.router.stop()
+	t.admin.stop()
+	t.sweeps.stop()
+	t.rivals.stop()
+	t.verdict.reopen()
+	t.entry.survey()
+}
+
+// isCutOff reports whether the manager can see nothing beyond its own port, and acts on that once it is certain.
+func (t *Term) isCutOff() bool {
+	c := t.core
+	if t.entry.step == checking {
+		return true
+	}
+	err := c.observer.Reach()
+	if err == nil {
+		return false
+	}
+	linkDown := errors.Is(err, observe.ErrLinkDown)
+	if linkDown || c.observer.Idle(dispatch.BringUp) && !c.dispatcher.Retrying() {
+		t.cutOff(err, linkDown)
+		t.sweeps.advance()
+	}
+	return true
+}
+
+func (t *Term) cutOff(err error, giveUp bool) {
+	if giveUp {
+		t.core.Election.PortDown(t.ctx)
+	}
+	t.verdict.fail(err)
+}
+
+// serve gives subnet administration the subnet, when the router has one that it lacks.
+func (t *Term) serve() {
+	c, keys := t.core, t.planner.keys
+	if keys == nil {
+		return
+	}
+	routes := t.router.servable(t.admin.routes)
+	if routes == nil || !t.admin.isDue(routes, keys) {
+		return
+	}
+	if !routes.Provisional {
+		t.saveCoverage()
+	}
+	t.admin.publish(routes, keys)
+	t.verdict.reopen()
+	if t.entry.step == serving {
+		c.loop.Wake()
+	}
+}
+
+func (t *Term) saveCoverage() {
+	var covered ledger.Coverage
+	for end := range t.core.observer.Ends() {
+		if t.core.kinds.Ports.Registered(end) {
+			covered = covered.With(end.LID())
+		}
+	}
+	t.ledger.SaveCoverage(covered)
+}
+
+// judge answers the callers whose change is held, and publishes a verdict when all work has ended.
+func (t *Term) judge() {
+	c, v := t.core, t.verdict
+	if t.entry.step != running {
+		return
+	}
+	routes := t.admin.routes
+	if t.planner.isCurrent() && routes != nil {
+		v.answerKeys(t.planner.serial, routes.Tables.Fabric())
+	}
+	if t.router.failure != nil && t.router.isSettled() {
+		v.fail(t.router.failure)
+		return
+	}
+	if !t.router.isSettled() || !t.planner.isSettled() {
+		v.reopen()
+	}
+	if !v.open && !v.awaitsSweep() {
+		return
+	}
+	settled := t.planner.isSettled() && t.router.isSettled() && t.admin.isSettled(t.router.routes) &&
+		c.observer.Idle(dispatch.BringUp) && c.all.Idle() && !c.dispatcher.Retrying()
+	switch {
+	case settled && (v.open || t.sweeps.isIdle()):
+		t.conclude()
+	case !settled && routes != nil && v.isOverdue():
+		v.interim(routes, t.report(routes))
+	}
+}
+
+func (t *Term) conclude() {
+	c, routes := t.core, t.admin.routes
+	if t.verdict.recabled || !t.verdict.configured {
+		t.tellManagers()
+	}
+	if c.observer.TakeUnexplained() && t.verdict.configured {
+		t.sweeps.suspectVisit()
+	}
+	if c.all.State().CarriedOver != nil {
+		c.all.Want(func(s *desired.State) { s.CarriedOver = nil })
+	}
+	t.saveCoverage()
+	t.verdict.conclude(routes, t.report(routes), t.sweeps.isIdle())
+}
+
+var errUnreadNeighbour = errors.New("the node at the far end cannot be read")
+
+// report gathers the problems and the warnings, at the ports of the routes' fabric.
+func (t *Term) report(routes *desired.Routes) status.Report {
+	c := t.core
+	report := c.troubles()
+	c.all.Report(&report)
+	t.router.report(&report)
+	// A link that is not Active needs naming only if it has no known cause.
+	if len(report.Problems)+len(routes.Report.Problems) == 0 {
+		for port := range c.observer.Ports() {
+			if c.observer.Blind(port) {
+				report.Fail(port, errUnreadNeighbour)
+			} else if ports.HasLink(port) && port.Info.State != mad.PortActive {
+				report.Fail(port, fmt.Errorf("the port is %v", port.Info.State))
+			}
+		}
+	}
+	report = c.translate(report, routes.Tables.Fabric())
+	report.Add(routes.Report)
+	report.Sort()
+	return report
+}
+
+func (t *Term) stage() string {
+	c := t.core
+	switch {
+	case t.entry.step < surveying:
+		return "taking over"
+	case !c.observer.Idle(dispatch.BringUp):
+		return "discovering"
+	case !c.kinds.Routes.Idle():
+		return "writing routes"
+	case !c.kinds.Keys.Idle():
+		return "setting P_Keys"
+	case !c.kinds.Ports.Idle():
+		return "bringing ports up"
+	case !c.kinds.Multicast.Idle():
+		return "writing multicast routes"
+	case !c.dispatcher.Idle(dispatch.BringUp):
+		return "configuring"
+	}
+	return cmp.Or(c.Meters.Engine.Stage(), when(!c.dispatcher.Idle(dispatch.Audit), "checking tables"))
+}
+
+// changed follows what the observer learns of a port.
+func (t *Term) changed(port *topology.Port) {
+	c := t.core
+	t.verdict.reopen()
+	t.router.changed(port)
+	if !ports.IsEnd(port) || !c.observer.Present(port) {
+		return
+	}
+	t.rivals.lookAt(port)
+	t.planner.changed(port)
+	if port == c.observer.Local() {
+		c.Election.NoteLocalKey(&port.Info)
+	} else if port.Info.CapabilityMask.Has(mad.CapIsSM) != t.managers[port] {
+		t.newManagers = true
+	}
+}
+
+// link announces a cable that has come or gone.
+func (t *Term) link(port, peer *topology.Port, change observe.LinkChange) {
+	audience, where := t.core.Audience, status.PlaceOf(port)
+	t.router.link(port, peer, change)
+	t.verdict.recabled = true
+	switch {
+	case !t.verdict.configured:
+	case change == observe.LinkCame:
+		audience.Emit(status.Event{Kind: status.EventLinkUp, Where: where, Message: fmt.Sprintf("link up between %v and %v", port, peer)})
+	default:
+		audience.Emit(status.Event{Level: slog.LevelWarn, Kind: status.EventLinkDown, Where: where, Message: fmt.Sprintf("link down between %v and %v", port, peer)})
+		if change == observe.LinkWent && ports.IsTrunk(port) {
+			t.router.noteFlap(port)
+		}
+	}
+}
+
+// Server returns the term's subnet administration.
+func (t *Term) Server() *saserver.Server { return t.admin.server }
+
+// Ledger returns the term's stored state.
+func (t *Term) Ledger() *ledger.Ledger { return t.ledger }
+
+// Distrust implements [role.Term].
+func (t *Term) Distrust(reason election.Reason) {
+	t.core.Log.Info("checking the whole subnet again", "reason", reason)
+	if reason != election.ReasonHandoverDoubt {
+		t.rivals.seenByElection.Store(true)
+	}
+	t.ledger.Reopen()
+	t.distrusted.Store(true)
+	t.core.loop.Wake()
+}
+
+// Recheck implements [role.Term].
+func (t *Term) Recheck() { t.post(t.sweeps.recheck) }
+
+// Expects implements [role.Term].
+func (t *Term) Expects(master mad.LID) bool { return uint32(master) == t.rivals.nearest.Load() }
+
+// Trap implements [role.Term].
+func (t *Term) Trap(notice mad.Notice) { t.traps.add(notice) }
+
+// HandedOver implements [role.Term].
+func (t *Term) HandedOver() { t.admin.handedOver.Store(true) }

@@ -1,0 +1,120 @@
+package role
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// Lease returns the permission to write.
+func (d *Driver) Lease() *Lease { return &d.lease }
+
+// Term returns the present term as master, or nil.
+func (d *Driver) Term() Term {
+	if t := d.term.Load(); t != nil {
+		return *t
+	}
+	return nil
+}
+
+// Alarmed reports whether a rival, or this manager's own lack of progress, needs an operator.
+func (d *Driver) Alarmed() bool { return d.alarmed.Load() }
+
+// inform is elect for news from a duty, which is void once the duty has ended.
+func (d *Driver) inform(duty context.Context, event func(*election.Machine, time.Time)) {
+	d.elect(func(machine *election.Machine, now time.Time) {
+		if duty.Err() == nil {
+			event(machine, now)
+		}
+	})
+}
+
+// Discovered tells the election of the other managers' ports. It keeps no port, only routes to them.
+func (d *Driver) Discovered(duty context.Context, local *topology.Port, managers []*topology.Port) {
+	found := d.peers.enter(local, managers)
+	d.inform(duty, func(machine *election.Machine, now time.Time) { machine.Discovered(now, found) })
+}
+
+// NoteLocalKey tells what protection the local port has now.
+func (d *Driver) NoteLocalKey(info *mad.PortInfo) { d.peers.noteKey(info) }
+
+// PortDown tells that the manager is cut off.
+func (d *Driver) PortDown(duty context.Context) { d.inform(duty, (*election.Machine).PortDown) }
+
+// Warmed tells that the standby can be handed the subnet.
+func (d *Driver) Warmed(duty context.Context) { d.inform(duty, (*election.Machine).Warmed) }
+
+// SetPriority takes a priority that has been validated.
+func (d *Driver) SetPriority(priority mad.Priority) {
+	d.elect(func(machine *election.Machine, now time.Time) { _ = machine.SetPriority(now, priority) })
+}
+
+// TakeClaim adds to a succession what the predecessor said of itself while this manager stood by, and forgets that.
+func (d *Driver) TakeClaim(s *isolation.Succession) {
+	if claim := d.claim.Swap(nil); claim != nil && claim.Master == s.Predecessor {
+		s.Claim = claim
+		s.StoreIsCurrent = claim.Ours && !claim.Behind && time.Since(claim.At) < claimLife+d.config.Election.FailoverAfter
+	}
+}
+
+// Managers returns a record for each manager, this one first, which has the LID own.
+func (d *Driver) Managers(own mad.LID) []mad.SMInfoRecord {
+	records := []mad.SMInfoRecord{{LID: own}}
+	d.elect(func(machine *election.Machine, _ time.Time) {
+		records[0].Info = machine.Info()
+		for _, info := range d.peerInfos() {
+			records = append(records, mad.SMInfoRecord{LID: d.peers.find(info.GUID).lid, Info: info})
+		}
+	})
+	return records
+}
+
+// Health returns nil while the manager runs and is not stuck.
+func (d *Driver) Health() error {
+	var err error
+	running := d.elect(func(*election.Machine, time.Time) {
+		if slices.ContainsFunc(d.alarms, func(a election.Alarm) bool { return a.Kind == election.AlarmStuck }) {
+			err = ErrStuck
+		}
+	})
+	if !running {
+		return status.ErrStopped
+	}
+	return err
+}
+
+// Resign gives the role of master up, and waits for the outcome.
+func (d *Driver) Resign(ctx context.Context, resignation election.Resignation) error {
+	ended := make(chan error, 1)
+	running := d.elect(func(machine *election.Machine, now time.Time) {
+		machine.Tick(now)
+		master := machine.Role() == mad.SMMaster
+		if err := machine.Resign(now, resignation); err != nil || !master {
+			ended <- err
+		} else {
+			d.handovers = append(d.handovers, ended)
+		}
+	})
+	if !running {
+		return status.ErrStopped
+	}
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (d *Driver) endHandovers(err error) {
+	for _, ended := range d.handovers {
+		ended <- err
+	}
+	d.handovers = nil
+}

@@ -1,0 +1,31 @@
+package sm
+
+import (
+	"github.com/ibkit/ibkit/sm/internal/device"
+	"github.com/ibkit/ibkit/sm/internal/device/alias"
+	"github.com/ibkit/ibkit/sm/internal/device/lanes"
+	"github.com/ibkit/ibkit/sm/internal/device/lft"
+	"github.com/ibkit/ibkit/sm/internal/device/mft"
+	"github.com/ibkit/ibkit/sm/internal/device/pkey"
+	"github.com/ibkit/ibkit/sm/internal/device/port"
+	"github.com/ibkit/ibkit/sm/internal/device/switchinfo"
+	"github.com/ibkit/ibkit/sm/internal/master"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+)
+
+// kindsOf registers the kinds of device state, and gives each its part of the configuration.
+func kindsOf(config func() *settings) func(device.Env) master.Kinds {
+	return func(env device.Env) master.Kinds {
+		return master.Kinds{
+			Ports:     port.New(env, func() ports.Rules { return config().rules() }),
+			Routes:    lft.New(env),
+			Multicast: mft.New(env),
+			Keys:      pkey.New(env, func() pkey.Config { return config().enforcement() }),
+			Others: []device.Kind{
+				switchinfo.New(env, func() switchinfo.Config { return config().switches() }),
+				lanes.New(env, func() lanes.Config { return config().lanes() }),
+				alias.New(env),
+			},
+		}
+	}
+}
