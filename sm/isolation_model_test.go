@@ -54,6 +54,15 @@ func (p tenancy) changed(random *rand.Rand, hosts, keys int) tenancy {
 	return next
 }
 
+// with returns a copy in which some partitions are as in other.
+func (p tenancy) with(other tenancy, keys []mad.PKey) tenancy {
+	next := maps.Clone(p)
+	for _, key := range keys {
+		next[key] = other[key]
+	}
+	return next
+}
+
 func keyRange(count int) []mad.PKey {
 	keys := make([]mad.PKey, count)
 	for i := range keys {

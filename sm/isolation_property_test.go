@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
@@ -42,7 +43,7 @@ type isolationRun struct {
 
 	mu     sync.Mutex
 	random *rand.Rand
-	// inForce holds the last policy that the ports were confirmed to hold, and all since.
+	// inForce holds, for each partition, what the ports were last confirmed to hold and all since.
 	inForce []tenancy
 	// mishaps is the chance that a node reboots or hangs right after a Set.
 	mishaps float64
@@ -131,7 +132,9 @@ func (r *isolationRun) update(crash bool) {
 	r.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
+	var changed []mad.PKey
 	err := r.manager.UpdatePartitions(ctx, func(p *partition.Policy) error {
+		changed = changedPartitions(p, next.policy(r.hosts), r.keys)
 		*p = *next.policy(r.hosts)
 		return nil
 	})
@@ -144,15 +147,33 @@ func (r *isolationRun) update(crash bool) {
 	case holdsAllThatFits(err) && len(r.manager.Snapshot().Fabric().Nodes()) < len(r.design.Nodes()):
 		// Hosts that are cut off cannot be told, and go on talking among themselves.
 	case holdsAllThatFits(err):
-		leak := r.leak([]tenancy{next})
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if r.inForce = []tenancy{next}; leak != nil && r.failure == nil {
+		for i, earlier := range r.inForce {
+			r.inForce[i] = earlier.with(next, changed)
+		}
+		if leak := r.leak(r.inForce); leak != nil && r.failure == nil {
 			r.failure = fmt.Errorf("after a change was confirmed: %w", leak)
 		}
 	default:
 		require.ErrorAs(r.t, err, new(*sm.DegradedError))
 	}
+}
+
+// changedPartitions returns those that a caller waits for: the ones whose members differ, or else all.
+func changedPartitions(before, after *partition.Policy, keys int) []mad.PKey {
+	members := func(policy *partition.Policy, key mad.PKey) []partition.Member {
+		if part := policy.Partition(key); part != nil {
+			return part.Members
+		}
+		return nil
+	}
+	all := append(keyRange(keys), mad.DefaultPKey)
+	changed := slices.DeleteFunc(slices.Clone(all), func(key mad.PKey) bool { return slices.Equal(members(before, key), members(after, key)) })
+	if len(changed) == 0 {
+		return all
+	}
+	return changed
 }
 
 func holdsAllThatFits(err error) bool {

@@ -129,6 +129,7 @@ func (s *Server) updateForest() {
 		return
 	}
 	s.forest.SetFabric(v.Fabric)
+	s.forest.SetRoutes(v.Routes)
 	if len(s.staleMLIDs) == 0 {
 		return
 	}

@@ -7,15 +7,18 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/sm/qos"
 	"github.com/ibkit/ibkit/topology"
 )
 
-// Subnet is what the manager knows after a pass. Nothing that it refers to may
+// Subnet is what the manager knows at one moment. Nothing that it refers to may
 // change once it is published. Its functions are called from several goroutines, and may be nil.
 type Subnet struct {
 	Fabric *topology.Fabric
 	LFT    func(*topology.Node) []byte
+	// Routes, if set, is what LFT returns rows of. Multicast trees then close no credit loop with it.
+	Routes *routing.Tables
 	// Prefix is [mad.DefaultSubnetPrefix] if it is zero.
 	Prefix         mad.SubnetPrefix
 	PacketLifetime mad.Lifetime
