@@ -14,7 +14,6 @@ import (
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/sm"
-	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -25,7 +24,7 @@ type ledger struct {
 	pending  int
 	proposed int
 	holders  map[*topology.Port]bool
-	// staleLeft counts the Sets that a resumed manager may still have had under way.
+	// staleLeft counts the Sets that a resumed manager may have been in the middle of sending.
 	staleLeft map[*topology.Port]int
 }
 
@@ -55,7 +54,7 @@ func (l *ledger) overrule() (done func()) {
 func (l *ledger) allowStaleWindow(manager *topology.Port) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.staleLeft[manager] = smp.DefaultWindow
+	l.staleLeft[manager] = 1
 }
 
 // watch checks, after each Set, that isolation has not widened.

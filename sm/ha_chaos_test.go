@@ -177,7 +177,7 @@ func (c *chaos) strike(random *rand.Rand) {
 	case event < 5 && victim.thaw == nil && victim.runs():
 		c.note("%v is frozen", victim.port.GUID)
 		victim.store.stalled.Store(true)
-		victim.thaw = victim.freeze()
+		victim.thaw = c.freezeChecked(victim.manager)
 	case event < 9:
 		c.revive(random)
 	case event < 10:

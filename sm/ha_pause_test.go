@@ -13,7 +13,6 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/sm"
-	"github.com/ibkit/ibkit/smp"
 )
 
 // freezeWhileGranting freezes m as it begins to make all but the managers' hosts members.
@@ -32,6 +31,9 @@ func (r *rig) freezeWhileGranting(m *manager) (thaw func()) {
 	r.OnSet(nil)
 	return m.freeze()
 }
+
+// underWay is how many Sets can still leave a master that was frozen: the one that it was sending.
+const underWay = 1
 
 type frozenCase struct{ shared, failBack, successorDies bool }
 
@@ -81,14 +83,14 @@ func (c frozenCase) run(t *testing.T, r *rig) {
 		r.requireMaster(first)
 	} else {
 		r.requireMaster(second)
-		assert.LessOrEqual(t, int(stale.Load()), smp.DefaultWindow)
+		assert.LessOrEqual(t, int(stale.Load()), underWay)
 	}
 	r.requireHealthy()
 	assert.Equal(t, want.LFTs, r.state().LFTs)
 	if c.successorDies && !c.shared {
 		// Nobody is left who knows which writes were stale.
 		first.await(suffers(sm.ErrPolicyUnconfirmed))
-		assert.LessOrEqual(t, int(stale.Load()), smp.DefaultWindow)
+		assert.LessOrEqual(t, int(stale.Load()), underWay)
 		return
 	}
 	for i, host := range r.hosts {
@@ -106,7 +108,7 @@ func TestStarvedMasterFinishes(t *testing.T) {
 			thaw := m.freeze()
 			time.Sleep(250 * time.Millisecond)
 			thaw()
-			time.Sleep(10 * wire.Latency)
+			time.Sleep(10 * testfabric.SlowDevices().Service)
 		}
 		assert.Greater(t, pauses, 5)
 		r.requireHealthy()

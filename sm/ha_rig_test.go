@@ -52,6 +52,29 @@ func (m *manager) freeze() (thaw func()) {
 	return thaw
 }
 
+// freezeChecked is freeze with a check of the lease. As it thaws, the manager's loop runs for a moment before its
+// election does. If the lease has run out, only the SMPs that were already being sent may leave in that moment.
+func (r *rig) freezeChecked(m *manager) (thaw func()) {
+	const lease, underWay = 200 * time.Millisecond, 2 // one of the loop, and one that looks into an earlier pause
+	resume, since, master := m.Freeze(), time.Now(), m.Snapshot().Role() == mad.SMMaster
+	m.process.Pause()
+	sent := func() int {
+		counts := r.Counts().From(m.port)
+		return counts.Gets() + counts.Sets() - counts.Gets(mad.AttrSMInfo) - counts.Sets(mad.AttrSMInfo)
+	}
+	thaw = sync.OnceFunc(func() {
+		before, lapsed := sent(), master && time.Since(since) > lease
+		m.process.Resume()
+		time.Sleep(time.Millisecond)
+		if stale := sent() - before; lapsed && stale > underWay {
+			r.t.Errorf("%v has sent %d SMPs without a lease", m.port.GUID, stale)
+		}
+		resume()
+	})
+	m.t.Cleanup(thaw)
+	return thaw
+}
+
 func inRole(role mad.SMState) func(*sm.Snapshot) bool {
 	return func(s *sm.Snapshot) bool { return s.Role() == role }
 }

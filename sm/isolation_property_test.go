@@ -26,7 +26,7 @@ var isolationSeeds = flag.Int("isolation.seeds", 12, "how many seeds TestNoSetWi
 // simulateRacing is simulateOn without its look at violations, which a node that reboots under a Set causes.
 func simulateRacing(t *testing.T, design *topology.Fabric, options testfabric.Options, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{Fabric: testfabric.New(design, options), t: t, design: design}
+		r := &rig{Fabric: testfabric.New(design, slowly(options)), t: t, design: design}
 		r.hosts = slices.DeleteFunc(slices.Collect(design.EndPorts()), func(end *topology.Port) bool { return end.Node.IsSwitch() })
 		t.Cleanup(r.Close)
 		test(t, r)
@@ -85,6 +85,11 @@ func (r *isolationRun) play(roomy bool) {
 		r.mu.Unlock()
 		r.SetFaults(testfabric.Faults{Loss: loss, Latency: 10 * time.Microsecond, Jitter: 100 * time.Microsecond})
 		r.update(crash)
+		if pause == 2 {
+			thaw := r.freezeChecked(r.manager)
+			time.Sleep(11 * time.Second) // until a light sweep is due
+			thaw()
+		}
 		time.Sleep(time.Duration(pause) * 2 * time.Second)
 	}
 
@@ -127,7 +132,7 @@ func (r *isolationRun) update(crash bool) {
 	r.inForce = append(r.inForce, next)
 	limit := patience
 	if crash {
-		limit = time.Duration(r.random.IntN(1500)) * time.Microsecond
+		limit = time.Duration(r.random.IntN(5000)) * time.Microsecond
 	}
 	r.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
@@ -144,7 +149,7 @@ func (r *isolationRun) update(crash bool) {
 		r.t.Log("killing the manager")
 		r.manager.crash()
 		r.startManager()
-	case holdsAllThatFits(err) && len(r.manager.Snapshot().Fabric().Nodes()) < len(r.design.Nodes()):
+	case holdsAllThatFits(err) && r.isCutOff():
 		// Hosts that are cut off cannot be told, and go on talking among themselves.
 	case holdsAllThatFits(err):
 		r.mu.Lock()
@@ -158,6 +163,12 @@ func (r *isolationRun) update(crash bool) {
 	default:
 		require.ErrorAs(r.t, err, new(*sm.DegradedError))
 	}
+}
+
+// isCutOff reports whether the manager has lost a switch, or may have, since a cable between switches is not Active.
+func (r *isolationRun) isCutOff() bool {
+	return len(r.manager.Snapshot().Fabric().Nodes()) < len(r.design.Nodes()) ||
+		slices.ContainsFunc(r.trunks(), func(port *topology.Port) bool { return r.PortInfo(port).State != mad.PortActive })
 }
 
 // changedPartitions returns those that a caller waits for: the ones whose members differ, or else all.

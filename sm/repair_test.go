@@ -140,7 +140,7 @@ func TestRepairTouchesLittle(t *testing.T) {
 		cable, since := r.trunks()[20], m.Snapshot().LastEvent()
 		r.ResetCounts()
 		r.Cut(cable)
-		synctest.Wait()
+		time.Sleep(moment)
 		r.requireHealthy()
 		assert.Less(t, r.Counts().Gets(mad.AttrNodeInfo), 10, "no rediscovery")
 		assert.Zero(t, r.Counts().Sets(mad.AttrPortInfo, mad.AttrPKeyTable))

@@ -1,6 +1,7 @@
 package sm_test
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -20,6 +21,9 @@ import (
 // patience is how long, in simulated time, a test waits for a manager. It is there to end a hang: with a third
 // of the packets lost and nodes rebooting, a pass can take a minute and a change of policy several passes.
 const patience = time.Hour
+
+// moment is time enough for a small change on a sound fabric, and too short for any timeout or repeated trap.
+const moment = 50 * time.Millisecond
 
 // rig is a simulated fabric.
 type rig struct {
@@ -42,7 +46,13 @@ func simulate(t *testing.T, name string, options testfabric.Options, test func(*
 
 func simulateOn(t *testing.T, design *topology.Fabric, options testfabric.Options, test func(*testing.T, *rig)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, design, options)) })
+	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, design, slowly(options))) })
+}
+
+// slowly makes devices take their time and drop what they have no room for, unless a test has its own timing.
+func slowly(options testfabric.Options) testfabric.Options {
+	options.Timing = cmp.Or(options.Timing, testfabric.SlowDevices())
+	return options
 }
 
 func newRig(t *testing.T, design *topology.Fabric, options testfabric.Options) *rig {

@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -192,7 +191,7 @@ func TestNewGroupCostsOnlyItsOwnSwitches(t *testing.T) {
 		for n := range 3 * mad.MLIDsPerBlock {
 			r.ResetCounts()
 			g := r.gather(mad.GID{0xff, 0x12, 15: byte(n)}, r.hosts[1:3]...)
-			synctest.Wait()
+			time.Sleep(moment)
 			g.requireDelivery()
 			require.LessOrEqual(t, r.Counts().Sets(mad.AttrMulticastForwardingTable), 2)
 		}

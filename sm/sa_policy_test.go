@@ -47,10 +47,11 @@ func TestSAFollowsThePolicy(t *testing.T) {
 		assert.Len(t, r.Multicast(hosts[0], group.MLID, key), 2)
 
 		require.NoError(t, m.UpdatePartitions(ctx, func(p *partition.Policy) error { return p.RemoveMember(key, hosts[2].GUID) }))
-		assert.Empty(t, r.MFT(hosts[2].Peer.Node, group.MLID))
 		assert.Equal(t, map[*topology.Port]int{hosts[1]: 1}, r.Multicast(hosts[0], group.MLID, key))
 		_, err = client.Path(ctx, query)
 		assert.ErrorIs(t, err, mad.StatusNoRecords)
+		r.settle()
+		assert.Empty(t, r.MFT(hosts[2].Peer.Node, group.MLID))
 		assert.Equal(t, asked, r.Reregistrations(hosts[0]))
 	})
 }

@@ -101,7 +101,7 @@ func (p *planner) isAddressed() bool { return p.active && !p.unassigned }
 
 // isCurrent reports whether the keys that the ports are being given cover all that may be there.
 func (p *planner) isCurrent() bool {
-	return p.active && p.keys != nil && p.core.all.State().Keys == p.keys && !p.core.all.NeedsAdvance() && !p.core.observer.HasLeavers()
+	return p.active && p.keys != nil && p.core.all.State().Keys == p.keys && !p.core.all.NeedsAdvance() && !p.core.observer.HasStragglers()
 }
 
 func (p *planner) isSettled() bool {

@@ -362,7 +362,10 @@ func (r *router) borrowFabric(latest bool) (fabric *topology.Fabric, release fun
 func (r *router) servable(served *desired.Routes) *desired.Routes {
 	c := r.core
 	switch {
-	case r.routes == served || r.warm && r.shared:
+	case r.routes == served:
+		return served
+	case r.warm && (r.shared || served == nil):
+		r.shared = true // a takeover answers at once, even if a repair has yet to be written
 		return r.routes
 	case r.routes == nil || c.kinds.Routes.InPlace() != r.routes || r.computing || r.borrowers > 0:
 		return served

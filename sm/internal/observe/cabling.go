@@ -391,7 +391,7 @@ func (o *Observer) reach(end *topology.Port) {
 	state := o.ends.Of(end)
 	state.reachable, o.owners[end.GUID] = true, end
 	if !state.admitted {
-		o.newcomers = true
+		o.newcomers, o.newSwitches = true, o.newSwitches || end.Node.IsSwitch()
 		return
 	}
 	// It was out of reach for a moment only, and its traps may have been lost meanwhile.
@@ -432,14 +432,15 @@ func (o *Observer) lose(end *topology.Port) {
 // HasNewcomers reports whether end ports may be waiting for Admit.
 func (o *Observer) HasNewcomers() bool { return o.newcomers }
 
-// HasLeavers reports whether end ports may be out of reach that have not been dismissed.
-func (o *Observer) HasLeavers() bool { return o.leavers }
+// HasStragglers reports whether hosts that can send may be missing from what is present:
+// behind a switch that waits for Admit, or out of reach and not dismissed yet.
+func (o *Observer) HasStragglers() bool { return o.leavers || o.newSwitches }
 
 // Admit makes the end ports present that have been found and read, and reports whether there were any.
 // It is best called when the observer is idle, since their addresses depend on what else is there.
 func (o *Observer) Admit() bool {
 	var admitted []*topology.Port
-	o.newcomers = false
+	o.newcomers, o.newSwitches = false, false
 	for end := range o.fabric.EndPorts() {
 		state := o.ends.Of(end)
 		if !state.reachable || state.admitted || !state.complete || state.way != nil && !o.ends.Of(state.way).complete {

@@ -75,6 +75,7 @@ type Observer struct {
 	version     uint64
 	// newcomers is set if an end port may be waiting for Admit, and leavers if one may be waiting for Dismiss.
 	newcomers, leavers bool
+	newSwitches        bool // one of the newcomers is a switch
 	// flagged holds the switches that have told of a change, and recabled those on which one was found.
 	flagged, recabled map[*topology.Node]bool
 }
