@@ -87,6 +87,7 @@ func failOver(b *testing.B, fabric string, hosts int, signal syscall.Signal, kin
 		require.NoError(b, err)
 		master, times, changes = standby, append(times, took), changes+before.Changes(after)
 	}
+	b.ReportMetric(float64(interop.PeakMemory(b, master.PID()))/mebibyte, "successor-MiB")
 	master.Kill()
 	slices.Sort(times)
 	b.ReportMetric(0, "ns/op")

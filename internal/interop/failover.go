@@ -20,7 +20,9 @@ import (
 // Contender says how to run one of several subnet managers.
 type Contender struct {
 	// OpenSM runs that in the place of refsm.
-	OpenSM   bool
+	OpenSM bool
+	// Program, if set, is another build of refsm to run.
+	Program  string
 	Node     string
 	Priority int
 	// Config holds lines of opensm.conf, and Flags further flags.
@@ -45,7 +47,11 @@ func (s *Sim) StartManager(c Contender) *Manager {
 		for _, line := range c.Config {
 			args = append(args, "--set", strings.Replace(line, " ", "=", 1))
 		}
-		m.Process = s.Start(c.Node, Build(s.t, "refsm"), append(args, "--ibsim", "--state-dir", s.t.TempDir())...)
+		program := c.Program
+		if program == "" {
+			program = Build(s.t, "refsm")
+		}
+		m.Process = s.Start(c.Node, program, append(args, "--ibsim", "--state-dir", s.t.TempDir())...)
 	}
 	m.limit = cmp.Or(c.Limit, m.limit)
 	return m

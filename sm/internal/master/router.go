@@ -377,10 +377,11 @@ func (r *router) servable(served *desired.Routes) *desired.Routes {
 	if !calm && !c.loop.Reached(r.inPlaceAt.Add(servePatience(served))) {
 		return served
 	}
-	if !r.shared {
+	if !r.shared && r.version != c.observer.Version() {
 		c.observer.Update(r.routes.Tables.Fabric())
-		r.version, r.shared = c.observer.Version(), true
+		r.version = c.observer.Version()
 	}
+	r.shared = true
 	return r.routes
 }
 

@@ -338,10 +338,10 @@ func (t *Term) report(routes *desired.Routes) status.Report {
 	t.router.report(&report)
 	// A link that is not Active needs naming only if it has no known cause.
 	if len(report.Problems)+len(routes.Report.Problems) == 0 {
-		for port := range c.observer.Ports() {
+		for port := range c.observer.Unfinished() {
 			if c.observer.Blind(port) {
 				report.Fail(port, errUnreadNeighbour)
-			} else if ports.HasLink(port) && port.Info.State != mad.PortActive {
+			} else {
 				report.Fail(port, fmt.Errorf("the port is %v", port.Info.State))
 			}
 		}

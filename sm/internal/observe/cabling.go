@@ -275,7 +275,7 @@ func (o *Observer) announce(port *topology.Port, change LinkChange) {
 	}
 	state, came := o.ports.Of(port), change == LinkCame
 	if state.announced != came && (!came || o.ends.Of(port).admitted && o.ends.Of(peer).admitted) {
-		state.announced = came
+		state.announced, o.ports.Of(peer).announced = came, came
 		o.listener.Link(port, peer, change)
 	}
 }

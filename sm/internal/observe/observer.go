@@ -205,6 +205,22 @@ func (o *Observer) Ports() iter.Seq[*topology.Port] {
 	}
 }
 
+// Unfinished yields the present ports that are blind, or have a link which is not Active.
+func (o *Observer) Unfinished() iter.Seq[*topology.Port] {
+	return func(yield func(*topology.Port) bool) {
+		for port := range o.Known() {
+			// Most ports are settled by the first test, which touches nothing but themselves.
+			sound := port.Info.State == mad.PortActive && port.Peer != nil && o.ports.Of(port).announced
+			if sound || !o.Present(port) || !o.Blind(port) && (!ports.HasLink(port) || port.Info.State == mad.PortActive) {
+				continue
+			}
+			if !yield(port) {
+				return
+			}
+		}
+	}
+}
+
 // Known yields all ports of the Fabric, present or not.
 func (o *Observer) Known() iter.Seq[*topology.Port] {
 	return func(yield func(*topology.Port) bool) {

@@ -34,7 +34,7 @@ type portState struct {
 	// verify is set while a read is due after which the far end is to be asked who it is.
 	verify       bool
 	cableInDoubt bool
-	announced    bool   // the listener has been told of the cable at this, its lower end
+	announced    bool   // the listener has been told of the cable, whose ends are both admitted
 	verified     uint32 // the latest walk that has checked the cable
 }
 

@@ -8,6 +8,7 @@ package pkey
 import (
 	"cmp"
 	"iter"
+	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/desired"
@@ -36,7 +37,7 @@ type Kind struct {
 	config Config
 	state  *desired.State
 
-	tables  *perport.Table[*table]
+	tables  *perport.Table[atomic.Pointer[table]]
 	members *perport.Table[member]
 	barrier barrier
 	// open holds the end ports that do not hold their keys yet, and overflowing those whose keys do not all fit.
@@ -52,7 +53,7 @@ type Kind struct {
 // New returns the kind.
 func New(env device.Env, config func() Config) *Kind {
 	k := &Kind{
-		env: env, source: config, barrier: newBarrier(), tables: perport.Ports[*table](env.Registry), members: perport.Ends[member](env.Registry),
+		env: env, source: config, barrier: newBarrier(), tables: perport.Ports[atomic.Pointer[table]](env.Registry), members: perport.Ends[member](env.Registry),
 		open: map[*topology.Port]bool{}, overflowing: map[*topology.Port]bool{}, unknown: map[*topology.Port]*neighbour{},
 	}
 	k.queue = env.Dispatcher.NewQueue(k, nil)
@@ -61,10 +62,10 @@ func New(env device.Env, config func() Config) *Kind {
 
 func (k *Kind) tableOf(port *topology.Port) *table {
 	slot := k.tables.Of(port)
-	if *slot == nil {
-		*slot = new(table)
+	if slot.Load() == nil {
+		slot.Store(new(table))
 	}
-	return *slot
+	return slot.Load()
 }
 
 // Want implements [device.Kind].
@@ -125,7 +126,7 @@ func (k *Kind) Changed(port *topology.Port) {
 // Forget implements [device.Kind].
 func (k *Kind) Forget(port *topology.Port, cause observe.Cause) {
 	k.recabled, k.parts = true, nil
-	if t := *k.tables.Of(port); t != nil {
+	if t := k.tables.Of(port).Load(); t != nil {
 		t.known, t.rechecked, t.auditing, t.partial, t.target = false, false, false, nil, nil
 		t.readInTerm = t.readInTerm && cause != observe.NewTerm && cause != observe.Rival
 	}
@@ -245,17 +246,9 @@ func (k *Kind) enforces(port *topology.Port) bool {
 // Describe implements [device.Kind]. Under a policy that is not confirmed, ports see what their tables let them.
 func (k *Kind) Describe(subnet *saserver.Subnet) {
 	slotOf := k.tables.For(subnet.Fabric)
-	tables := make(map[*topology.Port]*table, 2*len(subnet.Fabric.Nodes()))
-	for end := range subnet.Fabric.EndPorts() {
-		for _, port := range [...]*topology.Port{end, end.Peer} {
-			if port != nil && slotOf(port) != nil && *slotOf(port) != nil {
-				tables[port] = *slotOf(port)
-			}
-		}
-	}
 	subnet.PKeyTable = func(port *topology.Port) []mad.PKey {
-		if t := tables[port]; t != nil {
-			return t.keys()
+		if slot := slotOf(port); slot != nil && slot.Load() != nil {
+			return slot.Load().keys()
 		}
 		return nil
 	}
