@@ -129,13 +129,17 @@ func (t *Tracker) enter(f *Fan, s int32, port byte) {
 func (t *Tracker) Inlets(f *Fan, s int32) Set { return f.inlets[int(s)*t.words:][:t.words] }
 
 // Carry adds the load of a column, times weight. The column must hold no forwarding loop.
-func (t *Tracker) Carry(column []byte, weight int32) {
+// If transit is not nil, it gains the switches that forward the flows of others.
+func (t *Tracker) Carry(column []byte, weight int32, transit Set) {
 	g, f := t.g, t.Fan(column)
 	f.columns += weight
 	for _, s := range f.Met {
 		flow := int64(weight * f.Flow[s])
 		for channel := g.Channel(s, column[s]); g.Peer[channel] != graph.None; channel = g.Channel(s, column[s]) {
 			t.load[channel] += flow
+			if transit != nil {
+				transit.Add(s)
+			}
 			s = g.Peer[channel]
 		}
 	}

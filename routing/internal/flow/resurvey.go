@@ -94,7 +94,7 @@ func carried(ctx context.Context, old Surveyed, lids Set) ([]int64, error) {
 			tree.Resolve(column, &g.Ends[owner])
 			tree.Prune(column)
 		}
-		tracker.Carry(column, 1)
+		tracker.Carry(column, 1, nil)
 	}
 	return tracker.Load(), ctx.Err()
 }

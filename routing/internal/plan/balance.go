@@ -20,6 +20,8 @@ type channel struct {
 // Shares and floors are rated loads.
 func (c *channel) rated() int32 { return scale(c.load, float64(c.slowness)) }
 
+func (c *channel) isOver() bool { return c.load > c.limit }
+
 func scale(load int32, factor float64) int32 {
 	return int32(min(float64(load)*factor, math.MaxInt32/2))
 }
@@ -43,7 +45,13 @@ type balancer struct {
 	tracker          *flow.Tracker
 	flow             []int32 // by switch, for the column in hand: what others send through it
 	transit, sources []int32
-	pinned           []int32 // the switches that must keep to their guarded links in that column
+
+	// The column in hand, and what belongs to its LID.
+	column *Column
+	layer  *layer
+	end    int32
+	reach  []byte
+	pinned []int32 // the switches that must keep to their guarded links
 }
 
 // newBalancer starts from the sum of some loads by channel.
@@ -71,11 +79,15 @@ const straySlack, laneSlack = 32, 8
 func (b *balancer) run(ctx context.Context, columns []Column) error {
 	const lastPasses = 6
 	lane := int32(len(b.Memo.HostOrder))
-	b.stage = straysOnly
-	if err := b.pass(ctx, columns, b.fairShares(lane/straySlack, lane/straySlack), 0); err != nil {
-		return err
+	least := b.lanesPerLink()*lane + lane/laneSlack
+	// In large tables the strays are so many that placing them first takes longer than all the rest, and gains nothing.
+	if !b.isLarge() {
+		b.stage = straysOnly
+		if err := b.pass(ctx, columns, b.fairShares(lane/straySlack, lane/straySlack), 0); err != nil {
+			return err
+		}
 	}
-	shares, least := b.fairShares(lane/laneSlack, lane/straySlack), lane+lane/laneSlack
+	shares := b.fairShares(lane/laneSlack, lane/straySlack)
 	if !b.tree {
 		shares, least = b.fairShares(0, 0), 0
 	}
@@ -95,6 +107,24 @@ func (b *balancer) run(ctx context.Context, columns []Column) error {
 	return nil
 }
 
+// lanesPerLink returns how many lanes some links of a usual leaf carry even when it has all its cables.
+// Splitting those lanes would lower the highest load, but cost bandwidth in random traffic, since
+// the flows would cross into other planes. That does not hold for two levels, so there it returns 1.
+func (b *balancer) lanesPerLink() int32 {
+	var hosts []int32
+	links := 1
+	for _, s := range b.Graph.Sources {
+		if len(b.order.down(s)) == 0 {
+			hosts, links = append(hosts, b.Graph.Hosts[s]), max(links, len(b.order.up(s)))
+		}
+	}
+	if len(hosts) == 0 || slices.Max(b.order.height) < 2 || b.Rule.Kind == Rooted {
+		return 1
+	}
+	slices.Sort(hosts)
+	return (hosts[len(hosts)/2]-1)/int32(links) + 1
+}
+
 // pass lets flows leave the channels that are above both their share and floor.
 func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, floor int32) error {
 	hot := b.setLimits(shares, floor)
@@ -102,6 +132,9 @@ func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, f
 		return nil
 	}
 	b.tracker.MarkAll()
+	if len(columns) > 0 && columns[0].Transit != nil {
+		return b.relieveHotspots(ctx, columns, hot)
+	}
 	for i := range columns {
 		if i%256 == 0 && ctx.Err() != nil {
 			return ctx.Err()

@@ -51,6 +51,7 @@ func (l *layer) balanceAll(ctx context.Context, byLID [][]byte) error {
 		}
 	}
 	room := l.Arena.Take(len(columns) * g.Width())
+	l.addTransit(columns)
 	var trackers []*flow.Tracker
 	err := parallel.Each(ctx, len(columns), 64, func() func(int) {
 		tracker := flow.NewTracker(g)
@@ -60,7 +61,7 @@ func (l *layer) balanceAll(ctx context.Context, byLID [][]byte) error {
 			c.Ports = l.row(room, int32(k))
 			byLID[c.LID] = c.Ports
 			l.Column(c.Ports, c.LID)
-			tracker.Carry(c.Ports, 1)
+			tracker.Carry(c.Ports, 1, c.Transit)
 		}
 	})
 	if err != nil {
@@ -86,6 +87,20 @@ type Column struct {
 	Loose bool
 	// Before is the column that Ports replaces, with graph.NoPort for the routes that did not arrive.
 	Before []byte
+	// Transit holds at least the switches that forward the flows of others. It is nil unless the tables are large.
+	Transit flow.Set
+}
+
+// addTransit gives each column of large tables an empty Transit.
+func (p *Plan) addTransit(columns []Column) {
+	if !p.isLarge() {
+		return
+	}
+	words := len(flow.NewSet(p.Graph.Len()))
+	room := make(flow.Set, words*len(columns))
+	for i := range columns {
+		columns[i].Transit = room[i*words:][:words]
+	}
 }
 
 // Balance evens out the load by changing the free entries of some hosts' columns.
@@ -94,10 +109,11 @@ type Column struct {
 func (p *Plan) Balance(ctx context.Context, tables []byte, columns []Column, load []int64) error {
 	tracker := flow.NewTracker(p.Graph)
 	for _, c := range columns {
-		tracker.Carry(c.Before, -1)
+		tracker.Carry(c.Before, -1, nil)
 	}
+	p.addTransit(columns)
 	for _, c := range columns {
-		tracker.Carry(c.Ports, 1)
+		tracker.Carry(c.Ports, 1, c.Transit)
 	}
 	b := newBalancer(p, tracker, load, tracker.Load())
 	if err := b.run(ctx, columns); err != nil {

@@ -11,7 +11,8 @@ import (
 // improve offers another way to each flow of a column that meets a channel over its limit.
 // Flows that have merged go first, because moving them together keeps them out of others' lanes.
 func (b *balancer) improve(c *Column) {
-	l, end := b.find(c.LID)
+	b.begin(c)
+	l, end := b.layer, b.end
 	fan := b.tracker.Fan(c.Ports)
 	b.transit, b.sources = b.transit[:0], b.sources[:0]
 	for s := range fan.Changed.All() {
@@ -31,31 +32,49 @@ func (b *balancer) improve(c *Column) {
 		return
 	}
 	b.sumFlows(c.Ports, fan)
-	reach := b.row(l.reach, b.Graph.Ends[end].Switch)
-	b.pinned = l.pins[b.Graph.Ends[end].Switch].switches
-	try := func(s int32) {
-		steered := l.steered(end, s)
-		if b.mayMove(c, steered, s) && b.overLimit(c.Ports, s) && b.move(c.Ports, s, reach) && steered && c.Free != nil {
-			b.Memo.displaced[c.LID] = true
-		}
-	}
 	for _, s := range b.transit {
 		for next := s; next != graph.None; next = b.out(next, c.Ports[next]).peer {
-			try(next)
+			b.try(next)
 		}
 	}
 	for _, s := range b.sources {
-		try(s)
+		b.try(s)
 	}
 	for _, s := range b.transit {
 		for inlet := range b.tracker.Inlets(fan, s).All() {
 			if !b.overLimit(c.Ports, s) {
 				break
 			}
-			try(b.out(s, byte(inlet)).peer)
+			b.try(b.out(s, byte(inlet)).peer)
 		}
 	}
 	clear(b.flow)
+}
+
+// begin takes a column in hand.
+func (b *balancer) begin(c *Column) {
+	b.column = c
+	b.layer, b.end = b.find(c.LID)
+	d := b.Graph.Ends[b.end].Switch
+	b.reach, b.pinned = b.row(b.layer.reach, d), b.layer.pins[d].switches
+}
+
+// try moves what s forwards, if that meets a channel over its limit and may move.
+func (b *balancer) try(s int32) {
+	c := b.column
+	if !b.overLimit(c.Ports, s) {
+		return
+	}
+	steered := (b.stage == straysOnly || c.Free != nil) && b.layer.steered(b.end, s)
+	if !b.mayMove(c, steered, s) || !b.move(c.Ports, s, b.reach) {
+		return
+	}
+	if steered && c.Free != nil {
+		b.Memo.displaced[c.LID] = true
+	}
+	for next := b.out(s, c.Ports[s]).peer; next != graph.None && c.Transit != nil; next = b.out(next, c.Ports[next]).peer {
+		c.Transit.Add(next)
+	}
 }
 
 func (b *balancer) mayMove(c *Column, steered bool, s int32) bool {
