@@ -269,3 +269,24 @@ func TestSameInputGivesSameBytes(t *testing.T) {
 		assert.Contains(t, string(out), want, env)
 	}
 }
+
+// TestLargeTablesAreBalanced has enough entries for the balancer to look at the overloaded cables only.
+func TestLargeTablesAreBalanced(t *testing.T) {
+	whole := routetest.Generate(t, topology.ThreeLevel{Radix: 22, Pods: 22}, topology.GenerateOptions{})
+	even, hosts := route(t, ftree.Engine{}, whole, nil), int64(len(hostsOf(whole)))
+	require.Greater(t, hosts*int64(len(slices.Collect(whole.Switches()))), int64(1<<20))
+	var some []*topology.Port
+	for i, trunk := range routetest.Trunks(whole) {
+		if i%211 == 0 {
+			some = append(some, trunk)
+		}
+	}
+	for name, fabric := range map[string]*topology.Fabric{"cut": routetest.Without(whole, some...), "slow": slowed(whole, some...)} {
+		for _, previous := range []*routing.Tables{nil, even} {
+			report := verify(t, route(t, ftree.Engine{}, fabric, previous))
+			require.NoError(t, report.Err())
+			assert.Empty(t, report.SwitchLoop)
+			assert.LessOrEqual(t, report.MaxRatedLoad, hosts*5/4, "%s, repaired: %v", name, previous != nil)
+		}
+	}
+}

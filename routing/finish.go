@@ -22,7 +22,7 @@ type job struct {
 
 func (j *job) run(ctx context.Context) (tables *Tables, drift Drift, err error) {
 	if j.draft != nil && j.draft.graph != j.graph {
-		j.draft = &Tables{graph: j.graph, entries: repair.Copy(j.graph, j.draft.graph, j.draft.entries)}
+		j.draft = &Tables{graph: j.graph, entries: repair.Copy(j.graph, j.draft.graph, j.draft.entries, false)}
 	}
 	switch {
 	case j.previous == nil:
@@ -117,8 +117,14 @@ type revision struct {
 func (j *job) mend(ctx context.Context, guide repair.Guide, added []repair.Channel) (*revision, error) {
 	g, previous := j.graph, j.previous
 	var err error
-	r := &revision{tables: &Tables{graph: g, entries: repair.Copy(g, previous.graph, previous.entries), routed: true}}
-	r.before, err = flow.Retake(ctx, g, r.tables.entries, previous.known())
+	r := &revision{tables: &Tables{graph: g, entries: repair.Copy(g, previous.graph, previous.entries, previous.rule != nil), routed: true}}
+	old := previous.known()
+	if old.Serves(g) {
+		r.before, err = flow.Damage(ctx, g, old)
+		old.Survey = r.before
+	} else {
+		r.before, err = flow.Take(ctx, g, r.tables.entries)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -127,8 +133,8 @@ func (j *job) mend(ctx context.Context, guide repair.Guide, added []repair.Chann
 		return nil, err
 	}
 	r.after = r.before
-	if r.changed {
-		r.after, err = flow.Retake(ctx, g, r.tables.entries, previous.known())
+	if r.changed || r.before.Omitted != nil {
+		r.after, err = flow.Retake(ctx, g, r.tables.entries, old)
 	}
 	if err == nil && r.after.AnyLoop != nil && previous.routed {
 		r.before, err = previous.surveyed(ctx)

@@ -122,10 +122,7 @@ func (own *switchGroups) renumber(g *graph.Graph, old *switchGroups, was []int32
 			own.byDestination[d] = numbers[id]
 		}
 	}
-	own.sets = sets[:slices.Max(append(numbers, 0))+1]
-	if len(numbers) == 0 {
-		own.sets = nil
-	}
+	own.sets = sets
 }
 
 // Group returns the group by which a switch forwards a LID. There is none for the LIDs

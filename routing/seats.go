@@ -64,7 +64,7 @@ func (b *Builder) unseat(ctx context.Context, planned *Tables, vacant []graph.Se
 		return planned, nil
 	}
 	tables := &Tables{
-		graph: b.graph, entries: repair.Copy(b.graph, planned.graph, planned.entries),
+		graph: b.graph, entries: repair.Copy(b.graph, planned.graph, planned.entries, false),
 		routed: true, keptLoop: planned.keptLoop, vacant: vacant, seated: planned,
 	}
 	// A survey is cheap while the previous one is at hand, and the tables are about to be verified.

@@ -94,3 +94,29 @@ func TestWriteOrderNeverLoops(t *testing.T) {
 	})
 	assert.NotZero(t, staged, "some change needed more than one wave")
 }
+
+// TestVerifyAfterRepairs compares the survey that a repair updates with one of a copy of its tables.
+func TestVerifyAfterRepairs(t *testing.T) {
+	eachRandomFabric(t, 10, func(t *testing.T, whole *topology.Fabric, random *rand.Rand) {
+		trunks, hosts := routetest.Trunks(whole), hostsOf(whole)
+		if len(trunks) == 0 || len(hosts) == 0 {
+			return
+		}
+		for _, engine := range []routing.Engine{safeChain, minhop.Engine{}, treeEngine{}} {
+			var tables *routing.Tables
+			away := hosts[:random.IntN(2)]
+			for range 5 {
+				fabric := routetest.Without(whole, slices.Concat(away, trunks[random.IntN(len(trunks)):][:1])...)
+				tables = route(t, engine, fabric, tables)
+				got, want := verify(t, tables), verify(t, inherit(fabric, tables))
+				figures := func(r *routing.Report) []int {
+					return []int{r.Unreachable, r.Unmanaged, r.Stranded, r.MaxHops, len(r.CreditLoop), len(r.SwitchLoop)}
+				}
+				require.Equal(t, figures(want), figures(got))
+				for _, trunk := range trunks {
+					require.Equal(t, [2]int64{want.Load(trunk), want.Load(trunk.Peer)}, [2]int64{got.Load(trunk), got.Load(trunk.Peer)})
+				}
+			}
+		}
+	})
+}

@@ -133,15 +133,39 @@ func (t *Tracker) Inlets(f *Fan, s int32) Set { return f.inlets[int(s)*t.words:]
 func (t *Tracker) Carry(column []byte, weight int32, transit Set) {
 	g, f := t.g, t.Fan(column)
 	f.columns += weight
+	// Most of the switches that the first links meet forward to the same one, so their flows go on together.
+	joint, together := int32(graph.None), int64(0)
 	for _, s := range f.Met {
-		flow := int64(weight * f.Flow[s])
-		for channel := g.Channel(s, column[s]); g.Peer[channel] != graph.None; channel = g.Channel(s, column[s]) {
-			t.load[channel] += flow
-			if transit != nil {
-				transit.Add(s)
-			}
-			s = g.Peer[channel]
+		channel, flow := g.Channel(s, column[s]), int64(weight*f.Flow[s])
+		next := g.Peer[channel]
+		if next == graph.None {
+			continue
 		}
+		t.load[channel] += flow
+		if transit != nil {
+			transit.Add(s)
+		}
+		if next != joint {
+			t.send(column, joint, together, transit)
+			joint, together = next, 0
+		}
+		together += flow
+	}
+	t.send(column, joint, together, transit)
+}
+
+// send adds a flow to the route from s, which may be graph.None.
+func (t *Tracker) send(column []byte, s int32, flow int64, transit Set) {
+	for g := t.g; s != graph.None; {
+		channel := g.Channel(s, column[s])
+		if g.Peer[channel] == graph.None {
+			return
+		}
+		t.load[channel] += flow
+		if transit != nil {
+			transit.Add(s)
+		}
+		s = g.Peer[channel]
 	}
 }
 

@@ -15,20 +15,33 @@ type Surveyed struct {
 	Survey *Survey
 }
 
+// Serves reports whether the Survey can spare work on one of g.
+func (s Surveyed) Serves(g *graph.Graph) bool {
+	return s.Survey != nil && s.Survey.AnyLoop == nil && g.SameEnds(s.Graph) && slices.Equal(g.Island, s.Graph.Island)
+}
+
+// Damage returns the old Survey, which must serve g, as far as it holds if the old tables are put on g. All LIDs
+// whose routes may not arrive there are Faulty and Omitted. It is fit only for a repair, and for the Retake after that.
+func Damage(ctx context.Context, g *graph.Graph, old Surveyed) (_ *Survey, err error) {
+	survey := *old.Survey
+	survey.Omitted, survey.Faulty = NewSet(g.Stride()), make([]bool, g.Stride())
+	markSuspects(survey.Omitted, g, old)
+	for lid := range survey.Omitted.All() {
+		survey.Faulty[lid] = true
+	}
+	survey.Load, err = loadWithout(ctx, old, survey.Omitted)
+	return &survey, err
+}
+
 // Retake is Take for tables that differ little from old ones. It follows only the LIDs whose routes may have changed.
 // It keeps the old turns too, and so shows that there is no credit loop only if old and new routes together have none.
 // Otherwise it surveys everything.
 func Retake(ctx context.Context, g *graph.Graph, tables []byte, old Surveyed) (*Survey, error) {
-	if old.Survey == nil || old.Survey.AnyLoop != nil || !g.SameEnds(old.Graph) || !slices.Equal(g.Island, old.Graph.Island) {
+	if !old.Serves(g) {
 		return Take(ctx, g, tables)
 	}
 	lids := Differing(g, tables, old.Tables)
-	markRewired(lids, g, old)
-	for lid, faulty := range old.Survey.Faulty {
-		if faulty {
-			lids.Add(int32(lid))
-		}
-	}
+	markSuspects(lids, g, old)
 	if lids.Len() > g.Stride()/3 {
 		return Take(ctx, g, tables)
 	}
@@ -36,12 +49,12 @@ func Retake(ctx context.Context, g *graph.Graph, tables []byte, old Surveyed) (*
 	if err != nil {
 		return nil, err
 	}
-	gone, err := carried(ctx, old, lids)
+	rest, err := loadWithout(ctx, old, lids)
 	if err != nil {
 		return nil, err
 	}
-	for channel, load := range old.Survey.Load {
-		survey.Load[channel] += load - gone[channel]
+	for channel, load := range rest {
+		survey.Load[channel] += load
 	}
 	for lid, hops := range old.Survey.hops {
 		if !lids.Has(int32(lid)) {
@@ -66,8 +79,13 @@ func Differing(g *graph.Graph, a, b []byte) Set {
 	return lids
 }
 
-// markRewired adds the LIDs whose old routes take a port that now leads elsewhere.
-func markRewired(lids Set, g *graph.Graph, old Surveyed) {
+// markSuspects adds the LIDs whose old routes did not arrive, or take a port that now leads elsewhere.
+func markSuspects(lids Set, g *graph.Graph, old Surveyed) {
+	for lid, faulty := range old.Survey.Faulty {
+		if faulty {
+			lids.Add(int32(lid))
+		}
+	}
 	for channel, peer := range old.Graph.Peer {
 		if peer == graph.None || peer == g.Peer[channel] && old.Graph.PeerPort[channel] == g.PeerPort[channel] {
 			continue
@@ -80,13 +98,16 @@ func markRewired(lids Set, g *graph.Graph, old Surveyed) {
 	}
 }
 
-// carried returns the part of the old load that the routes to some LIDs make up.
-func carried(ctx context.Context, old Surveyed, lids Set) ([]int64, error) {
-	g := old.Graph
+// loadWithout returns the old load less that of the routes to some LIDs. Do not modify it.
+func loadWithout(ctx context.Context, old Surveyed, lids Set) ([]int64, error) {
+	g, omitted := old.Graph, old.Survey.Omitted
+	if slices.Equal(lids, omitted) {
+		return old.Survey.Load, nil
+	}
 	tracker, tree, reader := NewTracker(g), NewTree(g), NewReader(g, old.Tables)
 	for lid := range lids.All() {
 		owner := g.Owner[lid]
-		if owner == graph.None || !g.Ends[owner].Host {
+		if owner == graph.None || !g.Ends[owner].Host || omitted != nil && omitted.Has(lid) {
 			continue
 		}
 		column := reader.Column(int(lid))
@@ -94,7 +115,11 @@ func carried(ctx context.Context, old Surveyed, lids Set) ([]int64, error) {
 			tree.Resolve(column, &g.Ends[owner])
 			tree.Prune(column)
 		}
-		tracker.Carry(column, 1, nil)
+		tracker.Carry(column, -1, nil)
 	}
-	return tracker.Load(), ctx.Err()
+	rest := tracker.Load()
+	for channel, load := range old.Survey.Load {
+		rest[channel] += load
+	}
+	return rest, ctx.Err()
 }

@@ -37,6 +37,9 @@ type Survey struct {
 	// HostLoop and AnyLoop are a cycle in each, or nil.
 	HostLoop, AnyLoop []int
 
+	// Omitted, if not nil, is the LIDs that Load leaves out. They are all Faulty. See [Damage].
+	Omitted Set
+
 	hops []int32 // by LID: its own MaxHops
 }
 

@@ -51,12 +51,28 @@ type Arena struct {
 
 // Take returns n bytes that hold anything.
 func (a *Arena) Take(n int) []byte {
-	const line = 64
 	start := a.lent
-	if a.lent += (n + line - 1) &^ (line - 1); a.lent > len(a.block) {
+	a.lent += lines(n)
+	if a.lent > len(a.block) {
 		return New(n)
 	}
 	return a.block[start : start+n : start+n]
+}
+
+// Prepare is Take for bytes that are not needed yet. It returns a function that waits for them.
+func (a *Arena) Prepare(n int) func() []byte {
+	if a.lent+lines(n) > len(a.block) {
+		a.lent += lines(n)
+		return Prepare(n)
+	}
+	b := a.Take(n)
+	return func() []byte { return b }
+}
+
+// lines rounds a size up to whole cache lines.
+func lines(n int) int {
+	const line = 64
+	return (n + line - 1) &^ (line - 1)
 }
 
 // Reset takes back all that was lent, and makes room to lend as much again.

@@ -38,6 +38,7 @@ const (
 type balancer struct {
 	*Plan
 	channels []channel
+	radix    int // the graph's
 	turn     int // varies the link that is tried first
 
 	stage stage
@@ -45,6 +46,8 @@ type balancer struct {
 	tracker          *flow.Tracker
 	flow             []int32 // by switch, for the column in hand: what others send through it
 	transit, sources []int32
+
+	failures int // how many tries in a row have moved no flow
 
 	// The column in hand, and what belongs to its LID.
 	column *Column
@@ -57,18 +60,24 @@ type balancer struct {
 // newBalancer starts from the sum of some loads by channel.
 func newBalancer(p *Plan, tracker *flow.Tracker, loads ...[]int64) *balancer {
 	g := p.Graph
-	b := &balancer{Plan: p, tracker: tracker, channels: make([]channel, len(g.Peer)), flow: make([]int32, g.Len())}
+	b := &balancer{Plan: p, tracker: tracker, radix: g.Radix, channels: make([]channel, len(g.Peer)), flow: make([]int32, g.Len())}
 	for i, peer := range g.Peer {
-		b.channels[i].peer, b.channels[i].slowness = peer, graph.Usual/float32(g.Capacity(i))
-		for _, load := range loads {
-			b.channels[i].load += int32(load[i])
+		c := channel{peer: peer, slowness: 1}
+		if g.Mixed() {
+			c.slowness = graph.Usual / float32(g.Capacity(i))
 		}
+		for _, load := range loads {
+			c.load += int32(load[i])
+		}
+		b.channels[i] = c
 	}
 	return b
 }
 
 // out returns the channel of a port that may be graph.NoPort.
-func (b *balancer) out(s int32, port byte) *channel { return &b.channels[b.Graph.Channel(s, port)] }
+func (b *balancer) out(s int32, port byte) *channel {
+	return &b.channels[int(s)*b.radix+min(int(port), b.radix-1)]
+}
 
 // A channel may exceed its share by these parts of one lane's load. Closer limits would
 // move many more flows out of their lanes, which costs bandwidth in random traffic.
@@ -196,7 +205,10 @@ type exit struct {
 func (b *balancer) setLimits(shares []int32, floor int32) (hot []exit) {
 	for i := range b.channels {
 		c := &b.channels[i]
-		c.limit = scale(max(shares[i], floor), 1/float64(c.slowness))
+		c.limit = max(shares[i], floor)
+		if c.slowness != 1 {
+			c.limit = scale(c.limit, 1/float64(c.slowness))
+		}
 		if c.load > c.limit {
 			hot = append(hot, exit{int32(i / b.Graph.Radix), byte(i % b.Graph.Radix)})
 		}

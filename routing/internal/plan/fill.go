@@ -50,7 +50,10 @@ func (l *layer) balanceAll(ctx context.Context, byLID [][]byte) error {
 			columns = append(columns, Column{LID: l.lid(i)})
 		}
 	}
-	room := l.Arena.Take(len(columns) * g.Width())
+	if l.room == nil {
+		l.room = l.Arena.Prepare(len(columns) * g.Width())
+	}
+	room := l.room()
 	l.addTransit(columns)
 	var trackers []*flow.Tracker
 	err := parallel.Each(ctx, len(columns), 64, func() func(int) {
@@ -86,6 +89,7 @@ type Column struct {
 	// Loose frees every entry that is not steered toward the LID's lane.
 	Loose bool
 	// Before is the column that Ports replaces, with graph.NoPort for the routes that did not arrive.
+	// It is nil if the load does not count it.
 	Before []byte
 	// Transit holds at least the switches that forward the flows of others. It is nil unless the tables are large.
 	Transit flow.Set
@@ -109,7 +113,9 @@ func (p *Plan) addTransit(columns []Column) {
 func (p *Plan) Balance(ctx context.Context, tables []byte, columns []Column, load []int64) error {
 	tracker := flow.NewTracker(p.Graph)
 	for _, c := range columns {
-		tracker.Carry(c.Before, -1, nil)
+		if c.Before != nil {
+			tracker.Carry(c.Before, -1, nil)
+		}
 	}
 	p.addTransit(columns)
 	for _, c := range columns {
@@ -128,7 +134,16 @@ func (p *Plan) Balance(ctx context.Context, tables []byte, columns []Column, loa
 
 func (p *Plan) write(tables []byte, columns []Column) {
 	for _, c := range columns {
-		p.Graph.WriteColumn(c.Ports, tables, c.LID)
+		if c.Free == nil || c.Loose {
+			p.Graph.WriteColumn(c.Ports, tables, c.LID)
+			continue
+		}
+		// Each entry of a column lies in another cache line, and few are free.
+		for s, free := range c.Free {
+			if free {
+				p.Graph.Row(tables, int32(s))[c.LID] = c.Ports[s]
+			}
+		}
 	}
 }
 

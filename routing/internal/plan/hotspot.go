@@ -13,7 +13,8 @@ import (
 // and costs a few percent of the highest load.
 const largeTables = 1 << 20
 
-// patience is the number of columns in a row that may fail to relieve a channel before a pass leaves it.
+// patience is the number of columns in a row that may fail to relieve a channel before a pass leaves it, and
+// the number of flows in a row that may find no better way before it leaves a column.
 const patience = 16
 
 func (p *Plan) isLarge() bool { return p.tree && len(p.Memo.HostOrder)*p.Graph.Len() > largeTables }

@@ -24,14 +24,15 @@ type laying struct {
 	*layer
 	// By switch: the ends whose lanes have climbed to it, and the number of
 	// lanes that have entered the plane of which it is the first top switch.
-	arrived [][]int32
-	inPlane []int32
-	inRound [][8]int32       // by switch: the lanes that have come by each of its parallel cables
-	dealt   map[[2]int32]int // by height and plane
-	counts  []int32          // by slot of the switch in hand: how full one more lane would make it
-	weights []int32          // likewise: what a lane adds to the count, which is more for a slow cable
-	waiting []int32
-	kept    [][2]int32 // an end and its slot
+	arrived  [][]int32
+	inPlane  []int32
+	crowding []uint32         // by switch: the lanes that have come, in 256ths of its links onward
+	inRound  [][8]int32       // by switch: the lanes that have come by each of its parallel cables
+	dealt    map[[2]int32]int // by height and plane
+	counts   []int32          // by slot of the switch in hand: how full one more lane would make it
+	weights  []int32          // likewise: what a lane adds to the count, which is more for a slow cable
+	waiting  []int32
+	kept     [][2]int32 // an end and its slot
 }
 
 // assignLanes climbs from the hosts, and at each switch shares the lanes evenly among the links that go up.
@@ -42,6 +43,7 @@ func (l *layer) assignLanes() {
 		return
 	}
 	w := &laying{layer: l, arrived: make([][]int32, g.Len()), inPlane: make([]int32, g.Len()), inRound: make([][8]int32, g.Len()), dealt: map[[2]int32]int{}}
+	w.crowding = make([]uint32, g.Len())
 	// A switch seldom gets more lanes than it has ports.
 	room := make([]int32, g.Len()*g.Radix)
 	for s := range w.arrived {
@@ -49,7 +51,7 @@ func (l *layer) assignLanes() {
 	}
 	for _, i := range l.Memo.HostOrder {
 		if end := &g.Ends[i]; int(end.LIDs) > l.offset {
-			w.arrived[end.Switch] = append(w.arrived[end.Switch], i)
+			w.arrive(end.Switch, i)
 		}
 	}
 	for _, s := range l.order.fromLeaves {
@@ -183,17 +185,15 @@ func (w *laying) share(s int32, ends []int32) {
 
 func (w *laying) leastBusy(up []graph.Link, count int32, turn int) (best int) {
 	least := int64(-1)
-	for k := range up {
-		slot := (k + turn) % len(up)
+	for k, slot := 0, turn%len(up); k < len(up); k, slot = k+1, slot+1 {
+		if slot == len(up) {
+			slot = 0
+		}
 		if w.counts[slot] != count {
 			continue
 		}
 		peer := up[slot].Peer
-		onward := len(w.order.up(peer))
-		if onward == 0 {
-			onward = len(w.order.down(peer))
-		}
-		busy := int64(len(w.arrived[peer])<<8/onward)<<36 | int64(w.inPlane[w.order.plane[peer]])<<18 | int64(w.inRound[peer][up[slot].Slot%8])
+		busy := int64(w.crowding[peer])<<36 | int64(w.inPlane[w.order.plane[peer]])<<18 | int64(w.inRound[peer][up[slot].Slot%8])
 		if least < 0 || busy < least {
 			best, least = slot, busy
 		}
@@ -212,8 +212,17 @@ func (w *laying) extend(s, i int32, slot int) {
 	w.inPlane[w.order.plane[link.Peer]]++
 	w.inRound[link.Peer][link.Slot%8]++
 	if lane.length++; lane.length < maxLane {
-		w.arrived[link.Peer] = append(w.arrived[link.Peer], i)
+		w.arrive(link.Peer, i)
 	}
+}
+
+func (w *laying) arrive(s, i int32) {
+	w.arrived[s] = append(w.arrived[s], i)
+	onward := len(w.order.up(s))
+	if onward == 0 {
+		onward = max(len(w.order.down(s)), 1)
+	}
+	w.crowding[s] = uint32(len(w.arrived[s])) << 8 / uint32(onward)
 }
 
 func (l *layer) lid(end int32) int { return int(l.Graph.Ends[end].LID) + l.offset }

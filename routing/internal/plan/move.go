@@ -40,9 +40,10 @@ func (b *balancer) improve(c *Column) {
 	for _, s := range b.sources {
 		b.try(s)
 	}
+	b.failures = 0
 	for _, s := range b.transit {
 		for inlet := range b.tracker.Inlets(fan, s).All() {
-			if !b.overLimit(c.Ports, s) {
+			if c.Transit != nil && b.failures > patience || !b.overLimit(c.Ports, s) {
 				break
 			}
 			b.try(b.out(s, byte(inlet)).peer)
@@ -53,7 +54,7 @@ func (b *balancer) improve(c *Column) {
 
 // begin takes a column in hand.
 func (b *balancer) begin(c *Column) {
-	b.column = c
+	b.column, b.failures = c, 0
 	b.layer, b.end = b.find(c.LID)
 	d := b.Graph.Ends[b.end].Switch
 	b.reach, b.pinned = b.row(b.layer.reach, d), b.layer.pins[d].switches
@@ -66,9 +67,14 @@ func (b *balancer) try(s int32) {
 		return
 	}
 	steered := (b.stage == straysOnly || c.Free != nil) && b.layer.steered(b.end, s)
-	if !b.mayMove(c, steered, s) || !b.move(c.Ports, s, b.reach) {
+	if !b.mayMove(c, steered, s) {
 		return
 	}
+	if !b.move(c.Ports, s, b.reach) {
+		b.failures++
+		return
+	}
+	b.failures = 0
 	if steered && c.Free != nil {
 		b.Memo.displaced[c.LID] = true
 	}

@@ -88,8 +88,9 @@ type layer struct {
 	reach, way []byte
 	lanes      []lane // by end
 	templates  []template
-	valleys    bool   // some route between hosts goes down and then up
-	pins       []pins // by destination switch
+	room       func() []byte // for the columns of its hosts, if they are likely to be balanced
+	valleys    bool          // some route between hosts goes down and then up
+	pins       []pins        // by destination switch
 }
 
 // New makes a Plan.
@@ -110,6 +111,9 @@ func New(ctx context.Context, in Input) (*Plan, error) {
 		l := &layer{Plan: p, offset: offset, shift: 256 * offset / count}
 		if err := l.measure(ctx); err != nil {
 			return nil, err
+		}
+		if in.Memo == nil && offset == 0 && !p.regular {
+			l.room = p.Arena.Prepare(len(p.Memo.HostOrder) * g.Width())
 		}
 		l.assignLanes()
 		if err := l.prepareSteering(ctx); err != nil {

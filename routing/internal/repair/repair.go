@@ -25,7 +25,11 @@ type Guide interface {
 }
 
 // Copy returns tables for g with the entries of the old ones, apart from those of unused LIDs.
-func Copy(g, old *graph.Graph, oldTables []byte) []byte {
+// If clean is set, the old ones have none for those.
+func Copy(g, old *graph.Graph, oldTables []byte, clean bool) []byte {
+	if clean && g.SameEnds(old) {
+		return bytes.Clone(oldTables)
+	}
 	tables := memory.New(g.Size())
 	var unused [][2]int
 	for lid, owner := range g.Owner {
@@ -93,10 +97,14 @@ func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Surve
 			continue
 		}
 		column := plan.Column{LID: lid, Ports: slices.Clone(reader.Column(lid)), Loose: loose}
-		if !m.mend(&column, &g.Ends[owner]) && !loose {
+		mended := m.mend(&column, &g.Ends[owner]) || loose
+		if survey.Omitted != nil && survey.Omitted.Has(int32(lid)) {
+			column.Before = nil
+		} else if !mended {
 			continue
 		}
-		if changed = true; g.Ends[owner].Host {
+		changed = changed || mended
+		if g.Ends[owner].Host {
 			hosts = append(hosts, column)
 		} else {
 			g.WriteColumn(column.Ports, tables, lid)
@@ -120,31 +128,32 @@ func (m *mender) usesAdded(tables []byte, lid int) bool {
 	})
 }
 
-// mend replaces entries of a column with fresh ones, and reports whether any differ.
+// mend replaces entries of a column with fresh ones, and reports whether any differ or need balancing.
 // No loop can form: a fresh entry leads to another, or to a route that arrives without one.
 func (m *mender) mend(c *plan.Column, end *graph.End) bool {
 	before := slices.Clone(c.Ports)
 	c.Free, c.Before = make([]bool, m.g.Len()), before
 	m.old.Resolve(before, end)
+	retrained := false
 	if len(m.added) > 0 {
 		m.new.Resolve(m.fresh, end)
-		m.freeForAdded(c)
+		retrained = m.freeForAdded(c)
 	}
 	for s, hops := range m.old.Hops {
 		if c.Free[s] = c.Free[s] || hops < 0; c.Free[s] {
 			c.Ports[s] = m.fresh[s]
 		}
 	}
-	changed := !bytes.Equal(before, c.Ports)
+	changed := retrained || !bytes.Equal(before, c.Ports)
 	m.old.Prune(before)
 	return changed
 }
 
 // freeForAdded frees the whole of each fresh route that takes an added channel, is shorter
-// than the old one, or replaces one that takes a retrained channel.
-func (m *mender) freeForAdded(c *plan.Column) {
+// than the old one, or replaces one that takes a retrained channel. It reports whether an old route does that.
+func (m *mender) freeForAdded(c *plan.Column) (retrained bool) {
 	moved := m.guide.Moved(c.LID)
-	takes, took, retrained := make([]bool, len(c.Free)), make([]bool, len(c.Free)), false
+	takes, took := make([]bool, len(c.Free)), make([]bool, len(c.Free))
 	for _, channel := range m.added {
 		takes[channel.Switch] = takes[channel.Switch] || m.fresh[channel.Switch] == channel.Port
 		if channel.Retrained && c.Before[channel.Switch] == channel.Port {
@@ -166,4 +175,5 @@ func (m *mender) freeForAdded(c *plan.Column) {
 			c.Free[s] = true
 		}
 	}
+	return retrained
 }
