@@ -33,6 +33,7 @@ type Tracker struct {
 	sources, differs Set
 	fans             [256]*Fan
 	load             []int64
+	oneClass         bool // there are too few columns to repay a Fan for each class
 }
 
 // NewTracker returns a Tracker that has carried nothing.
@@ -73,7 +74,7 @@ func (t *Tracker) Fan(column []byte) *Fan {
 // switch itself, those entries lead to hosts, and each would have a class of its own; they share one.
 func (t *Tracker) class(column []byte) *Fan {
 	g, key := t.g, graph.NoPort
-	if len(g.Sources) > 0 && g.Next(g.Sources[0], column[g.Sources[0]]) != graph.None {
+	if !t.oneClass && len(g.Sources) > 0 && g.Next(g.Sources[0], column[g.Sources[0]]) != graph.None {
 		key = column[g.Sources[0]]
 	}
 	if t.fans[key] == nil {

@@ -29,7 +29,16 @@ func Damage(ctx context.Context, g *graph.Graph, old Surveyed) (_ *Survey, err e
 	for lid := range survey.Omitted.All() {
 		survey.Faulty[lid] = true
 	}
-	survey.Load, err = loadWithout(ctx, old, survey.Omitted)
+	survey.Columns = map[int][]byte{}
+	reader, room := NewReader(g, old.Tables), make([]byte, 0, survey.Omitted.Len()*g.Width())
+	for lid := range survey.Omitted.All() {
+		// What did not arrive before is of no use as a former column.
+		if !old.Survey.Faulty[lid] {
+			room = append(room, reader.Column(int(lid))...)
+			survey.Columns[int(lid)] = room[len(room)-g.Width():]
+		}
+	}
+	survey.Load, err = loadWithout(ctx, old, survey.Omitted, survey.Columns)
 	return &survey, err
 }
 
@@ -45,11 +54,11 @@ func Retake(ctx context.Context, g *graph.Graph, tables []byte, old Surveyed) (*
 	if lids.Len() > g.Stride()/3 {
 		return Take(ctx, g, tables)
 	}
-	survey, err := follow(ctx, g, tables, lids)
+	survey, err := follow(ctx, g, tables, lids, &former{columns: old.Survey.Columns, rewired: rewired(g, old.Graph)})
 	if err != nil {
 		return nil, err
 	}
-	rest, err := loadWithout(ctx, old, lids)
+	rest, err := loadWithout(ctx, old, lids, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -79,6 +88,22 @@ func Differing(g *graph.Graph, a, b []byte) Set {
 	return lids
 }
 
+// former is the columns that some LIDs had, and the channels that led elsewhere then.
+type former struct {
+	columns map[int][]byte
+	rewired []int
+}
+
+// rewired returns the channels of old that g lacks, or has lead elsewhere.
+func rewired(g, old *graph.Graph) (channels []int) {
+	for channel, peer := range old.Peer {
+		if peer != graph.None && (peer != g.Peer[channel] || old.PeerPort[channel] != g.PeerPort[channel]) {
+			channels = append(channels, channel)
+		}
+	}
+	return channels
+}
+
 // markSuspects adds the LIDs whose old routes did not arrive, or take a port that now leads elsewhere.
 func markSuspects(lids Set, g *graph.Graph, old Surveyed) {
 	for lid, faulty := range old.Survey.Faulty {
@@ -86,10 +111,7 @@ func markSuspects(lids Set, g *graph.Graph, old Surveyed) {
 			lids.Add(int32(lid))
 		}
 	}
-	for channel, peer := range old.Graph.Peer {
-		if peer == graph.None || peer == g.Peer[channel] && old.Graph.PeerPort[channel] == g.PeerPort[channel] {
-			continue
-		}
+	for _, channel := range rewired(g, old.Graph) {
 		for lid, port := range g.Row(old.Tables, int32(channel/g.Radix)) {
 			if int(port) == channel%g.Radix {
 				lids.Add(int32(lid))
@@ -99,18 +121,23 @@ func markSuspects(lids Set, g *graph.Graph, old Surveyed) {
 }
 
 // loadWithout returns the old load less that of the routes to some LIDs. Do not modify it.
-func loadWithout(ctx context.Context, old Surveyed, lids Set) ([]int64, error) {
+// It reads from the tables the columns that it is not given.
+func loadWithout(ctx context.Context, old Surveyed, lids Set, columns map[int][]byte) ([]int64, error) {
 	g, omitted := old.Graph, old.Survey.Omitted
 	if slices.Equal(lids, omitted) {
 		return old.Survey.Load, nil
 	}
 	tracker, tree, reader := NewTracker(g), NewTree(g), NewReader(g, old.Tables)
+	tracker.oneClass = lids.Len() < manyLIDs
 	for lid := range lids.All() {
 		owner := g.Owner[lid]
 		if owner == graph.None || !g.Ends[owner].Host || omitted != nil && omitted.Has(lid) {
 			continue
 		}
-		column := reader.Column(int(lid))
+		column := columns[int(lid)]
+		if column == nil {
+			column = reader.Column(int(lid))
+		}
 		if old.Survey.Faulty[lid] {
 			tree.Resolve(column, &g.Ends[owner])
 			tree.Prune(column)

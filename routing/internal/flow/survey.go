@@ -13,6 +13,9 @@ import (
 // MaxFaults is the number of faults that a Survey lists.
 const MaxFaults = 16
 
+// manyLIDs is the number from which a survey repays more memory.
+const manyLIDs = 512
+
 // Fault is a route that does not arrive, although cables join its ends.
 type Fault struct {
 	Switch, LID int32
@@ -39,13 +42,15 @@ type Survey struct {
 
 	// Omitted, if not nil, is the LIDs that Load leaves out. They are all Faulty. See [Damage].
 	Omitted Set
+	// Columns has, by LID, the old columns of those.
+	Columns map[int][]byte
 
 	hops []int32 // by LID: its own MaxHops
 }
 
 // Take surveys tables.
 func Take(ctx context.Context, g *graph.Graph, tables []byte) (*Survey, error) {
-	survey, err := follow(ctx, g, tables, slices.Repeat(Set{math.MaxUint64}, g.Stride()/graph.Block))
+	survey, err := follow(ctx, g, tables, slices.Repeat(Set{math.MaxUint64}, g.Stride()/graph.Block), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -56,18 +61,19 @@ func Take(ctx context.Context, g *graph.Graph, tables []byte) (*Survey, error) {
 	return survey, nil
 }
 
-// follow surveys the routes to some LIDs, but looks for no credit loop.
-func follow(ctx context.Context, g *graph.Graph, tables []byte, lids Set) (*Survey, error) {
+// follow surveys the routes to some LIDs, but looks for no credit loop. It may
+// leave out the turns that a LID also had in its column in former, whose routes must all have arrived.
+func follow(ctx context.Context, g *graph.Graph, tables []byte, lids Set, former *former) (*Survey, error) {
 	var parts []*surveyor
 	faulty, hops := make([]bool, g.Stride()), make([]int32, g.Stride())
 	// Each goroutine needs much memory of its own, which a few LIDs do not repay.
-	const leastLIDs = 512
-	batch := 2
-	if lids.Len() < leastLIDs {
+	batch, few := 2, lids.Len() < manyLIDs
+	if few {
 		batch = len(lids)
 	}
 	err := parallel.Each(ctx, len(lids), batch, func() func(int) {
 		part := newSurveyor(g, tables, Survey{Faulty: faulty, hops: hops})
+		part.former, part.tracker.oneClass = former, few
 		parts = append(parts, part)
 		return func(block int) { part.block(block, lids[block:block+1]) }
 	})

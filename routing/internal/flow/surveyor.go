@@ -14,8 +14,10 @@ type surveyor struct {
 	reader  *Reader
 	tree    *Tree
 	tracker *Tracker
+	former  *former
 
 	hostless []int32 // the switches that are no sources
+	changed  []int32 // the switches whose first turns are new, for amend
 	differs  Set
 	sound    [][]byte // by destination switch: a column of it in which every route arrives
 }
@@ -45,6 +47,9 @@ func (w *surveyor) block(block int, offsets Set) {
 }
 
 func (w *surveyor) column(column []byte, end *graph.End, lid int) {
+	if w.former != nil && w.amend(column, end, lid) {
+		return
+	}
 	var fan *Fan
 	if w.sound[end.Switch] != nil {
 		if fan = w.tracker.Fan(column); !w.arrives(column, fan, end) {
@@ -68,6 +73,43 @@ func (w *surveyor) column(column []byte, end *graph.End, lid int) {
 		w.markTurns(column, w.g.Sources)
 	}
 	w.markTurns(column, w.hostless)
+}
+
+// amend surveys a column by the few entries in which it differs from the former one, or reports false.
+// Any other switch follows its former route, which arrived, until it meets one of those or a rewired port.
+func (w *surveyor) amend(column []byte, end *graph.End, lid int) bool {
+	const few = 8
+	g, old := w.g, w.former.columns[lid]
+	if old == nil || !end.Host {
+		return false
+	}
+	kernel.Differ(w.differs, column, old)
+	for _, channel := range w.former.rewired {
+		if s := channel / g.Radix; g.Channel(int32(s), column[s]) == channel {
+			return false
+		}
+	}
+	if w.differs.Len() > few || w.differs.Has(end.Switch) {
+		return false
+	}
+	w.changed = w.changed[:0]
+	for s := range w.differs.All() {
+		if int(s) >= g.Len() {
+			break
+		}
+		if !w.leads(column, s, end.Switch) {
+			return false
+		}
+		w.changed = append(w.changed, s)
+		for _, link := range g.Links(s) {
+			if column[link.Peer] == link.PeerPort {
+				w.changed = append(w.changed, link.Peer)
+			}
+		}
+	}
+	w.hops[lid] = w.carry(column, w.tracker.Fan(column))
+	w.markTurns(column, w.changed)
+	return true
 }
 
 // arrives reports whether every route of a column arrives, or false if that is not quickly seen.

@@ -183,27 +183,30 @@ func (m *Model) Turns() *flow.Turns {
 				children.Add(int32(link.Port))
 			}
 		}
-		first := 0 // of the links to the same peer
-		for i, link := range links {
-			if link.Peer != links[first].Peer {
-				first = i
+		for len(links) > 0 {
+			peer, parallel := links[0].Peer, 1
+			for parallel < len(links) && links[parallel].Peer == peer {
+				parallel++
 			}
-			inlets := turns.Into(g.Channel(s, link.Port))
-			if !m.above(link.Peer, s) {
+			inlets := turns.Into(g.Channel(s, links[0].Port))
+			if !m.above(peer, s) {
 				inlets.Unite(all)
-			} else if m.parent == nil || !m.leavesValley(s, link.Peer) {
-				inlets.Unite(below)
-			} else {
-				inlets.Unite(below)
+			}
+			inlets.Unite(below)
+			if m.parent != nil && m.leavesValley(s, peer) {
 				inlets.Unite(children)
-				if m.parent[link.Peer] == s {
-					inlets.Unite(parent)
-				}
+			}
+			if m.parent != nil && m.parent[peer] == s {
+				inlets.Unite(parent)
 			}
 			// No packet goes back to where it came from, not even by another cable.
-			for k := first; k < len(links) && links[k].Peer == link.Peer; k++ {
-				inlets.Remove(int32(links[k].Port))
+			for _, link := range links[:parallel] {
+				inlets.Remove(int32(link.Port))
 			}
+			for _, link := range links[1:parallel] {
+				copy(turns.Into(g.Channel(s, link.Port)), inlets)
+			}
+			links = links[parallel:]
 		}
 	}
 	return turns

@@ -96,7 +96,11 @@ func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Surve
 		if !loose && !survey.Faulty[lid] && !m.usesAdded(tables, lid) && !guide.Moved(lid) {
 			continue
 		}
-		column := plan.Column{LID: lid, Ports: slices.Clone(reader.Column(lid)), Loose: loose}
+		old := survey.Columns[lid]
+		if old == nil {
+			old = reader.Column(lid)
+		}
+		column := plan.Column{LID: lid, Ports: slices.Clone(old), Loose: loose}
 		mended := m.mend(&column, &g.Ends[owner]) || loose
 		if survey.Omitted != nil && survey.Omitted.Has(int32(lid)) {
 			column.Before = nil
