@@ -11,8 +11,10 @@ import (
 // Config sets up a [Server]. The zero value works.
 type Config struct {
 	// SAKey makes a request trusted. If it is zero, none is.
-	SAKey  mad.Key
-	Limits Limits
+	SAKey mad.Key
+	// CurrentKey, if set, returns the SA_Key in place of SAKey, for one that changes.
+	CurrentKey func() mad.Key
+	Limits     Limits
 	// ServiceKeys lists the service names that only the holder of a key may register or delete.
 	ServiceKeys map[string]mad.ServiceKey
 	// ShareSolicitedNodeMLIDs gives all IPv6 solicited-node groups of a partition one MLID.
@@ -54,6 +56,9 @@ func (c Config) withDefaults() Config {
 	l.Memberships = cmp.Or(l.Memberships, 16384)
 	l.Services, l.Subscriptions = cmp.Or(l.Services, 1024), cmp.Or(l.Subscriptions, 256)
 	c.Grace = cmp.Or(c.Grace, 30*time.Second)
+	if key := c.SAKey; c.CurrentKey == nil {
+		c.CurrentKey = func() mad.Key { return key }
+	}
 	if c.Counters == nil {
 		c.Counters = new(Counters)
 	}

@@ -45,6 +45,7 @@ type groupTable struct {
 	staleMLIDs map[mad.LID]bool
 	// created and joined count what each requester has taken.
 	created, joined tally
+	shares          shares
 	lastMGID        uint32
 	refusalLog      *rate.Sometimes
 	defined         []mad.MCMemberRecord // the policy's groups, if all are in place
@@ -55,6 +56,7 @@ func newGroupTable() groupTable {
 		groups: map[mad.GID]*group{}, byMLID: map[mad.LID][]*group{}, families: map[family]mad.LID{},
 		reserved: map[mad.LID]time.Time{}, lowestFree: mad.MinMulticastLID, staleMLIDs: map[mad.LID]bool{},
 		created: tally{}, joined: tally{}, refusalLog: &rate.Sometimes{Interval: time.Second},
+		shares: shares{held: map[mad.PKey]int{}, short: map[mad.PKey]bool{}, displaced: guidSet{}},
 	}
 }
 
@@ -110,6 +112,9 @@ func (s *Server) addGroup(record mad.MCMemberRecord, creator mad.GUID) *group {
 
 func (s *Server) takeMLID(g *group, mlid mad.LID) {
 	g.record.MLID = mlid
+	if s.byMLID[mlid] == nil {
+		s.shares.count(g.record.PKey, 1)
+	}
 	s.byMLID[mlid] = append(s.byMLID[mlid], g)
 	if f, ok := s.familyOf(g.record.MGID); ok && s.families[f] == 0 {
 		s.families[f] = mlid
@@ -121,8 +126,10 @@ func (s *Server) takeMLID(g *group, mlid mad.LID) {
 
 func (s *Server) giveUpMLID(g *group) {
 	mlid := g.record.MLID
-	if s.byMLID[mlid] = slices.DeleteFunc(s.byMLID[mlid], func(other *group) bool { return other == g }); len(s.byMLID[mlid]) == 0 {
+	s.byMLID[mlid] = slices.DeleteFunc(s.byMLID[mlid], func(other *group) bool { return other == g })
+	if len(s.byMLID[mlid]) == 0 {
 		delete(s.byMLID, mlid)
+		s.shares.count(g.record.PKey, -1)
 		s.lowestFree = min(s.lowestFree, mlid)
 		if f, ok := s.familyOf(g.record.MGID); ok && s.families[f] == mlid {
 			delete(s.families, f)

@@ -164,7 +164,7 @@ func (q *query) ports() mad.Status {
 		record = mad.PortInfoRecord{EndPortLID: port.LID(), Port: port.Number, Options: want.Options, Info: port.Info}
 		info := &record.Info
 		// Hidden before it is matched, or a requester could guess at it.
-		if !q.trusted || q.config.SAKey == wellKnownKey {
+		if !q.trusted || q.header.Key == wellKnownKey {
 			info.MKey = 0
 		}
 		// A requester that does not know extended speeds is shown the fastest that it does know.

@@ -32,7 +32,7 @@ func (q *query) changeMembership() mad.Status {
 		return mad.StatusInvalidRequest
 	}
 	if q.header.Method == mad.MethodDelete {
-		return q.leave(&want)
+		return q.leave(&want, port)
 	}
 	return q.join(&want, port)
 }
@@ -41,18 +41,18 @@ func (q *query) hasValidUnits(want *mad.MCMemberRecord) bool {
 	return (!q.has(maskGroupMTU) || want.MTU.Bytes() != 0) && (!q.has(maskGroupRate) || want.Rate.Mbps() != 0)
 }
 
-// mayChange reports whether the requester may change a membership: its own, or a proxy's in its partition.
-func (q *query) mayChange(g *group, m member) bool {
-	return q.view.holds(q.requester, g.record.PKey) && (m.state == 0 || m.port == q.requester.guid || m.requester != m.port)
+// mayChange reports whether the requester may change a port's membership: its own, or as a proxy one in its partition.
+func (q *query) mayChange(g *group, m member, port *end) bool {
+	return q.view.holds(q.requester, g.record.PKey) && (port == q.requester || q.mayActForOthers() && (m.state == 0 || m.requester != m.port))
 }
 
-func (q *query) leave(want *mad.MCMemberRecord) mad.Status {
+func (q *query) leave(want *mad.MCMemberRecord, port *end) mad.Status {
 	g, guid := q.groups[want.MGID], want.PortGID.GUID()
 	if g == nil {
 		return mad.StatusInvalidRequest
 	}
 	m := g.members[guid]
-	if want.JoinState&^m.state != 0 || !q.mayChange(g, m) {
+	if want.JoinState&^m.state != 0 || !q.mayChange(g, m, port) {
 		return mad.StatusInvalidRequest
 	}
 	m.state &^= want.JoinState
@@ -90,7 +90,7 @@ func (q *query) join(want *mad.MCMemberRecord, port *end) mad.Status {
 			return q.refuseJoin(want, mad.StatusNoResources, "the requester has reached its limit of groups")
 		}
 		if g = q.create(g.record); g == nil {
-			return q.refuseJoin(want, mad.StatusNoResources, "no multicast LID is free")
+			return q.refuseJoin(want, mad.StatusNoResources, "no multicast LID is free for the partition")
 		}
 	}
 	m.state |= want.JoinState
@@ -116,7 +116,7 @@ func (q *query) obstacle(want *mad.MCMemberRecord, g *group, port *end) string {
 	switch needs := (capacity{g.record.MTU, g.record.Rate}); {
 	case !q.view.holds(port, g.record.PKey):
 		return "the port is not in the group's partition"
-	case !q.mayChange(g, g.members[want.PortGID.GUID()]):
+	case !q.mayChange(g, g.members[want.PortGID.GUID()], port):
 		return "the requester may not join for this port"
 	case g.members != nil && !q.agrees(want, &g.record), !q.selects(want, &g.record):
 		return "the group's parameters are not those of the request"
@@ -227,7 +227,8 @@ func (q *query) create(record mad.MCMemberRecord) *group {
 		binary.BigEndian.PutUint64(record.MGID[4:], uint64(q.view.Prefix))
 		binary.BigEndian.PutUint32(record.MGID[12:], q.lastMGID)
 	}
-	if record.MLID = q.chooseMLID(record.MGID); record.MLID == 0 {
+	record.MLID = q.grantMLID(q.view, &record)
+	if record.MLID == 0 {
 		return nil
 	}
 	return q.addGroup(record, q.requester.guid)

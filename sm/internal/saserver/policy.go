@@ -71,6 +71,7 @@ func (s *Server) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
 		return nil
 	}
 	s.defined, changed = append([]mad.MCMemberRecord{}, records...), guidSet{}
+	s.shares.missing = nil
 	wanted := make(map[mad.GID]bool, len(records))
 	for _, record := range records {
 		wanted[record.MGID] = true
@@ -84,10 +85,13 @@ func (s *Server) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
 			s.removeGroup(g)
 		}
 	}
-	for _, record := range records {
-		if wanted[record.MGID] {
-			wanted[record.MGID] = false // the first definition counts
-			s.defineGroup(record, changed)
+	// Each partition gets its broadcast group before any gets a further one.
+	for _, broadcasts := range [...]bool{true, false} {
+		for _, record := range records {
+			if wanted[record.MGID] && (record.MGID == broadcastOf(record.MGID)) == broadcasts {
+				wanted[record.MGID] = false // the first definition counts
+				s.defineGroup(record, changed)
+			}
 		}
 	}
 	return changed
@@ -101,12 +105,7 @@ func (s *Server) defineGroup(record mad.MCMemberRecord, changed guidSet) {
 		g = nil
 	}
 	if g == nil {
-		if record.MLID = s.chooseMLID(record.MGID); record.MLID != 0 {
-			s.addGroup(record, 0)
-			return
-		}
-		s.config.Logger.Warn("no multicast LID is free for a group of the partition policy", "mgid", record.MGID)
-		s.defined = nil
+		s.addPolicyGroup(record)
 		return
 	}
 	if record.MLID = g.record.MLID; g.record != record {
@@ -117,6 +116,19 @@ func (s *Server) defineGroup(record mad.MCMemberRecord, changed guidSet) {
 	}
 	g.record = record
 	s.setCreator(g, 0)
+}
+
+// addPolicyGroup takes an MLID from a group that hosts have made, if none is free.
+func (s *Server) addPolicyGroup(record mad.MCMemberRecord) {
+	record.MLID = s.chooseMLID(record.MGID)
+	if record.MLID == 0 && len(s.shares.missing) == 0 {
+		record.MLID = s.reclaimMLID(0)
+	}
+	if record.MLID == 0 {
+		s.shares.missing, s.defined = append(s.shares.missing, record.MGID), nil
+		return
+	}
+	s.addGroup(record, 0)
 }
 
 // onLinkOf returns group with the values that IPoIB copies from a broadcast group into all its other joins.

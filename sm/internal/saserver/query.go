@@ -132,10 +132,19 @@ func (q *query) wantsTable() bool {
 
 func (q *query) has(components mad.ComponentMask) bool { return q.header.ComponentMask.Has(components) }
 
+// claimsTrust takes the well-known key for none where it is worth nothing, so that tools which always send it still get answers.
+func (q *query) claimsTrust() bool {
+	worthless := q.header.Key == wellKnownKey && q.view != nil && q.view.Separated
+	return q.header.Key != 0 && !worthless
+}
+
+// mayActForOthers reports whether the requester may register something for another port that it sees.
+func (q *query) mayActForOthers() bool { return q.trusted || !q.view.Separated }
+
 func (q *query) serve() mad.Status {
-	q.trusted = q.header.Key != 0
+	q.trusted = q.claimsTrust()
 	switch {
-	case q.trusted && q.header.Key != q.config.SAKey:
+	case q.trusted && q.header.Key != q.config.CurrentKey():
 		return statusDropped
 	case q.header.BaseVersion != mad.BaseVersion || q.header.ClassVersion != mad.ClassSA.Version():
 		return mad.StatusBadVersion

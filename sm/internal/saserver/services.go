@@ -102,7 +102,7 @@ func (q *query) changeService() mad.Status {
 	case !q.has(mad.ServiceMaskID | mad.ServiceMaskGID):
 		return mad.StatusInvalidRequest
 	case !q.knowsKey(want.Name, want.Key), q.config.Identity != nil && want.Name == q.config.Identity().Name,
-		old != nil && (!q.seesService(old) || !q.mayReplace(old, &want)):
+		!q.mayActForOthers() && !q.isOwn(want.GID), old != nil && (!q.seesService(old) || !q.mayReplace(old, &want)):
 		return mad.StatusRequestDenied
 	case (old == nil || old.owner != q.requester.guid) && h != nil && len(h.services) >= q.config.Limits.Services:
 		return mad.StatusNoResources
@@ -137,11 +137,19 @@ func (q *query) knowsKey(name mad.ServiceName, key mad.ServiceKey) bool {
 	return !ok || key == required
 }
 
-// mayReplace keeps a record that has a key from all but its owner, its key's holders and trusted requesters.
+// isOwn reports whether a GID is the requester's, or that of one of its aliases.
+func (q *query) isOwn(gid mad.GID) bool {
+	return !gid.IsMulticast() && q.resolveLocked(q.view, gid.GUID()) == q.requester
+}
+
+// mayReplace keeps a record from all but its owner, its key's holders and trusted requesters. One that
+// has no key is also open to the port that it names, and to all unless the policy separates hosts.
 func (q *query) mayReplace(old *service, want *mad.ServiceRecord) bool {
-	key := old.record.Key
-	return q.knowsKey(old.record.Name, want.Key) &&
-		(key == mad.ServiceKey{} || key == want.Key || old.owner == q.requester.guid || q.trusted)
+	open := old.record.Key == want.Key
+	if old.record.Key == (mad.ServiceKey{}) {
+		open = q.mayActForOthers() || q.isOwn(old.record.GID)
+	}
+	return q.knowsKey(old.record.Name, want.Key) && (open || old.owner == q.requester.guid || q.trusted)
 }
 
 func (q *query) seesService(entry *service) bool {

@@ -24,6 +24,9 @@ type Subnet struct {
 	PacketLifetime mad.Lifetime
 	// Partitions gives the permanent groups, and each partition's service level.
 	Partitions *partition.Plan
+	// Separated says that the policy separates hosts. An untrusted port then changes only what is
+	// its own, the well-known SA_Key earns no trust, and each partition has a share of the MLIDs.
+	Separated bool
 	// QoS gives each path its level. It may be nil.
 	QoS *qos.Classifier
 	// Keys returns the keys that policy allows an end port, in place of those

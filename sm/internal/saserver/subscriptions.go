@@ -159,6 +159,9 @@ func (s *Server) Forward(notice mad.Notice) {
 	if e == nil {
 		return
 	}
+	if v.Separated && notice.Generic && notice.Trap == mad.TrapBadMKey {
+		clear(notice.Details[14:22]) // the key that was tried, which may be the port's last or its next
+	}
 	next := event{notice: mad.ReportedNotice{Notice: notice, IssuerGID: v.gid(e.guid)}, port: e.guid, keys: v.keys[e.index]}
 	if !notice.Generic || notice.Trap != mad.TrapLocalChanges {
 		s.report(next)
