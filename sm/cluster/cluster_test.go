@@ -31,6 +31,7 @@ func storeAt(t *testing.T, etcd *clientv3.Client, prefix string) sm.Store {
 }
 
 func clientOf(t *testing.T, m *smtest.Manager, options api.Options) *smtest.Client {
+	options.LocalChanges = true
 	return &smtest.Client{T: t, Description: smtest.Describe(t), URL: "http://localhost", Send: smtest.Direct(api.NewHandler(m.Manager, options), "127.0.0.1:1")}
 }
 

@@ -7,13 +7,43 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 )
 
-func (o *Options) takesCertificates() bool { return o.TLS != nil && o.TLS.ClientCAs != nil }
+// Credentials says who may use the API. A token is sent as "Authorization: Bearer TOKEN",
+// and from another host only over TLS.
+type Credentials struct {
+	// Full admits to every route, and ReadOnly to those that change nothing, such as /metrics.
+	Full, ReadOnly Clients
+	// LocalReads lets any user of this host read without a credential.
+	LocalReads bool
+}
 
-func (o *Options) needsCredential() bool {
-	return o.Token != "" || o.takesCertificates() || o.Authorize != nil
+// Clients holds the credentials of one kind of client. Any one of them is enough.
+type Clients struct {
+	Tokens []string
+	// Authorities have signed the clients' certificates.
+	Authorities *x509.CertPool
+}
+
+func (c *Clients) isEmpty() bool { return len(c.Tokens) == 0 && c.Authorities == nil }
+
+func (c *Credentials) isEmpty() bool { return c.Full.isEmpty() && c.ReadOnly.isEmpty() }
+
+// credentials returns those in force.
+func (o *Options) credentials() (c Credentials) {
+	if o.Credentials != nil {
+		return o.Credentials()
+	}
+	if o.Token != "" {
+		c.Full.Tokens = []string{o.Token}
+	}
+	if o.TLS != nil {
+		c.Full.Authorities = o.TLS.ClientCAs
+	}
+	c.LocalReads = c.isEmpty()
+	return c
 }
 
 func (h *handler) guarded(act action) action {
@@ -36,15 +66,20 @@ func (o *Options) admit(r *http.Request) error {
 	if err := new(http.CrossOriginProtection).Check(r); err != nil {
 		return forbidden.errorf("%v", err)
 	}
-	local := isLoopback(r.RemoteAddr)
+	c, local, reads := o.credentials(), isLoopback(r.RemoteAddr), r.Method == http.MethodGet || r.Method == http.MethodHead
+	needsNone := local && (o.LocalChanges || reads && c.LocalReads)
 	switch {
-	case !local && (r.TLS == nil || !o.needsCredential()):
+	case !local && (r.TLS == nil || c.isEmpty()):
 		return forbidden.errorf("a request from another host needs TLS, and a token or a client certificate")
-	case !o.needsCredential() && !isLoopback(r.Host):
-		// Else a web page could point a name of its own at this host.
-		return forbidden.errorf("with no credential set, the server must be addressed as localhost or by a loopback address")
-	case !o.needsCredential() || o.hasToken(r) || o.hasCertificate(r):
+	case needsNone && isLoopback(r.Host), c.Full.admits(r), reads && c.ReadOnly.admits(r):
 		return nil
+	case needsNone:
+		// Else a web page could point a name of its own at this host.
+		return forbidden.errorf("without a credential, the server must be addressed as localhost or by a loopback address")
+	case c.isEmpty():
+		return forbidden.errorf("this route needs a credential, and the server has been given none")
+	case c.ReadOnly.admits(r):
+		return forbidden.errorf("this credential may only read")
 	}
 	return unauthorized.errorf("this route needs a valid bearer token or client certificate")
 }
@@ -56,16 +91,21 @@ func isLoopback(hostPort string) bool {
 	return strings.EqualFold(host, "localhost") || err == nil && address.IsLoopback()
 }
 
-func (o *Options) hasToken(r *http.Request) bool {
+func (c *Clients) admits(r *http.Request) bool { return c.hasToken(r) || c.hasCertificate(r) }
+
+func (c *Clients) hasToken(r *http.Request) bool {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	// Comparing digests hides the length too.
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(o.Token))
-	return o.Token != "" && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	got := sha256.Sum256([]byte(strings.TrimSpace(token)))
+	return strings.EqualFold(scheme, "Bearer") && slices.ContainsFunc(c.Tokens, func(valid string) bool {
+		want := sha256.Sum256([]byte(valid))
+		return valid != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	})
 }
 
 // hasCertificate does not rely on the server's verdict, since an embedder's may trust other authorities.
-func (o *Options) hasCertificate(r *http.Request) bool {
-	if !o.takesCertificates() || r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
+func (c *Clients) hasCertificate(r *http.Request) bool {
+	if c.Authorities == nil || r.TLS == nil || len(r.TLS.PeerCertificates) == 0 {
 		return false
 	}
 	intermediates := x509.NewCertPool()
@@ -73,7 +113,7 @@ func (o *Options) hasCertificate(r *http.Request) bool {
 		intermediates.AddCert(certificate)
 	}
 	_, err := r.TLS.PeerCertificates[0].Verify(x509.VerifyOptions{
-		Roots: o.TLS.ClientCAs, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+		Roots: c.Authorities, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 	})
 	return err == nil
 }

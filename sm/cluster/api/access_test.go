@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -50,6 +51,21 @@ func TestEveryRouteNeedsACredential(t *testing.T) {
 	})
 }
 
+func TestReadersChangeNothing(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		credentials := api.Credentials{Full: api.Clients{Tokens: []string{token}}, ReadOnly: api.Clients{Tokens: []string{"", "first", "second"}}}
+		client := r.serve(r.master, api.Options{Credentials: func() api.Credentials { return credentials }})
+		eachRoute(r.Description, func(route string, guarded bool) {
+			changes := !strings.HasPrefix(route, "GET ")
+			require.Equal(t, changes, client.Do(route, "{}", "Authorization: Bearer second").Status == http.StatusForbidden, route)
+			credentials.LocalReads = false
+			require.Equal(t, guarded, client.Do(route, "{}", "Authorization: Bearer ").Status == http.StatusUnauthorized, route)
+			credentials.LocalReads = true
+			require.Equal(t, changes, client.Do(route, "{}").Status == http.StatusUnauthorized, route)
+		})
+	})
+}
+
 // The handler is called directly, so these addresses are only text.
 func TestHandlerFailsClosed(t *testing.T) {
 	simulate(t, func(_ *testing.T, r *rig) {
@@ -64,10 +80,12 @@ func TestHandlerFailsClosed(t *testing.T) {
 			return client.Do("POST /v1/sweep", "", headers...)
 		}
 		const local, remote, bearer = "[::1]:1", "192.0.2.1:1", "Authorization: Bearer " + token
-		ask(api.Options{}, local, "http://[::1]:9470").Is(http.StatusOK)
-		ask(api.Options{}, remote, "https://localhost").Is(http.StatusForbidden, "another host")
-		ask(api.Options{}, local, "http://rebound.invalid").Is(http.StatusForbidden, "addressed as localhost")
-		ask(api.Options{}, local, "http://localhost", "Origin: http://page.invalid").Is(http.StatusForbidden, "cross-origin")
+		open := api.Options{LocalChanges: true}
+		ask(api.Options{}, local, "http://[::1]:9470").Is(http.StatusForbidden, "needs a credential")
+		ask(open, local, "http://[::1]:9470").Is(http.StatusOK)
+		ask(open, remote, "https://localhost").Is(http.StatusForbidden, "another host")
+		ask(open, local, "http://rebound.invalid").Is(http.StatusForbidden, "addressed as localhost")
+		ask(open, local, "http://localhost", "Origin: http://page.invalid").Is(http.StatusForbidden, "cross-origin")
 		ask(api.Options{Token: token}, remote, "http://sm.invalid", bearer).Is(http.StatusForbidden, "needs TLS")
 		ask(api.Options{Token: token}, remote, "https://sm.invalid", bearer).Is(http.StatusOK)
 		ask(api.Options{Authorize: func(*http.Request) error { return nil }}, remote, "http://sm.invalid").Is(http.StatusOK)

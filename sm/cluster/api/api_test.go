@@ -58,6 +58,7 @@ func simulate(t *testing.T, test func(*testing.T, *rig)) {
 }
 
 func (r *rig) serve(m *smtest.Manager, options api.Options) *smtest.Client {
+	options.LocalChanges = options.Token == "" && options.Credentials == nil
 	return &smtest.Client{T: r.T, Description: r.Description, URL: "http://localhost", Send: smtest.Direct(api.NewHandler(m.Manager, options), "127.0.0.1:1")}
 }
 

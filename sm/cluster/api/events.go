@@ -64,7 +64,8 @@ func (h *handler) events(w http.ResponseWriter, r *http.Request) error {
 		opening = gapEvent + opening
 	}
 	for open := write(opening); open && r.Method != http.MethodHead; open = write(": alive\n\n") {
-		if !h.relay(r.Context(), &after, write) {
+		// A stream ends soon after its credential has been withdrawn.
+		if !h.relay(r.Context(), &after, write) || h.options.Authorize == nil && h.options.admit(r) != nil {
 			break
 		}
 	}

@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log"
 	"net/http"
@@ -29,11 +30,14 @@ func Example() {
 	manager := must(sm.New(fabric.Conn(), sm.Config{}))
 	go func() { _ = manager.Run(ctx) }()
 
-	server := must(api.Listen("127.0.0.1:0", api.Options{}))
+	token := rand.Text()
+	server := must(api.Listen("127.0.0.1:0", api.Options{Token: token}))
 	go func() { _ = server.Serve(ctx, manager) }()
 
 	tenant := `{"name": "blue", "ipoib": true, "members": [{"port": "ALL_CAS", "membership": "full"}]}`
-	response := must(http.DefaultClient.Do(must(http.NewRequest(http.MethodPut, server.URL()+"/v1/partitions/0x10", strings.NewReader(tenant)))))
+	request := must(http.NewRequest(http.MethodPut, server.URL()+"/v1/partitions/0x10", strings.NewReader(tenant)))
+	request.Header.Set("Authorization", "Bearer "+token)
+	response := must(http.DefaultClient.Do(request))
 	defer response.Body.Close()
 	fmt.Println(response.Status)
 	// Output: 201 Created

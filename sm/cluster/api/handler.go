@@ -19,7 +19,7 @@ import (
 	"github.com/ibkit/ibkit/sm"
 )
 
-// Options sets the API up. With the zero value it serves this host alone, and asks for no credential.
+// Options sets the API up. With the zero value any user of this host can read, and nobody can change anything.
 // Once a kind of credential is set, every route but /healthz and /readyz needs one, on loopback too.
 type Options struct {
 	// Token is a secret that clients send as "Authorization: Bearer TOKEN".
@@ -28,6 +28,11 @@ type Options struct {
 	// TLS holds the server's certificate. If it has ClientCAs, a client certificate
 	// that they have signed is a credential.
 	TLS *tls.Config
+	// Credentials, if set, takes the place of Token and of TLS.ClientCAs. It is
+	// called for each request, so what it returns can change while the server runs.
+	Credentials func() Credentials
+	// LocalChanges lets any user of this host read and change everything without a credential. It is for trials on a simulator.
+	LocalChanges bool
 	// Authorize, if set, decides instead of all other checks. Its error is sent with status 403.
 	Authorize func(*http.Request) error
 	// URLs holds the other managers' base URLs by port GUID, so that a standby can give the master's.

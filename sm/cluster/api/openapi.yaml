@@ -6,9 +6,9 @@ info:
   description: |
     Reads and changes an InfiniBand subnet through its manager.
 
-    **Credentials.** By default the server takes requests from its own host only, and asks for no credential. Once it
-    has a token or client certificate authorities, every route but `/healthz` and `/readyz` needs the token or a
-    certificate. Requests from other hosts always need TLS and a credential.
+    **Credentials.** Every change needs a token or a client certificate; with a read-only one it gets 403. By default
+    the server's own host can read without. Once the operator has set a credential, every route but `/healthz` and
+    `/readyz` needs one. Requests from other hosts always need TLS and a credential.
 
     **Standbys.** A standby answers changes, paths and groups with 421, and names the master. Its nodes and partitions
     may lag behind the master's.

@@ -32,7 +32,8 @@ func Listen(address string, options Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listen on %q: %w", address, err)
 	}
-	if !resolved.IP.IsLoopback() && (options.TLS == nil || !options.needsCredential()) {
+	credentials := options.credentials()
+	if !resolved.IP.IsLoopback() && (options.TLS == nil || credentials.isEmpty() && options.Authorize == nil) {
 		return nil, fmt.Errorf("listen on %q: an address other than loopback needs TLS, and a token or client certificates", address)
 	}
 	var listener net.Listener
@@ -41,7 +42,7 @@ func Listen(address string, options Options) (*Server, error) {
 	}
 	if options.TLS != nil {
 		config := options.TLS.Clone()
-		if options.takesCertificates() {
+		if config.ClientCAs != nil || credentials.Full.Authorities != nil || credentials.ReadOnly.Authorities != nil {
 			// Health probes have no certificate, so it is the handler that insists.
 			config.ClientAuth = cmp.Or(config.ClientAuth, tls.RequestClientCert)
 		}

@@ -8,7 +8,10 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -27,7 +30,7 @@ const about = `
 Manages an InfiniBand subnet as refsm does, with state in etcd, an HTTP API and metrics.
 Try: clustersm --sim, and then curl ` + api.DefaultAddress + `/v1/status
 
-SIGHUP reloads OpenSM's files, SIGUSR2 rebalances the routes, SIGTERM hands over.`
+SIGHUP reloads OpenSM's files, the tokens and the certificates, SIGUSR2 rebalances the routes, SIGTERM hands over.`
 
 func main() {
 	p := cli.New("clustersm", "[options]", about)
@@ -39,8 +42,11 @@ func run(ctx context.Context, d *daemon.Daemon, f *flags, args []string) error {
 	if err := f.check(); err != nil {
 		return err
 	}
+	reloads := make(chan os.Signal, 1)
+	signal.Notify(reloads, syscall.SIGHUP)
+	defer signal.Stop(reloads)
 	options, apiErr := f.apiOptions()
-	security, etcdErr := f.etcdTLS.load()
+	security, etcdErr := f.credentials.etcdTLS(f.etcdCA)
 	if err := errors.Join(apiErr, etcdErr); err != nil {
 		return err
 	}
@@ -65,24 +71,41 @@ func run(ctx context.Context, d *daemon.Daemon, f *flags, args []string) error {
 	}()
 	// Listen first, so that a bad address stops the program before it has displaced a master.
 	d.BeforeServe = func() (err error) {
-		server, err = api.Listen(f.listen, options)
+		if !options.LocalChanges && f.credentials.full == (clientFiles{}) {
+			err = useOwnToken(d, f)
+		}
+		if err == nil {
+			server, err = api.Listen(f.listen, options)
+		}
 		return err
 	}
 	d.Serve = func(ctx context.Context, manager *sm.Manager) error {
 		registry.MustRegister(metrics.NewCollector(manager, f.subnet),
 			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		var scanning sync.WaitGroup
-		defer scanning.Wait()
+		var chores sync.WaitGroup
+		defer chores.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
+		chores.Go(func() { f.credentials.reloadOn(ctx, reloads, d.Log) })
 		if f.portCounters > 0 {
 			ports := metrics.NewPortCollector(manager, counters.NewClient(d.Conn), f.subnet)
 			registry.MustRegister(ports)
-			scanning.Go(func() { ports.Run(ctx, f.portCounters) })
+			chores.Go(func() { ports.Run(ctx, f.portCounters) })
 		}
 		server.Logger = d.Log
 		d.Log.Info("serving the API", "url", server.URL())
 		return server.Serve(ctx, manager)
 	}
 	return d.Run(ctx, args)
+}
+
+func useOwnToken(d *daemon.Daemon, f *flags) error {
+	path, err := f.ownTokenFile()
+	if err == nil {
+		err = f.credentials.useOwnToken(path)
+	}
+	if err == nil {
+		d.Log.Info("changes through the API need the token", "file", path)
+	}
+	return err
 }

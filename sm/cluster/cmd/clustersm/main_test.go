@@ -31,7 +31,7 @@ func TestMain(m *testing.M) {
 func start(t *testing.T, env []string, args ...string) *interop.Process {
 	self, err := os.Executable()
 	require.NoError(t, err)
-	return interop.Start(t, interop.Command{Name: self, Env: append(env, asProgram+"=1"), Args: append([]string{"--listen=127.0.0.1:0"}, args...)})
+	return interop.Start(t, interop.Command{Name: self, Env: append(env, asProgram+"=1", "XDG_CONFIG_HOME="+t.TempDir()), Args: append([]string{"--listen=127.0.0.1:0"}, args...)})
 }
 
 // server is a running clustersm and a client of its API.
@@ -46,7 +46,18 @@ func serve(t *testing.T, security *tls.Config, env []string, args ...string) *se
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: security}, Timeout: time.Minute}
 	t.Cleanup(client.CloseIdleConnections)
 	url := strings.TrimSpace(process.Await("\n"))
-	return &server{process, &smtest.Client{T: t, Description: smtest.Describe(t), URL: url, Send: client.Do}}
+	send := client.Do
+	if made := regexp.MustCompile(`need the token" file=(.*)`).FindStringSubmatch(process.Log()); made != nil {
+		tokens, err := readTokens(strings.Trim(made[1], `"`))
+		require.NoError(t, err)
+		send = func(r *http.Request) (*http.Response, error) {
+			if r.Header.Get("Authorization") == "" {
+				r.Header.Set("Authorization", "Bearer "+tokens[0])
+			}
+			return client.Do(r)
+		}
+	}
+	return &server{process, &smtest.Client{T: t, Description: smtest.Describe(t), URL: url, Send: send}}
 }
 
 // until repeats a request until it succeeds with a body that matches the pattern.
@@ -117,7 +128,7 @@ func TestBadFlags(t *testing.T) {
 		{cli.ExitUsage, "go together", []string{"--tls-cert", short}},
 		{cli.ExitUsage, "--client-ca needs --tls-cert", []string{"--client-ca", short}},
 		{cli.ExitUsage, "--peer wants", []string{"--peer=sm2"}},
-		{cli.ExitFailure, short + ": the token must", []string{"--token-file", short}},
+		{cli.ExitFailure, short + ":1: a token must", []string{"--token-file", short}},
 		{cli.ExitFailure, short + " holds no PEM", []string{etcd, "--etcd-ca", short}},
 		{cli.ExitFailure, "needs TLS", []string{"--listen=:0"}},
 	} {
