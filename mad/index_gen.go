@@ -3,6 +3,9 @@
 package mad
 
 var attributeNames = map[attributeKey]string{
+	{ClassSMP, AttrAdaptiveRoutingInfo}:                "AdaptiveRoutingInfo",
+	{ClassSMP, AttrAdaptiveGroupTable}:                 "AdaptiveGroupTable",
+	{ClassSMP, AttrAdaptiveForwardingTable}:            "AdaptiveForwardingTable",
 	{classCommon, AttrClassPortInfo}:                   "ClassPortInfo",
 	{ClassSA, AttrInformInfo}:                          "InformInfo",
 	{ClassSA, AttrInformInfoRecord}:                    "InformInfoRecord",
@@ -48,4 +51,11 @@ var attributeNames = map[attributeKey]string{
 	{ClassSMP, AttrRandomForwardingTable}:              "RandomForwardingTable",
 	{ClassSMP, AttrMulticastForwardingTable}:           "MulticastForwardingTable",
 	{ClassSMP, AttrLinkSpeedWidthPairsTable}:           "LinkSpeedWidthPairsTable",
+	{ClassSMP, AttrVirtualizationInfo}:                 "VirtualizationInfo",
+	{ClassSMP, AttrVPortInfo}:                          "VPortInfo",
+	{ClassSMP, AttrVNodeInfo}:                          "VNodeInfo",
+	{ClassSMP, AttrVPortStateTable}:                    "VPortStateTable",
+	{ClassSMP, AttrVNodeDescription}:                   "VNodeDescription",
+	{ClassSMP, AttrVPortGUIDInfo}:                      "VPortGUIDInfo",
+	{ClassSMP, AttrVPortPKeyTable}:                     "VPortPKeyTable",
 }

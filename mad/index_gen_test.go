@@ -4,6 +4,12 @@ package mad
 
 // Layouts makes a zero value of each layout, by name.
 var Layouts = map[string]func() Codec{
+	"MellanoxCapabilities":       func() Codec { return new(MellanoxCapabilities) },
+	"AdaptiveRoutingInfo":        func() Codec { return new(AdaptiveRoutingInfo) },
+	"AdaptiveGroupTable":         func() Codec { return new(AdaptiveGroupTable) },
+	"PortSet":                    func() Codec { return new(PortSet) },
+	"AdaptiveForwardingTable":    func() Codec { return new(AdaptiveForwardingTable) },
+	"AdaptiveRoute":              func() Codec { return new(AdaptiveRoute) },
 	"ClassPortInfo":              func() Codec { return new(ClassPortInfo) },
 	"Header":                     func() Codec { return new(Header) },
 	"RMPPHeader":                 func() Codec { return new(RMPPHeader) },
@@ -64,4 +70,11 @@ var Layouts = map[string]func() Codec{
 	"RandomRoute":                func() Codec { return new(RandomRoute) },
 	"MulticastForwardingTable":   func() Codec { return new(MulticastForwardingTable) },
 	"LinkSpeedWidthPairsTable":   func() Codec { return new(LinkSpeedWidthPairsTable) },
+	"VirtualizationInfo":         func() Codec { return new(VirtualizationInfo) },
+	"VPortInfo":                  func() Codec { return new(VPortInfo) },
+	"VNodeInfo":                  func() Codec { return new(VNodeInfo) },
+	"VPortStateTable":            func() Codec { return new(VPortStateTable) },
+	"VNodeDescription":           func() Codec { return new(VNodeDescription) },
+	"VPortGUIDInfo":              func() Codec { return new(VPortGUIDInfo) },
+	"VPortPKeyTable":             func() Codec { return new(VPortPKeyTable) },
 }

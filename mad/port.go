@@ -142,7 +142,11 @@ type MellanoxPortInfo struct {
 	LinkSpeedEnabled   uint8
 	reserved4          [3]byte
 	LinkSpeedActive    uint8
-	reserved5          [48]byte
+	reserved5          [36]byte
+	// AdaptiveTimeoutSLs and OutOfOrderSLs tell an adapter on which service levels packets may be routed adaptively.
+	AdaptiveTimeoutSLs SLMask
+	OutOfOrderSLs      SLMask
+	reserved6          [8]byte
 }
 
 // PortState is the logical state of a link. Zero in a Set means no change.

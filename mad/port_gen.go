@@ -296,7 +296,10 @@ func (*MellanoxPortInfo) Layout() []Field {
 		{"LinkSpeedEnabled", 88, 8},
 		{"", 96, 24},
 		{"LinkSpeedActive", 120, 8},
-		{"", 128, 384},
+		{"", 128, 288},
+		{"AdaptiveTimeoutSLs", 416, 16},
+		{"OutOfOrderSLs", 432, 16},
+		{"", 448, 64},
 	}
 }
 
@@ -310,7 +313,10 @@ func (x *MellanoxPortInfo) encode(b []byte) {
 	b[11] = byte(x.LinkSpeedEnabled)
 	copy(b[12:15], x.reserved4[:])
 	b[15] = byte(x.LinkSpeedActive)
-	copy(b[16:64], x.reserved5[:])
+	copy(b[16:52], x.reserved5[:])
+	binary.BigEndian.PutUint16(b[52:], uint16(x.AdaptiveTimeoutSLs))
+	binary.BigEndian.PutUint16(b[54:], uint16(x.OutOfOrderSLs))
+	copy(b[56:64], x.reserved6[:])
 }
 
 func (x *MellanoxPortInfo) decode(b []byte) {
@@ -323,5 +329,8 @@ func (x *MellanoxPortInfo) decode(b []byte) {
 	x.LinkSpeedEnabled = uint8(b[11])
 	copy(x.reserved4[:], b[12:15])
 	x.LinkSpeedActive = uint8(b[15])
-	copy(x.reserved5[:], b[16:64])
+	copy(x.reserved5[:], b[16:52])
+	x.AdaptiveTimeoutSLs = SLMask(binary.BigEndian.Uint16(b[52:]))
+	x.OutOfOrderSLs = SLMask(binary.BigEndian.Uint16(b[54:]))
+	copy(x.reserved6[:], b[56:64])
 }
