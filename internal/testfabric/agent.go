@@ -129,6 +129,10 @@ func (r *request) manage() mad.Status {
 		return r.generalInfoSMP()
 	case mad.AttrMellanoxRegisterSMP:
 		return r.registerSMP()
+	case mad.AttrAdaptiveRoutingInfo, mad.AttrAdaptiveGroupTable, mad.AttrAdaptiveForwardingTable:
+		return r.adaptiveRouting()
+	case mad.AttrVirtualizationInfo, mad.AttrVPortStateTable, mad.AttrVPortInfo, mad.AttrVNodeInfo, mad.AttrVPortPKeyTable:
+		return r.virtualization()
 	case mad.AttrGUIDInfo:
 		return r.guidInfo()
 	case mad.AttrPKeyTable:

@@ -74,6 +74,7 @@ func (n *node) build(source *topology.Node, adjust func(*topology.Node, *Device)
 		adjust(source, &n.device)
 	}
 	n.info.BaseVersion, n.info.ClassVersion, n.info.PartitionCap = mad.BaseVersion, 1, n.device.PartitionCap
+	n.info.DeviceID = cmp.Or(n.info.DeviceID, n.device.Vendor.leastDevice(n.isSwitch()))
 	var fastest mad.Speed
 	for i := range source.Ports {
 		fastest = max(fastest, source.Ports[i].Speed)
@@ -99,7 +100,7 @@ func (n *node) build(source *topology.Node, adjust func(*topology.Node, *Device)
 // reset gives a node whose links are down its power-on state.
 func (n *node) reset() {
 	d := &n.device
-	n.lft, n.mft, n.led = nil, nil, mad.LEDInfo{}
+	n.lft, n.mft, n.led, n.adaptive = nil, nil, mad.LEDInfo{}, newAdaptiveState(d.Vendor.Adaptive)
 	n.processor, n.booted = processor{boots: n.processor.boots + 1}, time.Now()
 	n.switchInfo = mad.SwitchInfo{
 		LinearFDBCap: d.LinearFDBCap, MulticastFDBCap: d.MulticastFDBCap, EnhancedPort0: d.EnhancedPort0,
@@ -144,6 +145,8 @@ func (p *port) reset(nodeSpeeds mad.Speed) {
 	if d.Capabilities.Has(mad.CapCapabilityMask2) {
 		p.info.CapabilityMask2 = capabilities2(nodeSpeeds)
 	}
+	p.outOfOrderSLs = 0
+	p.resetVirtual()
 	if p.number == 0 {
 		p.info.State, p.info.PhysState = mad.PortActive, mad.PhysLinkUp
 		if d.EnhancedPort0 {

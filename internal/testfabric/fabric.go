@@ -3,6 +3,7 @@ package testfabric
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -78,6 +79,7 @@ type node struct {
 	lft        []byte              // grows as it is written; the rest has no route
 	mft        map[uint32][64]byte // by modifier
 	led        mad.LEDInfo
+	adaptive   *adaptiveState // nil if the switch has no adaptive routing
 }
 
 func (n *node) isSwitch() bool { return n.info.NodeType == mad.NodeSwitch }
@@ -111,6 +113,8 @@ type endPort struct {
 	aliases         []mad.GUID
 	leaseEnd        time.Time // of the M_Key; zero unless it is running out
 	reregistrations int
+	outOfOrderSLs   mad.SLMask
+	virtual         *virtualization // nil if the port can have no virtual ports
 	traps           []*trap
 
 	attachments []*Attachment
@@ -130,7 +134,7 @@ func (p *port) end() *port {
 }
 
 func (p *port) owns(lid mad.LID) bool {
-	return p.info.LID != 0 && lid>>p.info.LMC == p.info.LID>>p.info.LMC
+	return p.info.LID != 0 && lid>>p.info.LMC == p.info.LID>>p.info.LMC || slices.Contains(p.virtualLIDs(), lid)
 }
 
 // New powers up the devices and cables of source, which must not change afterwards.

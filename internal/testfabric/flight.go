@@ -118,6 +118,9 @@ func (f *Fabric) route(p *flight) bool {
 		return f.routeDirected(p)
 	}
 	carried := cargo{management: p.isSMP(), sl: p.sl, pkey: p.pkey}
+	if !carried.management {
+		carried.transport = mad.TransportUD
+	}
 	var err error
 	if p.to, err = forward(p.from, p.dlid, carried, nil); err != nil || carried.management {
 		return err == nil

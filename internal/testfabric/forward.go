@@ -25,6 +25,7 @@ type cargo struct {
 	management bool // on VL15, which needs no Active port and no P_Key
 	sl         mad.SL
 	pkey       mad.PKey
+	transport  mad.Transports // 0 keeps to the static routes
 }
 
 // forward follows the forwarding tables from an end port, and returns the port by which the
@@ -40,7 +41,7 @@ func forward(from *port, lid mad.LID, c cargo, trace *[]*topology.Port) (*port, 
 	for range mad.MaxHops + 1 {
 		out := at
 		if at.node.isSwitch() {
-			if out = at.node.lookUp(lid); out == nil {
+			if out = at.node.choose(lid, c); out == nil {
 				return nil, ErrNoRoute
 			}
 		}
@@ -69,7 +70,12 @@ func (p *port) receive(by *port, lid mad.LID, c cargo) (*port, error) {
 }
 
 func (n *node) lookUp(lid mad.LID) *port {
-	if lid > n.switchInfo.LinearFDBTop || int(lid) >= len(n.lft) || n.off {
+	switch {
+	case lid > n.switchInfo.LinearFDBTop || n.off:
+		return nil
+	case n.isAdaptive():
+		return n.port(n.adaptiveRoute(lid).Port)
+	case int(lid) >= len(n.lft):
 		return nil
 	}
 	return n.port(mad.PortNumber(n.lft[lid]))
@@ -128,22 +134,15 @@ func (p *port) maySend(key mad.PKey) bool {
 	return key.IsValid() && (slices.Contains(p.keys(), key) || slices.Contains(p.keys(), key.Full()))
 }
 
-// membership returns the strongest key that p holds in a partition, or 0.
-func (p *port) membership(partition mad.PKey) mad.PKey {
-	for _, key := range [...]mad.PKey{partition.Full(), partition.Base()} {
-		if p.maySend(key) {
-			return key
-		}
-	}
-	return 0
-}
+// membership returns the strongest key that p's own host holds in a partition, or 0.
+func (p *port) membership(partition mad.PKey) mad.PKey { return p.usableKey(0, partition) }
 
 // Reaches reports whether [Fabric.Deliver] succeeds.
 func (f *Fabric) Reaches(from, to *topology.Port, partition mad.PKey) bool {
 	return f.Deliver(from, to, partition) == nil
 }
 
-// Deliver tells why a data packet on SL 0 from one end port to the base LID of another would be
+// Deliver tells why an RC packet on SL 0 from one end port to the base LID of another would be
 // lost, or returns nil. The sender uses the key that its own table holds for the partition.
 func (f *Fabric) Deliver(from, to *topology.Port, partition mad.PKey) error {
 	f.mu.Lock()
@@ -165,13 +164,13 @@ func (f *Fabric) Forge(from, to *topology.Port, key mad.PKey) error {
 }
 
 func deliver(from, to *port, key mad.PKey) error {
-	at, err := forward(from, to.info.LID, cargo{pkey: key}, nil)
+	at, err := forward(from, to.info.LID, cargo{pkey: key, transport: mad.TransportRC}, nil)
 	switch {
 	case err != nil:
 		return err
 	case at.end() != to:
 		return ErrWrongPort
-	case !to.lets(key):
+	case !key.Matches(to.membership(key)):
 		return ErrPartition
 	}
 	return nil

@@ -71,13 +71,16 @@ func (f *Fabric) SwitchInfo(n *topology.Node) mad.SwitchInfo {
 	return read(f, func() mad.SwitchInfo { return f.node(n).switchInfo })
 }
 
-// LFT returns a switch's way out for each LID from 0 to its LinearFDBTop.
+// LFT returns a switch's static way out for each LID from 0 to its LinearFDBTop.
 func (f *Fabric) LFT(n *topology.Node) []byte {
 	return read(f, func() []byte {
 		own := f.node(n)
 		table := make([]byte, int(own.switchInfo.LinearFDBTop)+1)
 		for i := copy(table, own.lft); i < len(table); i++ {
 			table[i] = byte(mad.NoPort)
+		}
+		for i := 0; own.isAdaptive() && i < len(table); i++ {
+			table[i] = byte(own.adaptiveRoute(mad.LID(i)).Port)
 		}
 		return table
 	})

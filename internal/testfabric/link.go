@@ -104,6 +104,7 @@ func (f *Fabric) train(p *port) {
 	}
 	for _, end := range ends {
 		end.unseen = true
+		end.restartVirtual()
 		end.tellKernel(false)
 		if end.node.isSwitch() {
 			end.node.switchInfo.PortStateChange = true

@@ -45,7 +45,7 @@ func (s *spread) leave(in, out *port) {
 	}
 	if at.endPort == nil {
 		s.replicate(at)
-	} else if at.info.State == mad.PortActive && at.lets(s.pkey) {
+	} else if at.info.State == mad.PortActive && s.pkey.Matches(at.membership(s.pkey)) {
 		s.copies[at.source()]++
 	}
 }

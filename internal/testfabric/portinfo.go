@@ -228,8 +228,12 @@ func (r *request) mellanoxPortInfo() mad.Status {
 	if _ = info.Decode(r.payload); r.set && info.StateChangeEnable&1 != 0 {
 		p.enable(p.enabled&^mad.FDR10 | mad.Speed(info.LinkSpeedEnabled&1)*mad.FDR10&p.speeds)
 	}
+	if r.set && p.endPort != nil && p.node.device.Vendor.OutOfOrder {
+		p.outOfOrderSLs = info.OutOfOrderSLs
+	}
 	fdr10 := func(s mad.Speed) uint8 { return uint8(s / mad.FDR10 & 1) }
 	info = mad.MellanoxPortInfo{LinkSpeedSupported: fdr10(p.speeds), LinkSpeedEnabled: fdr10(p.enabled), LinkSpeedActive: fdr10(p.speed)}
+	info.OutOfOrderSLs = p.end().outOfOrderSLs
 	info.Append(r.blank())
 	return mad.StatusOK
 }

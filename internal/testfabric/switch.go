@@ -68,6 +68,9 @@ func (r *request) linearTable() mad.Status {
 	} else {
 		copy(r.payload, noRoutes)
 	}
+	if n.adaptive != nil {
+		r.overlayLinear(first)
+	}
 	return mad.StatusOK
 }
 

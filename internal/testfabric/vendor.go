@@ -20,6 +20,37 @@ type Vendor struct {
 	WholeDBm    bool
 	Firmware    health.Firmware
 	Temperature health.Celsius
+
+	// These count only when the fabric is made. OutOfOrder lets an adapter take RC packets out of order, once it is told to.
+	Adaptive   Adaptive
+	Virtual    Virtual
+	OutOfOrder bool
+}
+
+// leastDevice returns the ID of a device that has the features, or 0 if there are none.
+func (v *Vendor) leastDevice(isSwitch bool) uint16 {
+	const quantum, connectX6 = 0xd2f0, 0x101b
+	switch {
+	case isSwitch && v.Adaptive.Groups > 0:
+		return quantum
+	case !isSwitch && (v.OutOfOrder || v.Virtual.Ports > 0):
+		return connectX6
+	}
+	return 0
+}
+
+func (v *Vendor) capabilities() (c mad.MellanoxCapabilities) {
+	c.Add(mad.MellanoxCapPortInfo)
+	if v.Adaptive.Groups > 0 {
+		c.Add(mad.MellanoxCapAdaptiveRouting, mad.MellanoxCapAdaptiveRevision1)
+	}
+	if v.Virtual.Ports > 0 {
+		c.Add(mad.MellanoxCapVirtualization)
+	}
+	if v.OutOfOrder {
+		c.Add(mad.MellanoxCapOutOfOrder)
+	}
+	return c
 }
 
 func defaultVendor(n *topology.Node) Vendor {
@@ -88,6 +119,11 @@ func (n *node) generalInfo() mad.MellanoxGeneralInfo {
 func (r *request) generalInfoSMP() mad.Status {
 	if !r.node.device.Vendor.Class {
 		return mad.StatusUnsupportedAttribute
+	}
+	if r.header.Modifier == mad.MellanoxCapabilitiesModifier {
+		capabilities := r.node.device.Vendor.capabilities()
+		capabilities.Append(r.blank())
+		return r.readOnly()
 	}
 	info := r.node.generalInfo()
 	whole := info.Append(nil)
