@@ -198,15 +198,19 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // CPUTime returns how long the main thread of a running process has been on a CPU.
 func (p *Process) CPUTime() time.Duration {
 	p.t.Helper()
-	var spent time.Duration
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/schedstat", p.PID()))
-	if err == nil {
-		_, err = fmt.Sscan(string(text), &spent)
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID())) // the pattern is well-formed
+	var total time.Duration
+	for _, thread := range threads {
+		var spent time.Duration
+		if text, err := os.ReadFile(thread); err == nil { // a thread may have ended
+			_, _ = fmt.Sscan(string(text), &spent)
+		}
+		total += spent
 	}
-	if err != nil {
-		p.fail("has no CPU time to read: " + err.Error())
+	if total == 0 {
+		p.fail("has no CPU time to read")
 	}
-	return spent
+	return total
 }
 
 // Limit replaces [Command.Limit], and returns p.

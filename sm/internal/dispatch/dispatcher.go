@@ -38,6 +38,7 @@ type Dispatcher struct {
 	resends [Classes]line[*flight]
 	onWire  [Classes]int
 	flights []*flight
+	spares  spares
 	checkAt time.Time // no flight has a deadline before this
 
 	sent      uint64

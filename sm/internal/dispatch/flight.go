@@ -49,8 +49,31 @@ type flight struct {
 	index            int // in Dispatcher.flights
 }
 
+// spares recycles flights, of which a large bring-up has millions.
+type spares struct {
+	// retired flights have ended, but an answer that names one may still be waiting for the loop.
+	retired, free []*flight
+}
+
+func (s *spares) take() *flight {
+	last := len(s.free) - 1
+	if last < 0 {
+		return new(flight)
+	}
+	f := s.free[last]
+	s.free = s.free[:last]
+	return f
+}
+
+// release frees the first n retired flights.
+func (s *spares) release(n int) {
+	s.free = append(s.free, s.retired[:n]...)
+	s.retired = slices.Delete(s.retired, 0, n)
+}
+
 func (d *Dispatcher) launch(a *agent, w wish, job Job) {
-	f := &flight{agent: a, wish: w, job: job, state: toResend, index: len(d.flights)}
+	f := d.spares.take()
+	*f = flight{agent: a, wish: w, job: job, state: toResend, index: len(d.flights)}
 	d.flights, a.device.flights = append(d.flights, f), append(a.device.flights, f)
 	if !w.background {
 		d.queues[w.queue].load[w.class]++
@@ -111,11 +134,15 @@ func (d *Dispatcher) setState(f *flight, state flightState, lasts time.Duration)
 
 // Collect takes in the answers that have come, and acts on those that have not.
 func (d *Dispatcher) Collect() {
-	for _, a := range d.wire.take() {
-		if a.flight.state != ended {
-			d.meters.Loop.Beat()
-			d.takeAnswer(&a)
+	retired, answers := len(d.spares.retired), d.wire.take()
+	for i := range answers {
+		if answers[i].flight.state != ended {
+			d.takeAnswer(&answers[i])
 		}
+	}
+	d.spares.release(retired)
+	if len(answers) > 0 {
+		d.meters.Loop.Beat()
 	}
 	now := d.loop.Now()
 	if now.Before(d.checkAt) {
@@ -207,6 +234,7 @@ func (d *Dispatcher) finish(f *flight, err error) {
 	a, w := f.agent, f.wish
 	d.setState(f, ended, 0)
 	d.wire.end(f)
+	d.spares.retired = append(d.spares.retired, f)
 	last := len(d.flights) - 1
 	d.flights[f.index], d.flights[last].index = d.flights[last], f.index
 	d.flights = slices.Delete(d.flights, last, last+1)

@@ -124,6 +124,9 @@ type Core struct {
 	memory lids.Memory
 	// fresh says that the fabric has just been walked for the election, and unmanaged that it showed no sign of a manager.
 	fresh, unmanaged bool
+	// explored is the copy that the walk for the election published, at a count of [observe.Observer.Membership].
+	explored   *topology.Fabric
+	exploredAt uint64
 	// seen is what a warm standby has published, from which a takeover answers queries at once.
 	seen     *Outcome
 	lastTerm *Term

@@ -342,7 +342,7 @@ func (r *router) take(routes *desired.Routes, err error, provisional bool, versi
 	routes.Provisional = provisional
 	r.routes, r.version, r.shared, r.retry, r.inPlaceAt = routes, version, false, loop.Backoff{}, time.Time{}
 	if !provisional {
-		r.warm, c.seen = false, nil
+		r.warm, c.seen, c.explored = false, nil, nil
 	}
 	c.all.Want(func(s *desired.State) { s.Routes = routes })
 }
@@ -350,6 +350,9 @@ func (r *router) take(routes *desired.Routes, err error, provisional bool, versi
 // borrowFabric returns a copy of the fabric that does not change until release is called. Unless
 // latest is set it is the one that was routed, which has all end ports that the last plan had.
 func (r *router) borrowFabric(latest bool) (fabric *topology.Fabric, release func()) {
+	if explored := r.core.explored; explored != nil && r.core.exploredAt == r.core.observer.Membership() && !r.warm {
+		return explored, func() {}
+	}
 	if r.routes == nil || latest || !r.warm && (r.computing || !r.changedAt.IsZero()) {
 		return r.core.observer.Copy(), func() {}
 	}

@@ -104,7 +104,8 @@ func (c *Core) Explore(duty context.Context) {
 		for end := range c.observer.Switches() {
 			c.unmanaged = c.unmanaged && end.Info.MasterSMLID == 0
 		}
-		c.Audience.Publish(duty, Outcome{Fabric: c.observer.Copy()})
+		c.explored, c.exploredAt = c.observer.Copy(), c.observer.Membership()
+		c.Audience.Publish(duty, Outcome{Fabric: c.explored})
 		c.tellManagers(duty)
 		stop()
 	}, func() string { return when(r.walking, "discovering") })
@@ -129,7 +130,7 @@ func (c *Core) StandBy(duty context.Context) {
 		return
 	}
 	c.begin(func() bool { return duty.Err() == nil }, nil)
-	c.rate, c.unmanaged = warmingRate, false
+	c.rate, c.unmanaged, c.explored = warmingRate, false, nil
 	c.run(duty, s.advance, func() string { return when(s.walking || s.auditing, "reading the fabric") })
 }
 

@@ -390,6 +390,7 @@ func (o *Observer) isUsable(path mad.Path) bool {
 func (o *Observer) reach(end *topology.Port) {
 	state := o.ends.Of(end)
 	state.reachable, o.owners[end.GUID] = true, end
+	o.membership++
 	if !state.admitted {
 		o.newcomers, o.newSwitches = true, o.newSwitches || end.Node.IsSwitch()
 		return
@@ -412,6 +413,7 @@ func (o *Observer) reach(end *topology.Port) {
 func (o *Observer) lose(end *topology.Port) {
 	state := o.ends.Of(end)
 	state.reachable, state.way = false, nil
+	o.membership++
 	o.leavers = o.leavers || state.admitted
 	o.dispatcher.Drop(end)
 	served := ports.Served(end)
@@ -450,6 +452,7 @@ func (o *Observer) Admit() bool {
 	}
 	for _, end := range admitted {
 		o.version++
+		o.membership++
 		o.announceAll(end, LinkCame)
 		o.touchNode(end)
 	}

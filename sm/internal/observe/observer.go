@@ -70,9 +70,9 @@ type Observer struct {
 	owners map[mad.GUID]*topology.Port // by port GUID
 	claims claims
 
-	walk        walk
-	acknowledge func(*topology.Node) bool
-	version     uint64
+	walk                walk
+	acknowledge         func(*topology.Node) bool
+	version, membership uint64
 	// newcomers is set if an end port may be waiting for Admit, and leavers if one may be waiting for Dismiss.
 	newcomers, leavers bool
 	newSwitches        bool // one of the newcomers is a switch
@@ -142,6 +142,9 @@ func (o *Observer) Queue() *dispatch.Queue { return o.queue }
 
 // Version grows whenever the Fabric changes.
 func (o *Observer) Version() uint64 { return o.version }
+
+// Membership grows whenever an end port is admitted, or has come within reach or gone out of it.
+func (o *Observer) Membership() uint64 { return o.membership }
 
 // Idle reports whether there is nothing to read in a class or a more urgent one.
 func (o *Observer) Idle(class dispatch.Class) bool {

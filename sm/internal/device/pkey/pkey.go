@@ -39,6 +39,7 @@ type Kind struct {
 
 	tables  *perport.Table[atomic.Pointer[table]]
 	members *perport.Table[member]
+	common  commonTables
 	barrier barrier
 	// open holds the end ports that do not hold their keys yet, and overflowing those whose keys do not all fit.
 	open, overflowing map[*topology.Port]bool
@@ -53,7 +54,7 @@ type Kind struct {
 // New returns the kind.
 func New(env device.Env, config func() Config) *Kind {
 	k := &Kind{
-		env: env, source: config, barrier: newBarrier(), tables: perport.Ports[atomic.Pointer[table]](env.Registry), members: perport.Ends[member](env.Registry),
+		env: env, source: config, common: commonTables{}, barrier: newBarrier(), tables: perport.Ports[atomic.Pointer[table]](env.Registry), members: perport.Ends[member](env.Registry),
 		open: map[*topology.Port]bool{}, overflowing: map[*topology.Port]bool{}, unknown: map[*topology.Port]*neighbour{},
 	}
 	k.queue = env.Dispatcher.NewQueue(k, nil)
@@ -269,7 +270,7 @@ func (k *Kind) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, bo
 	}
 	switch step := k.stepAt(port); {
 	case step == read || t.auditing && class == t.auditClass && step == none:
-		return t.read(port, func(differs bool) {
+		return t.read(port, k.common, func(differs bool) {
 			if differs && end != nil {
 				k.members.Of(end).settled, k.reread = false, true
 			}

@@ -51,8 +51,18 @@ func (t *table) setKeys(keys []mad.PKey) {
 	t.known, t.readInTerm, t.attempted, t.partial = true, true, nil, nil
 }
 
+// commonTables lets the many ports that hold the same keys share one copy of them.
+type commonTables map[int][]mad.PKey // the latest of each size
+
+func (c commonTables) share(keys []mad.PKey) []mad.PKey {
+	if !slices.Equal(keys, c[len(keys)]) {
+		c[len(keys)] = keys
+	}
+	return c[len(keys)]
+}
+
 // read reads the next block. When the table is complete, done is told whether it differs from the record.
-func (t *table) read(port *topology.Port, done func(differs bool)) dispatch.Job {
+func (t *table) read(port *topology.Port, common commonTables, done func(differs bool)) dispatch.Job {
 	capacity, got := min(ports.KeyCapacity(port), maxKeys), new(mad.PKeyTable)
 	return dispatch.Job{Attribute: got, Modifier: modifier(port, len(t.partial)/mad.PKeysPerBlock), Done: func(err error) error {
 		if err != nil {
@@ -61,7 +71,7 @@ func (t *table) read(port *topology.Port, done func(differs bool)) dispatch.Job 
 		t.partial = append(slices.Grow(t.partial, capacity-len(t.partial)), got.Keys[:min(mad.PKeysPerBlock, capacity-len(t.partial))]...)
 		if len(t.partial) == capacity {
 			differs := !t.known || !sameKeys(t.partial, t.keys())
-			t.setKeys(t.partial)
+			t.setKeys(common.share(t.partial))
 			t.auditing = false
 			done(differs)
 		}

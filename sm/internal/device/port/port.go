@@ -132,7 +132,8 @@ func (k *Kind) ReconsiderWaiting() {
 			k.queue.Wake(port, dispatch.BringUp)
 		}
 	}
-	k.waiting = nil
+	clear(k.waiting)
+	k.waiting = k.waiting[:0]
 }
 
 // Owes implements [device.Writer]. No other kind waits for a Set of PortInfo.
