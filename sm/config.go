@@ -42,6 +42,7 @@ type Config struct {
 	Election  ElectionConfig
 	Sweep     SweepConfig
 	SA        SAConfig
+	Vendor    VendorConfig
 }
 
 // AddressConfig tells how ports are addressed. A port keeps the LID that it has, or had.

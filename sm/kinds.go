@@ -2,6 +2,7 @@ package sm
 
 import (
 	"github.com/ibkit/ibkit/sm/internal/device"
+	"github.com/ibkit/ibkit/sm/internal/device/adaptive"
 	"github.com/ibkit/ibkit/sm/internal/device/alias"
 	"github.com/ibkit/ibkit/sm/internal/device/lanes"
 	"github.com/ibkit/ibkit/sm/internal/device/lft"
@@ -16,15 +17,17 @@ import (
 // kindsOf registers the kinds of device state, and gives each its part of the configuration.
 func kindsOf(config func() *settings) func(device.Env) master.Kinds {
 	return func(env device.Env) master.Kinds {
+		routes := lft.New(env)
 		return master.Kinds{
 			Ports:     port.New(env, func() ports.Rules { return config().rules() }),
-			Routes:    lft.New(env),
+			Routes:    routes,
 			Multicast: mft.New(env),
 			Keys:      pkey.New(env, func() pkey.Config { return config().enforcement() }),
 			Others: []device.Kind{
 				switchinfo.New(env, func() switchinfo.Config { return config().switches() }),
 				lanes.New(env, func() lanes.Config { return config().lanes() }),
 				alias.New(env),
+				adaptive.New(env, routes, func() adaptive.Config { return config().Vendor.adaptive() }),
 			},
 		}
 	}

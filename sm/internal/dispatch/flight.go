@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -85,7 +86,8 @@ func (d *Dispatcher) launch(a *agent, w wish, job Job) {
 	if job.Set {
 		d.meters.Sets.Add(1)
 	}
-	f.keys = d.wire.orderKeys(d.limits.MKeys(a.end()), a.end())
+	addressee := cmp.Or(job.To, a.end())
+	f.keys = d.wire.orderKeys(d.limits.MKeys(addressee), addressee)
 	d.attempt(f)
 }
 
@@ -262,7 +264,7 @@ func (d *Dispatcher) finish(f *flight, err error) {
 	default:
 		d.noteFailure(f, failure)
 	}
-	if !a.beyond && a.silence == nil && w.queue != pingQueue && errors.Is(err, umad.ErrTimeout) {
+	if !a.beyond && a.silence == nil && w.queue != pingQueue && !f.job.Optional && errors.Is(err, umad.ErrTimeout) {
 		d.beginSilence(a, err)
 	}
 }

@@ -42,6 +42,10 @@ type Job struct {
 	Modifier  uint32
 	// Alone keeps later SMPs from the device until this one is answered. Slow also gives it the long timeout.
 	Alone, Slow bool
+	// Optional marks an SMP that a sound device may leave unanswered, so that a timeout does not make it silent.
+	Optional bool
+	// To, if set, has the SMP go to that end port by its LID, which tests the forwarding tables.
+	To *topology.Port
 	// Overdue, if set, is called once if the answer takes unusually long.
 	Overdue func()
 	// Done gets the outcome, and returns what is to count as the job's failure, if anything.

@@ -41,7 +41,7 @@ type answer struct {
 	data   [64]byte
 }
 
-// send makes one attempt by directed route. An answer is welcome for the time wait.
+// send makes one attempt. An answer is welcome for the time wait.
 func (w *wire) send(f *flight, key mad.Key, wait time.Duration) error {
 	hops := f.path.Len()
 	if hops > mad.MaxHops {
@@ -64,6 +64,10 @@ func (w *wire) send(f *flight, key mad.Key, wait time.Duration) error {
 		f.call.flight, f.call.attribute = f, id
 	}
 	w.packet = umad.Packet{Addr: umad.Address{LID: mad.PermissiveLID}, Data: request.Append(w.buffer[:0]), Timeout: wait}
+	if to := f.job.To; to != nil {
+		routed := mad.SMP{Header: mad.NewHeader(mad.ClassSMP, f.method(), id, f.job.Modifier), MKey: key, Data: request.Data}
+		w.packet.Addr.LID, w.packet.Data = to.LID(), routed.Append(w.buffer[:0])
+	}
 	return w.conn.Attempt(&f.call.Call, &w.packet)
 }
 

@@ -39,7 +39,7 @@ type location struct {
 func (r *Recorder) Rewrite(port *topology.Port, job dispatch.Job) dispatch.Job {
 	id := job.Attribute.AttributeID()
 	at := location{status.PlaceOf(port), id, readModifier(id, job.Modifier)}
-	get := dispatch.Job{Attribute: clone(job.Attribute), Modifier: at.modifier, Overdue: job.Overdue}
+	get := dispatch.Job{Attribute: clone(job.Attribute), Modifier: at.modifier, Optional: job.Optional, Overdue: job.Overdue}
 	applied := r.applied[at]
 	// A switch need not show a block of routes above its LinearFDBTop.
 	unreadable := id == mad.AttrLinearForwardingTable && job.Set && int(job.Modifier)*mad.LIDsPerBlock > r.realTop(port)

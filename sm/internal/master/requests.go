@@ -86,5 +86,5 @@ func (c *Core) Rehearse(ctx context.Context) (outcome Outcome, notes []string, e
 	if cause := context.Cause(ctx); !errors.Is(cause, done) {
 		return Outcome{}, nil, cause
 	}
-	return outcome, t.planner.notes, nil
+	return outcome, append(t.planner.notes, outcome.Report.Notes...), nil
 }

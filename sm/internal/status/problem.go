@@ -36,7 +36,11 @@ func (p Problem) String() string {
 }
 
 // Report gathers problems, which keep the subnet from being up, and warnings, which do not.
-type Report struct{ Problems, Warnings []Problem }
+type Report struct {
+	Problems, Warnings []Problem
+	// Notes tells a dry run what this master changes about the way in which the fabric was run.
+	Notes []string
+}
 
 // Fail adds a problem.
 func (r *Report) Fail(port *topology.Port, err error) {

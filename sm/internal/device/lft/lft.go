@@ -20,10 +20,11 @@ import (
 // Kind implements [device.Kind].
 type Kind struct {
 	device.Base
-	env    device.Env
-	queue  *dispatch.Queue
-	state  *desired.State
-	tables *perport.Table[table]
+	env     device.Env
+	queue   *dispatch.Queue
+	state   *desired.State
+	tables  *perport.Table[table]
+	overlay Overlay
 
 	// plan is nil unless the wanted routes are being written, or have been. stale asks for a new one.
 	plan  *plan
@@ -41,6 +42,12 @@ func New(env device.Env) *Kind {
 	k := &Kind{env: env, tables: perport.Ends[table](env.Registry), obstacles: map[*topology.Port]bool{}}
 	k.queue = env.Dispatcher.NewQueue(k, nil)
 	return k
+}
+
+// SetOverlay must be called before the kind is used. The overlay's own jobs must not overlap with those of the queue that it returns.
+func (k *Kind) SetOverlay(overlay Overlay) *dispatch.Queue {
+	k.overlay = overlay
+	return k.queue
 }
 
 // Want implements [device.Kind].
@@ -92,7 +99,7 @@ func (k *Kind) wake(end *topology.Port, t *table) {
 
 // isUnwritable counts a failure of SwitchInfo only while LinearFDBTop depends on it.
 func (k *Kind) isUnwritable(end *topology.Port) bool {
-	failures, _ := k.env.Dispatcher.Trouble(end, mad.AttrLinearForwardingTable)
+	failures, _ := k.env.Dispatcher.Trouble(end, mad.AttrLinearForwardingTable, mad.AttrAdaptiveForwardingTable)
 	if failures == 0 && k.state.Routes != nil && !k.hasTop(end) {
 		failures, _ = k.env.Dispatcher.Trouble(end, mad.AttrSwitchInfo)
 	}
@@ -138,6 +145,19 @@ func (k *Kind) Idle() bool { return !k.stale && k.queue.Idle(dispatch.BringUp) }
 
 // InPlace returns the latest routes that all switches which can be written have been given, or nil.
 func (k *Kind) InPlace() *desired.Routes { return k.inPlace }
+
+// Settled reports whether the wanted routes are in place, and no block is due.
+func (k *Kind) Settled() bool {
+	return k.plan != nil && k.plan.started && k.plan.open == 0 && k.inPlace == k.state.Routes
+}
+
+// Holds returns the start of a switch's table, in whole blocks, or nil if that is not known. Do not modify it.
+func (k *Kind) Holds(end *topology.Port) []byte {
+	if t := k.tables.Of(end); t.known && !t.filling {
+		return t.held
+	}
+	return nil
+}
 
 // AwaitsCables reports whether the switches in use wait for cables to become Active.
 func (k *Kind) AwaitsCables() bool { return k.plan != nil && len(k.plan.inactive) > 0 }

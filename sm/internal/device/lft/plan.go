@@ -56,7 +56,7 @@ func (k *Kind) Advance() {
 	for len(p.inactive) > 0 && ports.IsActive(p.inactive[0]) {
 		p.inactive = p.inactive[1:]
 	}
-	if len(p.inactive) > 0 {
+	if len(p.inactive) > 0 || !p.started && !k.overlay.Admits() {
 		return
 	}
 	if !p.started {
@@ -208,7 +208,7 @@ func (k *Kind) Next(end *topology.Port, class dispatch.Class) (dispatch.Job, boo
 	if t.current == nil && len(t.queue) > 0 && k.hasTop(end) {
 		w := t.queue[0]
 		if t.assumed && !w.checked && w.block < blocksInUse(end.Node) {
-			return k.read(t, w.block, func() { w.checked = true }), true
+			return k.read(end, w.block, func() { w.checked = true }), true
 		}
 		t.current, t.queue = w, t.queue[1:]
 		t.store(w.block, w.ports)
@@ -224,7 +224,7 @@ func (k *Kind) Next(end *topology.Port, class dispatch.Class) (dispatch.Job, boo
 	}
 	if t.readAt < blocksInUse(end.Node) {
 		block := t.readAt
-		return k.read(t, block, func() { t.readAt = block + 1 }), true
+		return k.read(end, block, func() { t.readAt = block + 1 }), true
 	}
 	k.endReading(end, t)
 	return dispatch.Job{}, false
@@ -263,10 +263,9 @@ func (k *Kind) reconsiderLinks(end *topology.Port) {
 
 // write sends a block until it is acknowledged. Sending it twice does no harm.
 func (k *Kind) write(t *table, w *write) dispatch.Job {
-	block := &mad.LinearForwardingTable{Ports: [blockSize]byte(w.ports)}
-	return dispatch.Job{Set: true, Attribute: block, Modifier: uint32(w.block), Done: func(err error) error {
-		if err != nil || t.current != w {
-			return err
+	acknowledge := func() {
+		if t.current != w {
+			return
 		}
 		t.current = nil
 		if w.awaited {
@@ -274,22 +273,37 @@ func (k *Kind) write(t *table, w *write) dispatch.Job {
 			k.plan.blocks[w.block].underWay--
 			k.release(w.block)
 		}
-		return nil
+	}
+	if job, overlaid := k.overlay.Write(w.end, w.block, w.ports, acknowledge); overlaid {
+		return job
+	}
+	block := &mad.LinearForwardingTable{Ports: [blockSize]byte(w.ports)}
+	return dispatch.Job{Set: true, Attribute: block, Modifier: uint32(w.block), Done: func(err error) error {
+		if err == nil {
+			acknowledge()
+		}
+		return err
 	}}
 }
 
-func (k *Kind) read(t *table, block int, then func()) dispatch.Job {
-	got := new(mad.LinearForwardingTable)
-	return dispatch.Job{Attribute: got, Modifier: uint32(block), Done: func(err error) error {
-		if err != nil {
-			return err
-		}
-		if t.store(block, got.Ports[:]) && t.known {
+func (k *Kind) read(end *topology.Port, block int, then func()) dispatch.Job {
+	t := k.tables.Of(end)
+	record := func(ports []byte) {
+		if t.store(block, ports) && t.known {
 			k.surprised = k.surprised || t.assumed
 			k.dropPlan()
 		}
 		then()
-		return nil
+	}
+	if job, overlaid := k.overlay.Read(end, block, record); overlaid {
+		return job
+	}
+	got := new(mad.LinearForwardingTable)
+	return dispatch.Job{Attribute: got, Modifier: uint32(block), Done: func(err error) error {
+		if err == nil {
+			record(got.Ports[:])
+		}
+		return err
 	}}
 }
 
