@@ -26,6 +26,10 @@ type Config struct {
 	Partitions *partition.Policy
 	// Routing computes the unicast routes. With nil it is ftree. If its tables fail verification, updn is used.
 	Routing routing.Engine
+	// SettleAfter is how long the cables between switches must be left alone before routes that repairs have made
+	// uneven move back, a few at a time, to those of a fresh routing. Another manager's routes stay if they are
+	// as good. 0 means 5 minutes. With a negative one the drift is measured after that long, and nothing moves.
+	SettleAfter time.Duration
 	// QoS, if set, has SL-to-VL maps and VL arbitration programmed.
 	QoS *qos.Settings
 	// QoSPolicy, if set, gives each path its service level and limits.
@@ -39,6 +43,7 @@ type Config struct {
 	Isolation IsolationConfig
 	Keys      KeyConfig
 	Links     LinkConfig
+	Health    HealthConfig
 	Election  ElectionConfig
 	Sweep     SweepConfig
 	SA        SAConfig
@@ -120,7 +125,7 @@ type LinkConfig struct {
 	// PhyErrors and OverrunErrors are the thresholds at which a port raises a trap: 8.
 	PhyErrors, OverrunErrors *uint8
 	// Flaps is how often a cable between switches may go down within FlapPeriod before
-	// it is kept out of the routes, until it has been stable for that long.
+	// it is drained, until it has been stable for that long. A host's cable is then a warning.
 	// 0 means 3, and a negative number turns damping off.
 	Flaps int
 	// FlapPeriod is 5 minutes if 0.
@@ -218,6 +223,7 @@ func (c *Config) Validate() error {
 	limit("the VL stall count towards hosts", int64(orDefault(c.Links.HostVLStalls, 0)), 7)
 	limit("the physical error threshold", int64(orDefault(c.Links.PhyErrors, 0)), 15)
 	limit("the overrun error threshold", int64(orDefault(c.Links.OverrunErrors, 0)), 15)
+	limit("the rate of health queries", int64(c.Health.Rate), 1_000_000)
 	if c.Isolation.RequireEnforcement && c.Isolation.Enforcement == EnforceOff {
 		errs = append(errs, errors.New("partition enforcement is both required and turned off"))
 	}

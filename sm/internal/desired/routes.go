@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/routing"
+	"github.com/ibkit/ibkit/sm/internal/drains"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
@@ -26,8 +27,17 @@ type Routes struct {
 	Report      status.Report
 	// Unrepairable says why the earlier routes were given up, if they were.
 	Unrepairable error
+	// Drains holds the drains that were asked for, each with the reason if it was not applied.
+	Drains map[drains.Key]error
+	// Seats holds the places of the hosts, of those that are away too.
+	Seats []routing.Seat
+	// Fresh marks routes that were balanced from scratch, and Foreign those that descend from another manager's.
+	Fresh, Foreign bool
+	// Drift is zero unless the request asked to settle.
+	Drift routing.Drift
 
-	chain string // the names of the engines that were asked
+	verified *routing.Report
+	chain    string // the names of the engines that were asked
 	// rejected holds the engines whose fresh tables failed verification. They are not asked for repairs,
 	// which would pass another engine's tables off as theirs.
 	rejected []routing.Fallback
@@ -36,7 +46,17 @@ type Routes struct {
 }
 
 // Inherit returns routes to repair that were read from the switches.
-func Inherit(tables *routing.Tables) *Routes { return &Routes{Tables: tables, inherited: true} }
+func Inherit(tables *routing.Tables) *Routes {
+	return &Routes{Tables: tables, Foreign: true, inherited: true}
+}
+
+// Load returns how many routes between hosts leave by a port for another switch. Those that were only read have none.
+func (r *Routes) Load(port *topology.Port) int64 {
+	if r.verified == nil {
+		return 0
+	}
+	return r.verified.Load(port)
+}
 
 // RouteRequest is the input of [Route].
 type RouteRequest struct {
@@ -46,21 +66,32 @@ type RouteRequest struct {
 	// Previous is the routes to repair, or nil to balance from scratch.
 	Previous *Routes
 	// Avoid names cables between switches that are to carry no route.
-	Avoid   []*topology.Port
+	Avoid  []*topology.Port
+	Drains []drains.Drain
+	// Seats, Settle and Scratch are those of [routing.Request].
+	Seats   []routing.Seat
+	Settle  int
 	Scratch *routing.Scratch
 }
 
 // Route computes and verifies tables. It can take long, and is for another goroutine than the loop.
 func Route(ctx context.Context, request RouteRequest) (*Routes, error) {
-	routes := &Routes{chain: request.Engines.Name()}
-	request.Avoid = slices.Concat(request.Avoid, routes.avoidSmallSwitches(request.Fabric))
+	routes := &Routes{chain: request.Engines.Name(), Drains: map[drains.Key]error{}}
+	asked := &routing.Request{
+		Fabric: request.Fabric, Avoid: slices.Concat(request.Avoid, routes.avoidSmallSwitches(request.Fabric)),
+		Seats: request.Seats, Settle: request.Settle, Scratch: request.Scratch,
+	}
+	deferred := drains.Admit(asked, request.Drains)
+	for _, drain := range request.Drains {
+		routes.Drains[drain.Key] = deferred[drain.Key]
+	}
 	var previous *routing.Tables
 	if last := request.Previous; last != nil && (last.chain == "" || last.chain == routes.chain) {
 		previous, routes.rejected, routes.inherited = last.Tables, last.rejected, last.inherited
+		routes.Foreign = last.Foreign
 	}
-	result, err := routes.candidates(request.Engines).Route(ctx, &routing.Request{
-		Fabric: request.Fabric, Previous: previous, Avoid: request.Avoid, Scratch: request.Scratch,
-	})
+	asked.Previous = previous
+	result, err := routes.candidates(request.Engines).Route(ctx, asked)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrRouting, err)
 	}
@@ -87,7 +118,12 @@ func Route(ctx context.Context, request RouteRequest) (*Routes, error) {
 	if fault != nil {
 		routes.Report.Fail(nil, fmt.Errorf("%w: %w", ErrRouting, fault))
 	}
-	routes.Tables, routes.Engine, routes.Inactive = result.Tables(), result.Engine(), inactiveTrunks(request.Fabric, request.Avoid)
+	if loop := report.SwitchLoop; loop != nil {
+		routes.Report.Warn(nil, fmt.Errorf("%w: packets from and to switches could deadlock, in a credit loop of %d cables through %v", ErrRouting, len(loop), loop[0]))
+	}
+	routes.Tables, routes.Engine, routes.Inactive = result.Tables(), result.Engine(), inactiveTrunks(request.Fabric, asked.Avoid)
+	routes.verified, routes.Seats, routes.Fresh, routes.Drift = report, routes.Tables.Seats(), previous == nil, result.Drift()
+	routes.Foreign = routes.Foreign && (request.Settle == 0 || routes.Drift.LIDs > 0)
 	return routes, nil
 }
 

@@ -48,6 +48,9 @@ type Settings struct {
 	// MKeyLeased is set if a port's M_Key runs out unless a violation is answered.
 	MKeyLeased bool
 	Damping    Damping
+	Health     Health
+	// SettleAfter is that of package sm.
+	SettleAfter time.Duration
 
 	Addressing desired.Addressing
 	// LIDs holds the LIDs that ports had under an earlier manager.

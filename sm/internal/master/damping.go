@@ -2,10 +2,9 @@ package master
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
 	"time"
 
-	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/status"
 )
 
@@ -19,100 +18,50 @@ const (
 	errorQuiet = time.Minute
 )
 
-// Damping says when a cable between switches counts as flapping. Zero means the default.
+// Damping says when a cable counts as flapping. Zero means the default.
 type Damping struct {
 	// Flaps is how often it may go down within Period. A negative number turns all damping off.
 	Flaps  int
 	Period time.Duration
 }
 
-// errorRun is a series of traps that report errors on one cable.
-type errorRun struct {
-	traps int
-	last  time.Time
+func (d Damping) isOff() bool           { return d.Flaps < 0 }
+func (d Damping) flaps() int            { return cmp.Or(d.Flaps, defaultFlaps) }
+func (d Damping) period() time.Duration { return cmp.Or(d.Period, defaultFlapPeriod) }
+
+// tally counts what has lately happened to each cable, which is named by its lower end.
+type tally struct {
+	times    map[status.Place][]time.Time // the latest few
+	prunedAt time.Time
 }
 
-func (r errorRun) isUnhealthy() bool { return r.traps >= errorTraps }
-
-func (r errorRun) isOver() bool {
-	if r.isUnhealthy() {
-		return time.Since(r.last) >= errorQuiet
+// add reports whether the last n times, this one included, lie within span. A pause longer than gap starts the count anew.
+func (t *tally) add(cable status.Place, now time.Time, n int, span, gap time.Duration) bool {
+	isStale := func(_ status.Place, times []time.Time) bool { return now.Sub(times[len(times)-1]) > gap }
+	if t.times == nil {
+		t.times = map[status.Place][]time.Time{}
 	}
-	return time.Since(r.last) > errorGap
+	if now.Sub(t.prunedAt) > gap {
+		t.prunedAt = now
+		maps.DeleteFunc(t.times, isStale)
+	}
+	times := t.times[cable]
+	if len(times) > 0 && isStale(cable, times) {
+		times = nil
+	}
+	times = append(times[max(0, len(times)+1-n):], now)
+	t.times[cable] = times
+	return len(times) == n && now.Sub(times[0]) <= span
 }
 
-// damper tells which cables flap or report errors. A cable is named by its lower end.
-type damper struct {
-	losses map[status.Place][]time.Time // the latest few
-	damped map[status.Place]bool
-	errors map[status.Place]errorRun
+// flaps counts the loss of a cable, and reports whether it flaps.
+func (t *tally) flaps(cable status.Place, now time.Time, config Damping) bool {
+	return t.add(cable, now, config.flaps(), config.period(), config.period())
 }
 
-func newDamper() *damper {
-	return &damper{losses: map[status.Place][]time.Time{}, damped: map[status.Place]bool{}, errors: map[status.Place]errorRun{}}
+// reportsErrors counts an error trap, and reports whether the cable is unhealthy.
+func (t *tally) reportsErrors(cable status.Place, now time.Time) bool {
+	return t.add(cable, now, errorTraps, errorTraps*errorGap, errorGap)
 }
 
-// lose records that a cable went down, and reports whether that makes it damped.
-func (d *damper) lose(cable status.Place, config Damping) bool {
-	flaps := cmp.Or(config.Flaps, defaultFlaps)
-	if flaps < 0 {
-		return false
-	}
-	times := append(d.losses[cable], time.Now())
-	times = times[max(0, len(times)-flaps):]
-	d.losses[cable] = times
-	if d.damped[cable] || len(times) < flaps || time.Since(times[0]) > flapPeriod(config) {
-		return false
-	}
-	d.damped[cable] = true
-	return true
-}
-
-// noteErrors records a trap that reports errors on a cable, and reports whether that makes it unhealthy.
-func (d *damper) noteErrors(cable status.Place, config Damping) bool {
-	if config.Flaps < 0 {
-		return false
-	}
-	run := d.errors[cable]
-	if run.isOver() && !run.isUnhealthy() {
-		run.traps = 0
-	}
-	d.errors[cable] = errorRun{traps: min(run.traps, errorTraps) + 1, last: time.Now()}
-	return run.traps == errorTraps-1
-}
-
-// expire forgets the cables that have been stable, and reports whether any of them was damped.
-func (d *damper) expire(config Damping) (released bool) {
-	for cable, times := range d.losses {
-		if config.Flaps < 0 || time.Since(times[len(times)-1]) >= flapPeriod(config) {
-			released = released || d.damped[cable]
-			delete(d.losses, cable)
-			delete(d.damped, cable)
-		}
-	}
-	for cable, run := range d.errors {
-		if config.Flaps < 0 || run.isOver() {
-			released = released || run.isUnhealthy()
-			delete(d.errors, cable)
-		}
-	}
-	return released
-}
-
-func flapPeriod(config Damping) time.Duration {
-	return cmp.Or(config.Period, defaultFlapPeriod)
-}
-
-// avoided returns the cables that are to carry no route, each with its reason.
-func (d *damper) avoided() map[status.Place]error {
-	reasons := map[status.Place]error{}
-	for cable, run := range d.errors {
-		if run.isUnhealthy() {
-			reasons[cable] = fmt.Errorf("%w: the link reports errors, and carries no route", desired.ErrRouting)
-		}
-	}
-	for cable := range d.damped {
-		reasons[cable] = fmt.Errorf("%w: the link flaps, and carries no route", desired.ErrRouting)
-	}
-	return reasons
-}
+func (t *tally) forget(cable status.Place) { delete(t.times, cable) }

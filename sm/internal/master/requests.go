@@ -34,6 +34,7 @@ func (t *Term) Reconfigure(ctx context.Context) ([]status.Problem, error) {
 		t.core.dispatcher.RetryAll()
 		t.planner.reconfigure()
 		t.router.reconfigure()
+		t.upkeep.reconfigure()
 	})
 	t.post(t.sweeps.requestAudit)
 	return problems, err

@@ -2,14 +2,13 @@ package master
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
 	"maps"
 	"time"
 
 	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/drains"
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/ports"
@@ -25,8 +24,7 @@ const (
 	// stallDelay is the longest that switches in use wait for a cable whose activation keeps being retried.
 	stallDelay = 3 * time.Second
 	// serveDelay is the longest that subnet administration waits for the work on new routes to end.
-	serveDelay   = 250 * time.Millisecond
-	dampingCheck = time.Second
+	serveDelay = 250 * time.Millisecond
 )
 
 // router decides when the routes are computed, and from what. One computation runs at a time, off the loop.
@@ -34,7 +32,10 @@ type router struct {
 	core    *Core
 	ctx     context.Context
 	scratch routing.Scratch
-	damper  *damper
+	// drains is the drainer's. seats are those of the latest routes, or the stored ones before there are any.
+	drains   drains.Set
+	seats    []routing.Seat
+	settling settling
 
 	// routes is the latest. It is provisional, or nil, until the switches have been read in this term.
 	routes *desired.Routes
@@ -59,11 +60,15 @@ type router struct {
 	// stalled holds the cables that routes keep off until they are Active, and obstacles the switches that they keep off.
 	stalled, obstacles      map[*topology.Port]bool
 	waitingSince, inPlaceAt time.Time
-	dampingAt               time.Time
+	// abandon ends a computation that only settles the routes, so that no repair waits for it.
+	abandon context.CancelFunc
 }
 
 func newRouter(ctx context.Context, c *Core) *router {
-	return &router{core: c, ctx: ctx, damper: newDamper(), lost: map[*topology.Port]bool{}, stalled: map[*topology.Port]bool{}}
+	return &router{
+		core: c, ctx: ctx, drains: drains.Set{}, settling: settling{core: c},
+		lost: map[*topology.Port]bool{}, stalled: map[*topology.Port]bool{},
+	}
 }
 
 // startFrom takes what a warm standby has read for the routes, until the switches have been read again.
@@ -91,6 +96,11 @@ func (r *router) noteChange() {
 	if r.changedAt.IsZero() {
 		r.changedAt = r.core.loop.Now()
 	}
+	if r.abandon != nil {
+		r.abandon()
+		r.abandon = nil
+		r.generation++
+	}
 }
 
 // noteUrgent asks for routes that do not wait for anything new to come up.
@@ -107,12 +117,24 @@ func (r *router) rebalance() {
 }
 
 func (r *router) reconfigure() {
-	r.dampingAt = time.Time{}
 	r.noteChange()
+	r.settling.disturb()
+}
+
+// followDrains is called when a drain has come or gone.
+func (r *router) followDrains(urgent bool) {
+	r.noteChange()
+	r.settling.disturb()
+	if urgent {
+		r.noteUrgent()
+	}
 }
 
 func (r *router) link(port, peer *topology.Port, change observe.LinkChange) {
 	r.noteChange()
+	if port.Node.IsSwitch() && peer.Node.IsSwitch() {
+		r.settling.disturb()
+	}
 	wasStalled := r.stalled[port]
 	delete(r.stalled, port)
 	delete(r.stalled, peer)
@@ -127,53 +149,6 @@ func (r *router) changed(port *topology.Port) {
 		delete(r.stalled, port)
 		delete(r.stalled, port.Peer)
 		r.noteChange()
-	}
-}
-
-// noteFlap counts the loss of a cable between switches.
-func (r *router) noteFlap(port *topology.Port) {
-	if r.damper.lose(status.PlaceOf(port), r.core.Settings().Damping) {
-		r.announceDamping(port, "flaps")
-	}
-}
-
-// noteErrors counts a trap that reports errors on a cable between switches.
-func (r *router) noteErrors(port *topology.Port) {
-	if status.CableOf(port, port.Peer) != status.PlaceOf(port) {
-		port = port.Peer
-	}
-	if r.damper.noteErrors(status.PlaceOf(port), r.core.Settings().Damping) {
-		r.announceDamping(port, "reports errors")
-		r.noteUrgent()
-	}
-}
-
-func (r *router) announceDamping(port *topology.Port, what string) {
-	r.core.Audience.Emit(status.Event{
-		Level: slog.LevelWarn, Kind: status.EventLinkDamped, Where: status.PlaceOf(port),
-		Message: fmt.Sprintf("the link between %v and %v %s, and is kept out of the routes", port, port.Peer, what),
-	})
-}
-
-// expireDamping reports whether a cable may have routes again.
-func (r *router) expireDamping() bool {
-	if len(r.damper.losses)+len(r.damper.errors) == 0 || !r.core.loop.Reached(r.dampingAt) {
-		return false
-	}
-	r.dampingAt = r.core.loop.Now().Add(dampingCheck)
-	r.core.loop.WakeAt(r.dampingAt)
-	released := r.damper.expire(r.core.Settings().Damping)
-	if released {
-		r.noteChange()
-	}
-	return released
-}
-
-func (r *router) report(report *status.Report) {
-	for cable, reason := range r.damper.avoided() {
-		if port := r.core.observer.Find(cable); port != nil && ports.IsTrunk(port) {
-			report.Warn(port, reason)
-		}
 	}
 }
 
@@ -214,6 +189,8 @@ func (r *router) advance(addressed bool) {
 		r.giveUpOnCables()
 	case r.shared && r.version != c.observer.Version() && r.failure == nil:
 		r.compute(false) // a published fabric cannot be brought up to date, and tables belong to their fabric
+	case r.failure == nil && tables.InPlace() == r.routes && r.settling.isDue():
+		r.start(false, r.settling.step)
 	}
 }
 
@@ -252,7 +229,10 @@ func (r *router) stallInactive() {
 	}
 }
 
-func (r *router) compute(provisional bool) {
+func (r *router) compute(provisional bool) { r.start(provisional, 0) }
+
+// start begins a computation. See [routing.Request] for settle.
+func (r *router) start(provisional bool, settle int) {
 	c := r.core
 	c.observer.Dismiss()
 	for port := range r.lost {
@@ -262,6 +242,7 @@ func (r *router) compute(provisional bool) {
 		}
 	}
 	request := desired.RouteRequest{Fabric: c.observer.Copy(), Engines: c.Settings().Engines, Scratch: &r.scratch}
+	request.Drains, request.Seats, request.Settle = r.drains.List(), r.seats, settle
 	request.Previous, request.Avoid = r.previous(request.Fabric, provisional), r.avoided(request.Fabric)
 	if !provisional {
 		c.all.State().Addresses.Apply(request.Fabric)
@@ -270,16 +251,25 @@ func (r *router) compute(provisional bool) {
 	r.changedAt, r.lostAt, r.waitingSince, r.computing = time.Time{}, time.Time{}, time.Time{}, true
 	clear(r.lost)
 	generation, version := r.generation, c.observer.Version()
+	ctx, cancel := context.WithCancel(r.ctx)
+	if settle != 0 {
+		r.abandon = cancel
+	}
 	c.Meters.Engine.SetStage("routing")
 	c.Tasks.Go(func() {
+		defer cancel()
 		began := time.Now()
-		routes, err := desired.Route(r.ctx, request)
+		routes, err := desired.Route(ctx, request)
 		c.Meters.Routing.Add(time.Since(began))
 		c.Meters.Engine.SetStage("")
 		post(r.ctx, c, func() {
-			r.computing = false
-			if generation == r.generation {
-				r.take(routes, err, provisional, version)
+			r.computing, r.abandon = false, nil
+			if generation != r.generation {
+				return
+			}
+			r.take(routes, err, provisional, version)
+			if err == nil && !provisional {
+				r.settling.follow(routes, settle)
 			}
 		})
 	})
@@ -308,9 +298,6 @@ func (r *router) avoided(copied *topology.Fabric) (cables []*topology.Port) {
 		if port := place.In(copied); port != nil && ports.IsTrunk(port) {
 			cables = append(cables, port)
 		}
-	}
-	for cable := range r.damper.avoided() {
-		add(cable)
 	}
 	for port := range r.stalled {
 		add(status.PlaceOf(port))
@@ -343,6 +330,7 @@ func (r *router) take(routes *desired.Routes, err error, provisional bool, versi
 	r.routes, r.version, r.shared, r.retry, r.inPlaceAt = routes, version, false, loop.Backoff{}, time.Time{}
 	if !provisional {
 		r.warm, c.seen, c.explored = false, nil, nil
+		r.seats = routes.Seats
 	}
 	c.all.Want(func(s *desired.State) { s.Routes = routes })
 }

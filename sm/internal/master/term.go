@@ -35,6 +35,7 @@ type Term struct {
 	sweeps  *sweeps
 	traps   *traps
 	verdict *verdict
+	upkeep  *Upkeep
 
 	// distrusted stops all SMPs until the loop has dropped what it knew.
 	distrusted atomic.Bool
@@ -64,8 +65,9 @@ func (c *Core) newTerm(ctx context.Context, predecessor mad.GUID) *Term {
 	t.entry = &entry{core: c, ctx: ctx, ledger: t.ledger}
 	t.entry.succession.Self, t.entry.succession.Predecessor = c.Self, predecessor
 	t.sweeps = &sweeps{core: c, ctx: ctx}
-	t.traps = &traps{core: c, router: t.router, server: t.admin.server}
 	t.verdict = &verdict{core: c, ctx: ctx}
+	t.upkeep = newUpkeep(t)
+	t.traps = &traps{core: c, drainer: t.upkeep.drainer, server: t.admin.server}
 	return t
 }
 
@@ -77,6 +79,7 @@ func (t *Term) Run() {
 	}
 	c.lastTerm = t
 	c.Tasks.Go(t.admin.run)
+	c.Tasks.Go(t.upkeep.health.watch)
 	t.run()
 }
 
@@ -134,9 +137,7 @@ func (t *Term) advance() {
 	if t.verdict.configured {
 		t.sweeps.advance()
 	}
-	if t.router.expireDamping() {
-		t.core.loop.Wake()
-	}
+	t.upkeep.advance()
 }
 
 func (t *Term) takeStoreNews() {
@@ -335,7 +336,7 @@ func (t *Term) report(routes *desired.Routes) status.Report {
 	c := t.core
 	report := c.troubles()
 	c.all.Report(&report)
-	t.router.report(&report)
+	t.upkeep.report(&report, routes)
 	// A link that is not Active needs naming only if it has no known cause.
 	if len(report.Problems)+len(routes.Report.Problems) == 0 {
 		for port := range c.observer.Unfinished() {
@@ -394,6 +395,7 @@ func (t *Term) changed(port *topology.Port) {
 func (t *Term) link(port, peer *topology.Port, change observe.LinkChange) {
 	audience, where := t.core.Audience, status.PlaceOf(port)
 	t.router.link(port, peer, change)
+	t.upkeep.link(port, peer, change)
 	t.verdict.recabled = true
 	switch {
 	case !t.verdict.configured:
@@ -401,9 +403,6 @@ func (t *Term) link(port, peer *topology.Port, change observe.LinkChange) {
 		audience.Emit(status.Event{Kind: status.EventLinkUp, Where: where, Message: fmt.Sprintf("link up between %v and %v", port, peer)})
 	default:
 		audience.Emit(status.Event{Level: slog.LevelWarn, Kind: status.EventLinkDown, Where: where, Message: fmt.Sprintf("link down between %v and %v", port, peer)})
-		if change == observe.LinkWent && ports.IsTrunk(port) {
-			t.router.noteFlap(port)
-		}
 	}
 }
 
@@ -412,6 +411,9 @@ func (t *Term) Server() *saserver.Server { return t.admin.server }
 
 // Ledger returns the term's stored state.
 func (t *Term) Ledger() *ledger.Ledger { return t.ledger }
+
+// Upkeep returns the term's drains and link health.
+func (t *Term) Upkeep() *Upkeep { return t.upkeep }
 
 // Distrust implements [role.Term].
 func (t *Term) Distrust(reason election.Reason) {

@@ -25,9 +25,9 @@ const (
 
 // traps turns traps into reads, events and reports to subscribers. However many a device sends, it costs only a few reads a second.
 type traps struct {
-	core   *Core
-	router *router
-	server *saserver.Server
+	core    *Core
+	drainer *drainer
+	server  *saserver.Server
 
 	mu         sync.Mutex
 	notices    []mad.Notice
@@ -76,7 +76,7 @@ func (t *traps) take(notice *mad.Notice) {
 	issuer := t.issuer(notice.IssuerLID)
 	if issuer != nil {
 		if port := issuer.Node.Port(notice.PortNumber()); port != nil && ports.IsTrunk(port) { // other traps name port 0
-			t.router.noteErrors(port)
+			t.drainer.noteErrors(port)
 		}
 	}
 	source := trapSource{notice.IssuerLID, notice.Trap}

@@ -14,6 +14,12 @@ const (
 	EventLinkUp     EventKind = "link-up"
 	EventLinkDown   EventKind = "link-down"
 	EventLinkDamped EventKind = "link-damped"
+	EventDrained    EventKind = "drained"
+	EventUndrained  EventKind = "undrained"
+	EventLinkRate   EventKind = "link-rate"
+	EventLinkHealth EventKind = "link-health"
+	EventSwitchGone EventKind = "switch-gone"
+	EventSwitchBack EventKind = "switch-back"
 	EventTrap       EventKind = "trap"
 	EventPartitions EventKind = "partitions"
 )

@@ -19,6 +19,10 @@ var (
 	ErrNoEnforcement     = errors.New("the switch does not enforce partitions")
 	ErrRival             = errors.New("a rival manager")
 	ErrCapacity          = errors.New("not enough room")
+	ErrBadLink           = errors.New("bad link")
+	ErrSwitchGone        = errors.New("a switch has gone")
+	ErrNoSuchTarget      = errors.New("the fabric has no such switch or cable")
+	ErrNotDrained        = errors.New("there is no such drain")
 )
 
 // Problem is something that is not as it should be. Its Port is nil if it concerns the whole subnet.

@@ -1,0 +1,192 @@
+package master
+
+import (
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// goneFor is how long a switch that has gone is a warning.
+const goneFor = 24 * time.Hour
+
+// census notices what takes no query to see: links that change their rate or run
+// below their ability, hosts' links that flap, and switches that have gone.
+type census struct {
+	core    *Core
+	drainer *drainer
+	verdict *verdict
+
+	// fabric is the last that was looked over, and slow the lower ends of its links that run below their ability.
+	fabric *topology.Fabric
+	slow   []*topology.Port
+	// rates holds the last rate of each cable, by its lower end, also while it is down.
+	rates map[status.Place]cableRate
+	gone  map[mad.GUID]goneSwitch
+
+	losses tally
+	// flapping holds until when each host's port counts as flapping.
+	flapping map[status.Place]time.Time
+	// dueAt is when the first warning may run out, or zero.
+	dueAt time.Time
+}
+
+type cableRate struct {
+	topology.Ability
+	peer status.Place
+}
+
+type goneSwitch struct {
+	name  string
+	until time.Time
+	// neighbours holds the ports to which it was cabled.
+	neighbours []status.Place
+}
+
+// lookOver compares a fabric that is about to be published with the one before.
+func (c *census) lookOver(fabric *topology.Fabric) {
+	if fabric == c.fabric {
+		return
+	}
+	c.compareRates(fabric)
+	if c.fabric != nil {
+		c.compareSwitches(fabric)
+	}
+	c.fabric = fabric
+}
+
+func (c *census) compareRates(fabric *topology.Fabric) {
+	news := digest{what: "links whose rate has changed or is too low"}
+	c.slow = nil
+	for port, peer := range fabric.Links() {
+		if port.Width == 0 || port.Speed == 0 {
+			continue
+		}
+		if status.CableOf(port, peer) != status.PlaceOf(port) {
+			port, peer = peer, port
+		}
+		level, now := slog.LevelInfo, cableRate{topology.Ability{Width: port.Width, Speed: port.Speed}, status.PlaceOf(peer)}
+		enabled, _ := port.Ability()
+		if enabled.Exceeds(port) {
+			level, c.slow = slog.LevelWarn, append(c.slow, port)
+		}
+		was := c.rates[status.PlaceOf(port)]
+		switch {
+		case was == now:
+			continue
+		case was.peer == now.peer:
+			news.add(level, port, fmt.Sprintf("the link between %v and %v has gone from %v to %v", port, peer, was.Ability, now.Ability))
+		case level == slog.LevelWarn:
+			news.add(level, port, fmt.Sprintf("the link between %v and %v runs at %v, and both ends can do %v", port, peer, now.Ability, enabled))
+		}
+		c.rates[status.PlaceOf(port)] = now
+	}
+	if len(c.rates) > 8*len(fabric.Nodes())+1<<16 {
+		maps.DeleteFunc(c.rates, func(place status.Place, _ cableRate) bool { return place.In(fabric) == nil })
+	}
+	news.emit(c.core.Audience, status.EventLinkRate)
+}
+
+func (c *census) compareSwitches(fabric *topology.Fabric) {
+	left, returned := digest{what: "switches that have gone"}, digest{what: "switches that are back"}
+	for node := range c.fabric.Switches() {
+		if fabric.Node(node.GUID()) != nil {
+			continue
+		}
+		left.add(slog.LevelWarn, &node.Ports[0], fmt.Sprintf("%v has gone", node))
+		gone := goneSwitch{name: node.String(), until: c.lasting(goneFor)}
+		for _, peer := range node.Links() {
+			gone.neighbours = append(gone.neighbours, status.PlaceOf(peer))
+		}
+		c.gone[node.GUID()] = gone
+	}
+	for _, guid := range slices.Sorted(maps.Keys(c.gone)) {
+		if node := fabric.Node(guid); node != nil {
+			returned.add(slog.LevelInfo, &node.Ports[0], fmt.Sprintf("%v is back", node))
+			delete(c.gone, guid)
+		} else if slices.ContainsFunc(c.gone[guid].neighbours, func(place status.Place) bool { return c.leadsToNewSwitch(place.In(fabric)) }) {
+			delete(c.gone, guid) // it has been replaced
+		}
+	}
+	left.emit(c.core.Audience, status.EventSwitchGone)
+	returned.emit(c.core.Audience, status.EventSwitchBack)
+}
+
+func (c *census) leadsToNewSwitch(port *topology.Port) bool {
+	return port != nil && port.Peer != nil && port.Peer.Node.IsSwitch() && c.fabric.Node(port.Peer.Node.GUID()) == nil
+}
+
+// lasting returns the end of a warning that begins now.
+func (c *census) lasting(d time.Duration) time.Time {
+	until := c.core.loop.Now().Add(d)
+	c.wakeAt(until)
+	return until
+}
+
+func (c *census) wakeAt(t time.Time) {
+	if c.dueAt.IsZero() || t.Before(c.dueAt) {
+		c.dueAt = t
+	}
+}
+
+// noteLoss counts the loss of a host's cable.
+func (c *census) noteLoss(port, peer *topology.Port) {
+	if ports.IsEnd(peer) {
+		port, peer = peer, port
+	}
+	config, host := c.core.Settings().Damping, status.PlaceOf(port)
+	_, known := c.flapping[host]
+	if config.isOff() || !known && !c.losses.flaps(host, c.core.loop.Now(), config) {
+		return
+	}
+	c.flapping[host] = c.lasting(config.period())
+	if !known && len(c.flapping) <= digestItems {
+		message := fmt.Sprintf("the link between %v and %v flaps", port, peer)
+		c.core.Audience.Emit(status.Event{Level: slog.LevelWarn, Kind: status.EventLinkHealth, Where: host, Message: message})
+	}
+}
+
+// expire ends the warnings whose time is up.
+func (c *census) expire() {
+	if c.dueAt.IsZero() || !c.core.loop.Reached(c.dueAt) {
+		return
+	}
+	c.dueAt = time.Time{}
+	isOver := func(until time.Time) bool {
+		if until.After(c.core.loop.Now()) {
+			c.wakeAt(until)
+			return false
+		}
+		c.verdict.reopen()
+		return true
+	}
+	maps.DeleteFunc(c.flapping, func(_ status.Place, until time.Time) bool { return isOver(until) })
+	maps.DeleteFunc(c.gone, func(_ mad.GUID, gone goneSwitch) bool { return isOver(gone.until) })
+	c.core.loop.Wake()
+}
+
+func (c *census) report(report *status.Report) {
+	slow, flapping, gone := digest{what: "links below their ability"}, digest{what: "links that flap"}, digest{what: "switches that have gone"}
+	for _, port := range c.slow {
+		enabled, _ := port.Ability()
+		text := fmt.Sprintf("the link to %v runs at %v %v, and both ends can do %v", port.Peer, port.Width, port.Speed, enabled)
+		slow.add(slog.LevelWarn, c.core.observer.Find(status.PlaceOf(port)), text)
+	}
+	for _, host := range slices.SortedFunc(maps.Keys(c.flapping), status.Place.Compare) {
+		flapping.add(slog.LevelWarn, c.core.observer.Find(host), fmt.Sprintf("the link of adapter %v port %d flaps", host.Node, host.Number))
+	}
+	for _, guid := range slices.Sorted(maps.Keys(c.gone)) {
+		if _, inService := c.drainer.set.Requested(status.Place{Node: guid}); !inService {
+			gone.add(slog.LevelWarn, nil, c.gone[guid].name)
+		}
+	}
+	slow.warn(report, status.ErrBadLink)
+	flapping.warn(report, status.ErrBadLink)
+	gone.warn(report, status.ErrSwitchGone)
+}

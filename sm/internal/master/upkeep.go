@@ -1,0 +1,157 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/desired"
+	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/drains"
+	"github.com/ibkit/ibkit/sm/internal/linkwatch"
+	"github.com/ibkit/ibkit/sm/internal/loop"
+	"github.com/ibkit/ibkit/sm/internal/observe"
+	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// Upkeep wires the parts of a term that look after an ageing fabric: its drains, and the health of its links.
+// The exported methods are for any goroutine.
+type Upkeep struct {
+	core    *Core
+	ctx     context.Context
+	router  *router
+	verdict *verdict
+	// request is [Term.request].
+	request func(context.Context, func(*waiter)) ([]status.Problem, error)
+
+	drainer *drainer
+	census  *census
+	health  *linkHealth
+}
+
+func newUpkeep(t *Term) *Upkeep {
+	c := t.core
+	d := &drainer{core: c, set: t.router.drains, reroute: t.router.followDrains}
+	return &Upkeep{
+		core: c, ctx: t.ctx, router: t.router, verdict: t.verdict, request: t.request, drainer: d,
+		census: &census{
+			core: c, drainer: d, verdict: t.verdict,
+			rates: map[status.Place]cableRate{}, gone: map[mad.GUID]goneSwitch{}, flapping: map[status.Place]time.Time{},
+		},
+		health: &linkHealth{core: c, ctx: t.ctx, drainer: d, verdict: t.verdict, reconfigured: loop.NewSignal(), clear: map[drains.Key]int{}},
+	}
+}
+
+func (u *Upkeep) advance() {
+	u.drainer.expire()
+	u.census.expire()
+	u.health.busy.Store(u.router.computing || !u.core.dispatcher.Idle(dispatch.BringUp))
+}
+
+func (u *Upkeep) reconfigure() {
+	u.drainer.reconfigure()
+	u.health.reconfigure()
+}
+
+func (u *Upkeep) link(port, peer *topology.Port, change observe.LinkChange) {
+	switch {
+	case change != observe.LinkWent || !u.verdict.configured:
+	case ports.IsTrunk(port):
+		u.drainer.noteLoss(port, peer)
+	default:
+		u.census.noteLoss(port, peer)
+	}
+}
+
+// report adds the warnings that go with routes which are being served, so that their fabric no longer changes.
+func (u *Upkeep) report(report *status.Report, routes *desired.Routes) {
+	if !routes.Provisional {
+		u.census.lookOver(routes.Tables.Fabric())
+		u.health.fabric.Store(routes.Tables.Fabric())
+		u.drainer.report(report, routes)
+	}
+	u.census.report(report)
+	u.health.report(report)
+}
+
+// ask runs do on the loop, and waits for it.
+func (u *Upkeep) ask(ctx context.Context, do func()) error {
+	done := make(chan struct{})
+	post(u.ctx, u.core, func() {
+		defer close(done)
+		if ctx.Err() == nil {
+			do()
+		}
+	})
+	select {
+	case <-done:
+		return context.Cause(ctx)
+	case <-u.ctx.Done():
+		return election.ErrNotMaster
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// change edits the drains, and waits until the routes have followed.
+func (u *Upkeep) change(ctx context.Context, edit func() error) ([]status.Problem, error) {
+	var refusal error
+	if err := u.ask(ctx, func() { refusal = edit() }); err != nil {
+		return nil, err
+	}
+	if refusal != nil {
+		return nil, refusal
+	}
+	return u.request(ctx, func(*waiter) {})
+}
+
+// Drain moves the traffic off a switch, which is named by its port 0, or off a cable. There are problems only if some remains.
+func (u *Upkeep) Drain(ctx context.Context, target status.Place, reason string, lasts time.Duration) ([]status.Problem, error) {
+	var key drains.Key
+	problems, err := u.change(ctx, func() (err error) {
+		key, err = u.drainer.request(target, reason, lasts)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	all, err := u.Drains(ctx)
+	i := slices.IndexFunc(all, func(s DrainStatus) bool { return s.Key == key })
+	switch {
+	case err != nil:
+		return nil, err
+	case i < 0:
+		return nil, fmt.Errorf("the drain has ended meanwhile: %w", status.ErrNotDrained)
+	case all[i].Progress == Drained:
+		return nil, nil
+	}
+	remains := errors.Join(errors.New("the traffic has not all moved off"), all[i].Obstacle)
+	return append([]status.Problem{{Err: remains}}, problems...), nil
+}
+
+// Undrain ends all drains of a switch or a cable, and waits until the routes have followed.
+func (u *Upkeep) Undrain(ctx context.Context, target status.Place) error {
+	_, err := u.change(ctx, func() error { return u.drainer.undo(target) })
+	return err
+}
+
+// Drains returns all drains, oldest first.
+func (u *Upkeep) Drains(ctx context.Context) ([]DrainStatus, error) {
+	var all []DrainStatus
+	if err := u.ask(ctx, func() { all = u.drainer.list(!u.verdict.open) }); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Drift returns the latest measurement, or nil.
+func (u *Upkeep) Drift() *Drift { return u.router.settling.drift.Load() }
+
+// Links returns the latest round of verdicts, or nil.
+func (u *Upkeep) Links() *linkwatch.Round { return u.health.latest.Load() }
