@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"sm/qos", "sm/store"},
 	{"sm/internal"},
 	{"sm"},
-	{"topology/fabrictest"},
+	{"sm/daemon", "topology/fabrictest"},
 	{"examples"},
 }
 
@@ -49,6 +49,10 @@ func TestImportsRunOneWay(t *testing.T) {
 		folder, layer := place(pkg)
 		if folder == "" {
 			assert.True(t, !ours || strings.HasPrefix(pkg, "internal/"), "%s is in no layer", pkg)
+			// What a package of a layer reaches through a helper is checked with that package, below.
+			for _, dep := range fields[1:] {
+				assert.False(t, strings.HasPrefix(dep, module+"examples/") || dep == module+"sm/daemon", "%s imports %s", pkg, dep)
+			}
 			continue
 		}
 		for _, dep := range fields[1:] {
@@ -58,11 +62,26 @@ func TestImportsRunOneWay(t *testing.T) {
 			}
 			// Only tests import routetest. If a package did, it would fail here for what routetest imports.
 			if strings.HasPrefix(dep, "github.com/") && !strings.HasPrefix(dep, module) && pkg != "routing/internal/routetest" {
-				assert.True(t, slices.Contains([]string{"examples", "mad/capture"}, folder), "%s imports %s", pkg, dep)
+				assert.True(t, slices.Contains([]string{"examples", "mad/capture", "sm/daemon"}, folder), "%s imports %s", pkg, dep)
 			}
 		}
 	}
 	assert.NotZero(t, checked)
+}
+
+// Someone who copies an example out of the module must be able to build it, and its tests too.
+func TestExamplesImportNothingPrivate(t *testing.T) {
+	const imports = `{{join .Imports " "}} {{join .TestImports " "}} {{join .XTestImports " "}}`
+	out, err := exec.Command("go", "list", "-tags", "interop", "-f", "{{.ImportPath}} "+imports, "./examples/...").Output()
+	require.NoError(t, err)
+	require.NotEmpty(t, out)
+	for line := range strings.Lines(string(out)) {
+		fields := strings.Fields(line)
+		for _, dep := range fields[1:] {
+			private := strings.HasPrefix(dep, module) && strings.Contains(dep, "/internal/")
+			assert.False(t, private && !strings.HasPrefix(dep, module+"examples/"), "%s imports %s", fields[0], dep)
+		}
+	}
 }
 
 func TestUsersInheritLittle(t *testing.T) {

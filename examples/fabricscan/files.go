@@ -6,7 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/cli"
 	"github.com/ibkit/ibkit/topology"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/examples/internal/cli"
 	"github.com/ibkit/ibkit/topology/counters"
 	"github.com/ibkit/ibkit/topology/health"
+	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
 // shown is how many places of one kind are listed without --all.
@@ -100,7 +100,7 @@ func (s *scanner) printHealth(verdicts []health.Verdict, inventory health.Invent
 	if err := cmp.Or(show(s, listed, health.Verdict.String), inventory.Write(s.Stdout, s.limit())); err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("%s: %d failing, %d degraded, %d unknown, %d healthy.", textfile.Count(len(verdicts), "link"),
+	summary := fmt.Sprintf("%s: %d failing, %d degraded, %d unknown, %d healthy.", plaintext.Count(len(verdicts), "link"),
 		count[health.Failing], count[health.Degraded], count[health.Unknown], count[health.Healthy])
 	if coarse > 0 {
 		summary += fmt.Sprintf(" For %d of those the raw error rate is unknown, so a decay would not show early.", coarse)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/diags"
+	"github.com/ibkit/ibkit/examples/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/diags"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/doctor"
 	"github.com/ibkit/ibkit/smp"

@@ -17,7 +17,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/cli"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"

@@ -13,15 +13,30 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/topology/counters"
+	"github.com/ibkit/ibkit/topology/fabrictest"
 	"github.com/ibkit/ibkit/topology/health"
 	"github.com/ibkit/ibkit/umad"
 )
 
 const hostile = "evil \"<b>\x1b[2J\xff\u009b"
+
+// bringUp runs a manager until the subnet is up, and leaves the subnet without one.
+func bringUp(t *testing.T, conn *umad.Conn) *topology.Fabric {
+	manager, err := sm.New(conn, sm.Config{})
+	require.NoError(t, err)
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan error)
+	go func() { stopped <- manager.Run(ctx) }()
+	defer func() { stop(); <-stopped }()
+	up, err := manager.Await(ctx, (*sm.Snapshot).Up)
+	require.NoError(t, err)
+	return up.Fabric()
+}
 
 func TestCommands(t *testing.T) {
 	dir := t.TempDir()
@@ -30,9 +45,16 @@ func TestCommands(t *testing.T) {
 		require.NoError(t, err)
 		host := design.Nodes()[5].Port(1)
 		host.Node.Description, host.Peer.Node.Description = hostile, hostile
-		sim := testfabric.New(design, testfabric.Options{})
+		sim, err := fabrictest.Options{Unmanaged: true}.Start(t.Context(), design)
+		require.NoError(t, err)
 		defer sim.Close()
-		sim.Configure(design.Local)
+		found := bringUp(t, sim.Conn())
+		client := smp.NewClient(sim.Conn())
+		setPKeys := func(key mad.PKey) {
+			for end := range found.EndPorts() {
+				require.NoError(t, client.Set(t.Context(), smp.ToLID(end.LID()), 0, &mad.PKeyTable{Keys: [32]mad.PKey{key}}))
+			}
+		}
 
 		// expect runs a command, and looks for text in what it prints on either stream.
 		expect := func(code int, command string, texts ...string) string {
@@ -81,19 +103,19 @@ func TestCommands(t *testing.T) {
 		expect(0, "rails rail-128")
 		expect(1, "rails", "no rails to check")
 
-		for end := range design.EndPorts() {
-			sim.SetPKeys(end, mad.DefaultPKey.Base())
-		}
+		setPKeys(mad.DefaultPKey.Base())
 		for _, command := range []string{"counters", "counters --interval 1s", "inventory", "health"} {
 			out := expect(1, command, "run this on the subnet manager's host")
 			assert.Equal(t, 1, strings.Count(out, "full member of the default"), out)
 			assert.LessOrEqual(t, strings.Count(out, "\n"), 2, out)
 		}
-		for end := range design.EndPorts() {
-			sim.SetPKeys(end, mad.DefaultPKey.Full())
-		}
+		setPKeys(mad.DefaultPKey.Full())
 
-		sim.SetRoute(host.Peer.Node, sim.LID(host), mad.NoPort)
+		leaf, lid := smp.Directed(1, 5, 2), found.Node(host.Node.GUID()).Port(1).LID()
+		var routes mad.LinearForwardingTable
+		require.NoError(t, client.Get(t.Context(), leaf, 0, &routes))
+		routes.Ports[lid] = byte(mad.NoPort)
+		require.NoError(t, client.Set(t.Context(), leaf, 0, &routes))
 		expect(1, "trace evil", `"leaf000"`, "no route")
 		expect(1, "doctor", "FAULT: no subnet manager is master", "FAULT: destinations are unreachable", "What to do:")
 		expect(1, "doctor --json", `"check": "no-master"`)

@@ -8,10 +8,10 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/ibkit/ibkit/internal/cli"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/topology/plaintext"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -94,7 +94,7 @@ func (r *report) print(w io.Writer) error {
 		if h.Member {
 			membership = "kept"
 		}
-		fmt.Fprintf(table, "%s\t%d\t%d\t%v\t%v\t%s\n", cli.Safe(h.Name), h.Answered, h.Failed, h.LongestWait.Round(time.Millisecond), h.Masters, membership)
+		fmt.Fprintf(table, "%s\t%d\t%d\t%v\t%v\t%s\n", plaintext.Printable(h.Name), h.Answered, h.Failed, h.LongestWait.Round(time.Millisecond), h.Masters, membership)
 	}
 	fmt.Fprintf(table, "\nLIDs changed: %d. Routes changed: %d.\n", r.LIDsChanged, r.RoutesChanged)
 	return table.Flush()

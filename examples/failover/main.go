@@ -14,7 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/cli"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/topology/fabrictest"

@@ -7,12 +7,14 @@
 //
 // SIGHUP reloads the files, SIGUSR2 rebalances the routes, and SIGTERM hands the
 // subnet over to a standby. The unit refsm.service runs it under systemd. To embed
-// a manager in a program of your own, see package sm.
+// a manager in a program of your own, see packages sm and sm/daemon.
 package main
 
 import (
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/daemon"
+	"context"
+
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/sm/daemon"
 )
 
 const about = `
@@ -23,7 +25,26 @@ SIGHUP reloads the files, SIGUSR2 rebalances the routes, SIGTERM hands over.
 Exit status: 0 success, 1 error, 2 bad usage, 3 degraded, 4 another manager is master.`
 
 func main() {
-	p := cli.New("refsm", "[options]", about)
-	d := daemon.New(p)
-	d.Main(d.Run)
+	// The daemon owns the command line, OpenSM's files, the log, signals and notices to systemd.
+	d := daemon.New("refsm", about)
+	d.Main(func(ctx context.Context, config sm.Config) error {
+		// A manager needs a local port: a real one, or a simulated one with --sim or --ibsim.
+		conn, err := d.OpenPort(ctx)
+		if err != nil {
+			return err
+		}
+		// It keeps LIDs, partitions and multicast groups in a Store, which is a directory here.
+		config.Store, err = d.OpenStore(conn)
+		if err != nil {
+			return err
+		}
+		if d.DryRun() {
+			return d.Preview(ctx, conn, config)
+		}
+		manager, err := sm.New(conn, config)
+		if err != nil {
+			return err
+		}
+		return d.Run(ctx, manager)
+	})
 }

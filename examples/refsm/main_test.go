@@ -7,7 +7,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/ibkit/ibkit/internal/daemon"
+	"github.com/ibkit/ibkit/sm/daemon"
 )
 
 func TestMain(m *testing.M) {

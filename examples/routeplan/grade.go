@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"text/tabwriter"
 
-	"github.com/ibkit/ibkit/internal/cli"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing"
+	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
 // grade is what routeplan prints.
@@ -80,7 +80,7 @@ func (p *planner) print(g *grade) error {
 	w := tabwriter.NewWriter(p.Stdout, 0, 0, 2, ' ', 0)
 	list := func(heading string, lines []string) {
 		for _, line := range lines {
-			fmt.Fprintf(w, "%s\t%s\n", heading, cli.Safe(line))
+			fmt.Fprintf(w, "%s\t%s\n", heading, plaintext.Printable(line))
 			heading = ""
 		}
 	}
@@ -99,7 +99,7 @@ func (p *planner) print(g *grade) error {
 		fmt.Fprintln(w, "Credit loop\tnone")
 	}
 	if g.Busiest != "" {
-		fmt.Fprintf(w, "Highest load\t%d routes, from %s\n", g.MaxLoad, cli.Safe(g.Busiest))
+		fmt.Fprintf(w, "Highest load\t%d routes, from %s\n", g.MaxLoad, plaintext.Printable(g.Busiest))
 	}
 	if g.MaxRatedLoad != g.MaxLoad {
 		fmt.Fprintf(w, "Weighed by rate\t%d routes on a cable of the usual rate\n", g.MaxRatedLoad)

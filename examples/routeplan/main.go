@@ -11,11 +11,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ibkit/ibkit/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/cli"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
 const about = `Routes a fabric offline and grades the result. FABRIC is a topology file or a
@@ -183,7 +184,7 @@ func save(dir string, routes *routing.Result) error {
 	}
 	var hosts strings.Builder
 	for _, port := range routes.HostOrder() {
-		hosts.WriteString(cli.Safe(port.Node.Description) + "\n")
+		hosts.WriteString(plaintext.Printable(port.Node.Description) + "\n")
 	}
 	writers := map[string]func(io.Writer) error{
 		fabricFile: func(w io.Writer) error { return routes.Tables().Fabric().Write(w, topology.FormatPlain) },

@@ -14,10 +14,11 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/diags"
+	"github.com/ibkit/ibkit/examples/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/diags"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
+	"github.com/ibkit/ibkit/topology/plaintext"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -84,7 +85,7 @@ func (t *tool) connect(ctx context.Context) error {
 		return err
 	}
 	if local, err := conn.Info(); err == nil && t.verbose {
-		fmt.Fprintf(t.Stderr, "saquery: from %s port %d, asking LID %v\n", cli.Safe(local.Adapter), local.Number, local.SMLID)
+		fmt.Fprintf(t.Stderr, "saquery: from %s port %d, asking LID %v\n", plaintext.Printable(local.Adapter), local.Number, local.SMLID)
 	}
 	timeout := cmp.Or(time.Duration(t.timeout)*time.Millisecond, config.Timeout)
 	t.client = sa.Options{Key: *cmp.Or(t.key, &config.SAKey), Timeout: timeout}.NewClient(conn)

@@ -14,11 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
-	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/topology/fabrictest"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -34,17 +33,13 @@ func onManagedFabric(t *testing.T, test func(*testing.T, command)) {
 		require.NoError(t, err)
 		host := design.Nodes()[15].Port(1)
 		host.Node.Description = hostile
-		sim := testfabric.New(design, testfabric.Options{})
+		ctx := t.Context()
+		sim, err := fabrictest.Options{}.Start(ctx, design)
+		require.NoError(t, err)
 		defer sim.Close()
-		manager, err := sm.New(sim.Connect(t, design.Local), sm.Config{})
-		require.NoError(t, err)
-		ctx, cancel := context.WithCancel(t.Context())
-		stopped := make(chan error)
-		go func() { stopped <- manager.Run(ctx) }()
-		defer func() { cancel(); assert.NoError(t, <-stopped) }()
-		_, err = manager.Await(ctx, (*sm.Snapshot).Up)
-		require.NoError(t, err)
-		client := sa.NewClient(sim.Connect(t, host))
+		conn := umad.NewConn(sim.Attach(host))
+		defer conn.Close()
+		client := sa.NewClient(conn)
 		_, err = client.Join(ctx, sa.JoinRequest{MGID: mad.IPoIBBroadcastGID(mad.DefaultPKey, mad.ScopeLink)})
 		require.NoError(t, err)
 		_, err = client.SetService(ctx, mad.ServiceRecord{ID: 1, Name: mad.NewServiceName(hostile)})

@@ -8,8 +8,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/diags"
+	"github.com/ibkit/ibkit/examples/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/diags"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
 )

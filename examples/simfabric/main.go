@@ -8,15 +8,13 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/simserver"
-	"github.com/ibkit/ibkit/internal/simwire"
+	"github.com/ibkit/ibkit/examples/internal/cli"
 	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/topology/fabrictest"
 )
 
 const defaultFabric = "ft2-64"
@@ -29,7 +27,7 @@ The console reads these commands from standard input:
 `
 
 func main() {
-	p := cli.New("simfabric", "[options] [FABRIC]", about+simserver.Help())
+	p := cli.New("simfabric", "[options] [FABRIC]", about+fabrictest.ConsoleHelp())
 	noConsole := p.Flags.BoolP("no-console", "n", false, "read no commands")
 	p.Main(func(ctx context.Context, args []string) error {
 		if len(args) > 1 {
@@ -39,13 +37,12 @@ func main() {
 		if err != nil {
 			return err
 		}
-		socket := cmp.Or(os.Getenv("IBSIM_SOCKNAME"), simwire.DefaultSocket)
-		server, err := simserver.Start(design, simserver.Options{Socket: socket})
+		server, err := fabrictest.Options{Unmanaged: true}.Serve(ctx, design, os.Getenv("IBSIM_SOCKNAME"))
 		if err != nil {
 			return err
 		}
 		defer server.Close()
-		if err := announce(p, socket, design); err != nil {
+		if err := announce(p, server.Socket(), design); err != nil {
 			return err
 		}
 		ctx, quit := context.WithCancel(ctx)

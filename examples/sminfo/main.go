@@ -11,8 +11,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/diags"
+	"github.com/ibkit/ibkit/examples/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/diags"
 	"github.com/ibkit/ibkit/mad"
 )
 

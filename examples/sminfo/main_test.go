@@ -5,7 +5,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/ibkit/ibkit/internal/diags/diagstest"
+	"github.com/ibkit/ibkit/examples/internal/diags/diagstest"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"sminfo": main}) }

@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/diags"
-	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/examples/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/diags"
+	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
 func main() {
@@ -69,7 +69,7 @@ func findOperation(args []string) (operation, error) {
 	}
 	i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, args[0]) })
 	if i < 0 {
-		return operation{}, cli.Usagef("unknown operation %s%s", textfile.Quote(args[0]), textfile.Suggest(args[0], names...))
+		return operation{}, cli.Usagef("unknown operation %s: want one of %s", plaintext.Quote(args[0]), strings.Join(names, ", "))
 	}
 	return operations[i/2], nil
 }

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ibkit/ibkit/internal/diags"
+	"github.com/ibkit/ibkit/examples/internal/diags"
 	"github.com/ibkit/ibkit/mad"
 )
 

@@ -18,7 +18,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ibkit/ibkit/internal/diags"
 	"github.com/ibkit/ibkit/internal/interop"
 	"github.com/ibkit/ibkit/mad/capture"
 	"github.com/ibkit/ibkit/routing"
@@ -56,6 +55,7 @@ var inputLimits = []inputLimit{
 // Each input is read by a process of its own, which has 20 s of CPU time and may hold 1 GiB.
 func TestInputLimits(t *testing.T) {
 	const excess, caps = 16, "ulimit -t 20 -v 4194304"
+	smpquery := interop.Build(t, "smpquery")
 	self, err := os.Executable()
 	require.NoError(t, err)
 	for _, c := range inputLimits {
@@ -65,7 +65,7 @@ func TestInputLimits(t *testing.T) {
 				writeInput(t, path, c, size)
 				result := interop.Start(t, interop.Command{
 					Name: "bash", Args: []string{"-c", caps + ` && exec "$0" -test.run '^TestReadOneInput$'`, self},
-					Env: []string{"IBKIT_LIMIT=" + c.name, "IBKIT_INPUT=" + path}, Limit: 5 * time.Minute,
+					Env: []string{"IBKIT_LIMIT=" + c.name, "IBKIT_INPUT=" + path, "IBKIT_SMPQUERY=" + smpquery}, Limit: 5 * time.Minute,
 				}).Wait()
 				var peak int64
 				var outcome string
@@ -197,16 +197,18 @@ func routeFabric(t *testing.T, path string) error {
 	return err
 }
 
-func readNames(t *testing.T, path string) error {
+func readNames(_ *testing.T, path string) error {
 	_, err := topology.ReadNameMapFile(path)
-	_, warning := diags.ReadNameMap(path)
-	assert.Equal(t, err == nil, warning == nil)
 	return err
 }
 
-func readDiagsConfig(_ *testing.T, path string) error {
-	_, err := diags.ReadConfig(path)
-	return err
+// readDiagsConfig runs a clone, which warns of its file before it finds that no simulator serves its socket.
+func readDiagsConfig(t *testing.T, path string) error {
+	result := interop.NewSim(t).Run("", os.Getenv("IBKIT_SMPQUERY"), "--ibsim", "-z", path, "nd", "1")
+	if _, warning, found := strings.Cut(result.Stderr, "warning: "); found {
+		return errors.New(warning)
+	}
+	return nil
 }
 
 func readDump(t *testing.T, path string) error {

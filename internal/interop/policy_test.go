@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/ibkit/ibkit/internal/daemon"
 	"github.com/ibkit/ibkit/internal/interop"
+	"github.com/ibkit/ibkit/sm/daemon"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
 )

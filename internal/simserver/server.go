@@ -33,8 +33,10 @@ type Options struct {
 	// Timeout is how long another program may take to answer a request before that comes
 	// back as lost; 0 means a second. The protocol does not carry the sender's own.
 	Timeout time.Duration
-	// Device is that of [testfabric.Options].
-	Device func(*topology.Node, *testfabric.Device)
+	// Device, KeepLIDs and Timing are those of [testfabric.Options].
+	Device   func(*topology.Node, *testfabric.Device)
+	KeepLIDs bool
+	Timing   testfabric.Timing
 }
 
 // Server is a running simulation and its sockets.
@@ -67,7 +69,7 @@ func Start(design *topology.Fabric, options Options) (*Server, error) {
 		return nil, fmt.Errorf("serving the socket %q: %w", options.Socket, errors.Unwrap(err))
 	}
 	s := &Server{
-		Fabric: testfabric.New(design, testfabric.Options{NoRMPP: true, Bounce: true, Device: options.Device}),
+		Fabric: testfabric.New(design, testfabric.Options{NoRMPP: true, Bounce: true, Device: options.Device, KeepLIDs: options.KeepLIDs, Timing: options.Timing}),
 		design: design, options: options, control: control, closed: make(chan struct{}), clients: map[uint32]*client{},
 	}
 	s.workers.Go(s.serveControl)

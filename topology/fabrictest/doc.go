@@ -8,7 +8,7 @@
 //
 // A new fabric is up: every link is Active, every end port has a LID, and a subnet manager
 // on the local port answers queries and reports events. To run a manager of your own,
-// set [Options.Unmanaged].
+// set [Options.Unmanaged]. To let other processes attach, use [Options.Serve].
 //
 // Methods take the nodes and ports of any [topology.Fabric] that has the same GUIDs,
 // such as one that was discovered. They panic on one that the simulation lacks.

@@ -56,17 +56,31 @@ func (o Options) New(t testing.TB, nameOrPath string) *Fabric {
 // Start is [Options.New] for a design made in code, or for use outside a test. The fabric runs until
 // [Fabric.Close]; ctx bounds only its start. Its local port is design.Local, or else the first end port.
 func (o Options) Start(ctx context.Context, design *topology.Fabric) (*Fabric, error) {
+	design = withLocalPort(design)
+	if !cabled(design.Local) {
+		return nil, errNoCable
+	}
+	return o.manage(ctx, testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged, Timing: testfabric.Timing(o.Timing)}), design.Local)
+}
+
+var errNoCable = errors.New("the topology has no cable at its local port")
+
+func cabled(port *topology.Port) bool {
+	return port != nil && (port.Peer != nil || port.Node.IsSwitch())
+}
+
+// withLocalPort returns a copy of design whose Local is set, unless it has no end port.
+func withLocalPort(design *topology.Fabric) *topology.Fabric {
 	design = design.Clone()
 	for port := range design.EndPorts() {
-		if design.Local == nil {
-			design.Local = port
-		}
+		design.Local = cmp.Or(design.Local, port)
 	}
-	local := design.Local
-	if local == nil || local.Peer == nil && !local.Node.IsSwitch() {
-		return nil, errors.New("the topology has no cable at its local port")
-	}
-	f := &Fabric{local: local, sim: testfabric.New(design, testfabric.Options{KeepLIDs: !o.Unmanaged, Timing: testfabric.Timing(o.Timing)})}
+	return design
+}
+
+// manage opens the local port of a new simulation and brings the fabric up, unless it is to be unmanaged.
+func (o Options) manage(ctx context.Context, sim *testfabric.Fabric, local *topology.Port) (*Fabric, error) {
+	f := &Fabric{local: local, sim: sim}
 	f.conn = umad.NewConn(f.Attach(local))
 	if o.Unmanaged {
 		return f, nil

@@ -3,10 +3,10 @@ package api
 import (
 	"net/http"
 
-	"github.com/ibkit/ibkit/internal/cli"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
 type portRef struct {
@@ -45,7 +45,7 @@ func viewNode(node *topology.Node) nodeView {
 		ports = ports[1:]
 	}
 	// Hosts choose their own descriptions.
-	return nodeView{node.GUID(), node.Info.NodeType, cli.Safe(node.Description), viewAll(ports, func(port topology.Port) portView {
+	return nodeView{node.GUID(), node.Info.NodeType, plaintext.Printable(node.Description), viewAll(ports, func(port topology.Port) portView {
 		view := portView{Number: port.Number, GUID: port.GUID, State: port.Info.State, Width: port.Width, Speed: port.Speed, Peer: referTo(port.Peer)}
 		if port.GUID != 0 {
 			view.LID, view.LMC = port.LID(), port.LMC()

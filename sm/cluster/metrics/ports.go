@@ -8,9 +8,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/ibkit/ibkit/internal/cli"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology/counters"
+	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
 // PortCollector exports the traffic and error counters of every cabled port: about
@@ -84,8 +84,8 @@ func (c *PortCollector) Collect(metrics chan<- prometheus.Metric) {
 		}
 		node, number := port.Node.GUID().String(), strconv.Itoa(int(port.Number))
 		// Hosts choose their own descriptions, and one that is not UTF-8 would fail the whole scrape.
-		out.gauge(c.info, 1, node, number, cli.Safe(port.Node.Description),
-			peer.Node.GUID().String(), strconv.Itoa(int(peer.Number)), cli.Safe(peer.Node.Description))
+		out.gauge(c.info, 1, node, number, plaintext.Printable(port.Node.Description),
+			peer.Node.GUID().String(), strconv.Itoa(int(peer.Number)), plaintext.Printable(peer.Node.Description))
 		out.flag(c.readable, sample.Err == nil, node, number)
 		for counter, value := range sample.All() {
 			out.counter(c.counters[counter], value, node, number)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/ibkit/ibkit/internal/cli"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/cluster/api"
+	"github.com/ibkit/ibkit/sm/daemon"
 )
 
 type flags struct {
@@ -57,28 +57,28 @@ func (f *flags) check() error {
 		flag := f.set.Lookup(name)
 		switch value := flag.Value.String(); {
 		case flag.Changed && (value == "" || value == "[]"):
-			return cli.Usagef("--%s is empty", name)
+			return daemon.Usagef("--%s is empty", name)
 		case flag.Changed && strings.HasPrefix(name, "etcd-") && len(f.etcd) == 0:
-			return cli.Usagef("--%s needs --etcd", name)
+			return daemon.Usagef("--%s needs --etcd", name)
 		}
 	}
 	switch c := &f.credentials; {
 	case !regexp.MustCompile(`^[\w.-]+$`).MatchString(f.subnet):
-		return cli.Usagef("--subnet wants a name of letters, digits and . _ -")
+		return daemon.Usagef("--subnet wants a name of letters, digits and . _ -")
 	case len(f.etcd) > 0 && !f.set.Changed("subnet") && !f.set.Changed("sim"):
-		return cli.Usagef("--etcd needs --subnet, with a name that no other fabric has: two with one name would share their partitions")
+		return daemon.Usagef("--etcd needs --subnet, with a name that no other fabric has: two with one name would share their partitions")
 	case len(f.etcd) > 0 && f.set.Changed("state-dir"):
-		return cli.Usagef("the state is kept in one place: give --etcd or --state-dir")
+		return daemon.Usagef("the state is kept in one place: give --etcd or --state-dir")
 	case (c.etcd.cert == "") != (c.etcd.key == ""):
-		return cli.Usagef("--etcd-cert and --etcd-key go together")
+		return daemon.Usagef("--etcd-cert and --etcd-key go together")
 	case (c.server.cert == "") != (c.server.key == ""):
-		return cli.Usagef("--tls-cert and --tls-key go together")
+		return daemon.Usagef("--tls-cert and --tls-key go together")
 	case c.full.authorities != "" && c.server.cert == "":
-		return cli.Usagef("--client-ca needs --tls-cert")
+		return daemon.Usagef("--client-ca needs --tls-cert")
 	case c.readOnly.authorities != "" && c.server.cert == "":
-		return cli.Usagef("--read-client-ca needs --tls-cert")
+		return daemon.Usagef("--read-client-ca needs --tls-cert")
 	case f.portCounters != 0 && f.portCounters < time.Second:
-		return cli.Usagef("--port-counters wants 1s or more")
+		return daemon.Usagef("--port-counters wants 1s or more")
 	}
 	return nil
 }
@@ -89,7 +89,7 @@ func (f *flags) apiOptions() (options api.Options, err error) {
 		port, base, _ := strings.Cut(peer, "=")
 		guid, guidErr := mad.ParseGUID(port)
 		if parsed, err := url.Parse(base); guidErr != nil || err != nil || parsed.Host == "" {
-			return options, cli.Usagef("--peer wants a port GUID and a URL, such as 0x0002c90300a1b2c3=https://sm2:9470")
+			return options, daemon.Usagef("--peer wants a port GUID and a URL, such as 0x0002c90300a1b2c3=https://sm2:9470")
 		}
 		options.URLs[guid] = base
 	}

@@ -7,6 +7,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"os"
 	"os/signal"
@@ -17,13 +18,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/ibkit/ibkit/internal/cli"
-	"github.com/ibkit/ibkit/internal/daemon"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/sm/cluster/api"
 	"github.com/ibkit/ibkit/sm/cluster/etcdstore"
 	"github.com/ibkit/ibkit/sm/cluster/metrics"
+	"github.com/ibkit/ibkit/sm/daemon"
 	"github.com/ibkit/ibkit/topology/counters"
+	"github.com/ibkit/ibkit/umad"
 )
 
 const about = `
@@ -33,70 +34,101 @@ Try: clustersm --sim, and then curl ` + api.DefaultAddress + `/v1/status
 SIGHUP reloads OpenSM's files, the tokens and the certificates, SIGUSR2 rebalances the routes, SIGTERM hands over.`
 
 func main() {
-	p := cli.New("clustersm", "[options]", about)
-	d, f := daemon.New(p), addFlags(p.Flags)
-	d.Main(func(ctx context.Context, args []string) error { return run(ctx, d, f, args) })
+	d := daemon.New("clustersm", about)
+	p := &program{daemon: d, flags: addFlags(d.Flags), registry: prometheus.NewRegistry(), reloads: make(chan os.Signal, 1)}
+	signal.Notify(p.reloads, syscall.SIGHUP)
+	d.CheckFlags, d.Serve = p.checkFlags, p.serve
+	d.Main(p.assemble)
 }
 
-func run(ctx context.Context, d *daemon.Daemon, f *flags, args []string) error {
-	if err := f.check(); err != nil {
+// program holds what clustersm adds to the daemon.
+type program struct {
+	daemon   *daemon.Daemon
+	flags    *flags
+	registry *prometheus.Registry
+	reloads  chan os.Signal
+
+	options api.Options
+	etcdTLS *tls.Config
+	server  *api.Server
+	conn    *umad.Conn
+}
+
+func (p *program) checkFlags() error {
+	if err := p.flags.check(); err != nil {
 		return err
 	}
-	reloads := make(chan os.Signal, 1)
-	signal.Notify(reloads, syscall.SIGHUP)
-	defer signal.Stop(reloads)
-	options, apiErr := f.apiOptions()
-	security, etcdErr := f.credentials.etcdTLS(f.etcdCA)
-	if err := errors.Join(apiErr, etcdErr); err != nil {
-		return err
-	}
-	if len(f.etcd) > 0 {
-		client, err := etcdstore.Dial(f.etcd, security)
-		if err != nil {
+	var apiErr, etcdErr error
+	p.options, apiErr = p.flags.apiOptions()
+	p.etcdTLS, etcdErr = p.flags.credentials.etcdTLS(p.flags.etcdCA)
+	return errors.Join(apiErr, etcdErr)
+}
+
+func (p *program) assemble(ctx context.Context, config sm.Config) (err error) {
+	d, f := p.daemon, p.flags
+	// Listen first, so that a bad address stops the program before it has displaced a master.
+	if d.Stays() {
+		if err := p.listen(); err != nil {
 			return err
 		}
-		defer client.Close()
-		d.OpenStore = func(context.Context) (sm.Store, error) {
-			return etcdstore.New(client, etcdstore.Options{Prefix: f.prefix()})
-		}
+		defer p.server.Close()
 	}
-
-	registry := prometheus.NewRegistry()
-	options.Metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-	var server *api.Server
-	defer func() {
-		if server != nil {
-			server.Close()
-		}
-	}()
-	// Listen first, so that a bad address stops the program before it has displaced a master.
-	d.BeforeServe = func() (err error) {
-		if !options.LocalChanges && f.credentials.full == (clientFiles{}) {
-			err = useOwnToken(d, f)
-		}
-		if err == nil {
-			server, err = api.Listen(f.listen, options)
-		}
+	p.conn, err = d.OpenPort(ctx)
+	if err != nil {
 		return err
 	}
-	d.Serve = func(ctx context.Context, manager *sm.Manager) error {
-		registry.MustRegister(metrics.NewCollector(manager, f.subnet),
-			collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-		var chores sync.WaitGroup
-		defer chores.Wait()
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		chores.Go(func() { f.credentials.reloadOn(ctx, reloads, d.Log) })
-		if f.portCounters > 0 {
-			ports := metrics.NewPortCollector(manager, counters.NewClient(d.Conn), f.subnet)
-			registry.MustRegister(ports)
-			chores.Go(func() { ports.Run(ctx, f.portCounters) })
+	if len(f.etcd) == 0 {
+		config.Store, err = d.OpenStore(p.conn)
+	} else {
+		client, dialErr := etcdstore.Dial(f.etcd, p.etcdTLS)
+		if dialErr != nil {
+			return dialErr
 		}
-		server.Logger = d.Log
-		d.Log.Info("serving the API", "url", server.URL())
-		return server.Serve(ctx, manager)
+		defer client.Close()
+		config.Store, err = etcdstore.New(client, etcdstore.Options{Prefix: f.prefix()})
 	}
-	return d.Run(ctx, args)
+	if err != nil {
+		return err
+	}
+	if d.DryRun() {
+		return d.Preview(ctx, p.conn, config)
+	}
+	manager, err := sm.New(p.conn, config)
+	if err != nil {
+		return err
+	}
+	return d.Run(ctx, manager)
+}
+
+func (p *program) listen() (err error) {
+	if !p.options.LocalChanges && p.flags.credentials.full == (clientFiles{}) {
+		if err := useOwnToken(p.daemon, p.flags); err != nil {
+			return err
+		}
+	}
+	p.options.Metrics = promhttp.HandlerFor(p.registry, promhttp.HandlerOpts{})
+	p.server, err = api.Listen(p.flags.listen, p.options)
+	return err
+}
+
+// serve answers the API and collects metrics for as long as the manager runs.
+func (p *program) serve(ctx context.Context, manager *sm.Manager) error {
+	f, log := p.flags, p.daemon.Log
+	p.registry.MustRegister(metrics.NewCollector(manager, f.subnet),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	chores.Go(func() { f.credentials.reloadOn(ctx, p.reloads, log) })
+	if f.portCounters > 0 {
+		ports := metrics.NewPortCollector(manager, counters.NewClient(p.conn), f.subnet)
+		p.registry.MustRegister(ports)
+		chores.Go(func() { ports.Run(ctx, f.portCounters) })
+	}
+	p.server.Logger = log
+	log.Info("serving the API", "url", p.server.URL())
+	return p.server.Serve(ctx, manager)
 }
 
 func useOwnToken(d *daemon.Daemon, f *flags) error {

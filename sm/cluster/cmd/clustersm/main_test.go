@@ -12,10 +12,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/ibkit/ibkit/internal/cli"
 	"github.com/ibkit/ibkit/internal/interop"
 	"github.com/ibkit/ibkit/sm/cluster/internal/smtest"
 	"github.com/ibkit/ibkit/sm/cluster/internal/testcert"
+	"github.com/ibkit/ibkit/sm/daemon"
 )
 
 const asProgram = "CLUSTERSM_TEST_MAIN"
@@ -120,17 +120,17 @@ func TestBadFlags(t *testing.T) {
 		text string
 		args []string
 	}{
-		{cli.ExitUsage, "--token-file is empty", []string{"--token-file="}},
-		{cli.ExitUsage, "--etcd is empty", []string{"--etcd="}},
-		{cli.ExitUsage, "--etcd-ca needs --etcd", []string{"--etcd-ca", short}},
-		{cli.ExitUsage, "--etcd or --state-dir", []string{etcd, "--state-dir", t.TempDir()}},
-		{cli.ExitUsage, "--subnet wants", []string{"--subnet=a/b"}},
-		{cli.ExitUsage, "go together", []string{"--tls-cert", short}},
-		{cli.ExitUsage, "--client-ca needs --tls-cert", []string{"--client-ca", short}},
-		{cli.ExitUsage, "--peer wants", []string{"--peer=sm2"}},
-		{cli.ExitFailure, short + ":1: a token must", []string{"--token-file", short}},
-		{cli.ExitFailure, short + " holds no PEM", []string{etcd, "--etcd-ca", short}},
-		{cli.ExitFailure, "needs TLS", []string{"--listen=:0"}},
+		{daemon.ExitUsage, "--token-file is empty", []string{"--token-file="}},
+		{daemon.ExitUsage, "--etcd is empty", []string{"--etcd="}},
+		{daemon.ExitUsage, "--etcd-ca needs --etcd", []string{"--etcd-ca", short}},
+		{daemon.ExitUsage, "--etcd or --state-dir", []string{etcd, "--state-dir", t.TempDir()}},
+		{daemon.ExitUsage, "--subnet wants", []string{"--subnet=a/b"}},
+		{daemon.ExitUsage, "go together", []string{"--tls-cert", short}},
+		{daemon.ExitUsage, "--client-ca needs --tls-cert", []string{"--client-ca", short}},
+		{daemon.ExitUsage, "--peer wants", []string{"--peer=sm2"}},
+		{daemon.ExitFailure, short + ":1: a token must", []string{"--token-file", short}},
+		{daemon.ExitFailure, short + " holds no PEM", []string{etcd, "--etcd-ca", short}},
+		{daemon.ExitFailure, "needs TLS", []string{"--listen=:0"}},
 	} {
 		result := start(t, nil, append(c.args, "--sim=ft2-16")...).Wait()
 		require.Equal(t, c.code, result.Code, result.Stderr)

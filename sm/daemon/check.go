@@ -1,0 +1,77 @@
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/sm/opensmconf"
+)
+
+// finding is an error or a warning, as --check --json shows it.
+type finding struct {
+	File    string `json:"file,omitzero"`
+	Line    int    `json:"line,omitzero"`
+	Column  int    `json:"column,omitzero"`
+	Message string `json:"message"`
+}
+
+func findings(errs []error) []finding {
+	list := make([]finding, len(errs))
+	for i, err := range errs {
+		list[i].Message = err.Error()
+		if placed, ok := errors.AsType[*opensmconf.ParseError](err); ok {
+			list[i] = finding{placed.File, placed.Line, placed.Column, placed.Err.Error()}
+		}
+	}
+	return list
+}
+
+// check prints the warnings as its result, and fails only if there are errors.
+func (d *Daemon) check() error {
+	if !d.asOpenSM && d.loader.File == "" && d.loader.CacheDir == "" && len(d.loader.Overrides) == 0 {
+		fmt.Fprintln(d.stderr, "No file is named: give -F, -P or -Y.")
+	}
+	warnings, err := d.loader.Check()
+	var errs []error
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		errs = joined.Unwrap()
+	}
+	if d.flags.json {
+		report := struct {
+			Errors   []finding `json:"errors"`
+			Warnings []finding `json:"warnings"`
+		}{findings(errs), findings(warnings)}
+		return errors.Join(d.printJSON(report), err)
+	}
+	for _, warning := range warnings {
+		fmt.Fprintf(d.stdout, "warning: %s\n", textfile.Printable(warning.Error()))
+	}
+	fmt.Fprintf(d.stdout, "%s, %s\n", textfile.Count(len(errs), "error"), textfile.Count(len(warnings), "warning"))
+	return err
+}
+
+func (d *Daemon) createConfig() error {
+	const private = 0o600 // it holds keys
+	text, err := d.loader.Options()
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(d.flags.createConfig, text, private)
+}
+
+func (d *Daemon) printVersion() error {
+	version := "(devel)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		version = cmp.Or(build.Main.Version, version)
+	}
+	name := d.Flags.Name()
+	if d.flags.json {
+		return d.printJSON(map[string]string{"program": name, "version": version})
+	}
+	_, err := fmt.Fprintf(d.stdout, "%s (ibkit) %s\n", name, version)
+	return err
+}
