@@ -16,6 +16,8 @@ import (
 var (
 	ErrNotFound = errors.New("no such partition")
 	ErrExists   = errors.New("partition exists already")
+	// ErrTooLarge means that a policy is past one of the limits of [Policy.Validate] or [Policy.CheckLimits].
+	ErrTooLarge = errors.New("the policy is too large")
 )
 
 // Policy is a set of partitions. In the zero Policy no two hosts can talk.
@@ -154,7 +156,7 @@ func (p *Policy) Validate() error {
 		members, groups = members+len(part.Members), groups+part.groupCount()
 	}
 	if members > textLimits.entries || groups > maxPolicyGroups {
-		return fmt.Errorf("the policy lists %d members and %d groups: the limits are %d and %d", members, groups, textLimits.entries, maxPolicyGroups)
+		return fmt.Errorf("%w: it lists %d members and %d groups, and the limits are %d and %d", ErrTooLarge, members, groups, textLimits.entries, maxPolicyGroups)
 	}
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/status"
 )
@@ -26,7 +26,7 @@ type board struct {
 
 func newBoard(log *slog.Logger, self mad.GUID, config *settings) *board {
 	b := &board{log: log, events: make([]Event, keptEvents)}
-	first := &Snapshot{role: mad.SMDiscovering, self: self, partitions: config.policy.Partitions, replaced: make(chan struct{})}
+	first := &Snapshot{role: mad.SMDiscovering, self: self, replaced: make(chan struct{})}
 	if config.Election.Inactive {
 		first.role = mad.SMNotActive
 	}
@@ -49,7 +49,7 @@ func (b *board) edit(duty context.Context, edit func(*Snapshot), events ...statu
 		next.lastEvent++
 		b.events[next.lastEvent%keptEvents] = Event{
 			Sequence: next.lastEvent, Time: time.Now(), Kind: EventKind(event.Kind), Message: event.Message,
-			Role: next.role, Node: event.Where.Node, Port: event.Where.Number,
+			Role: next.role, Node: event.Where.Node, Port: event.Where.Number, Policy: exportedChange(event.Policy),
 		}
 		b.log.Log(duty, event.Level, event.Message)
 	}
@@ -123,13 +123,17 @@ func (b *board) StoreTried(err error) {
 	b.always(func(s *Snapshot) { s.storeErr = err })
 }
 
-func (b *board) ShowPolicy(policy *isolation.Policy, asMaster bool) {
-	if policy.Partitions == b.snapshot.Load().partitions {
-		return
-	}
+func (b *board) ShowPolicy(view *authority.View, asMaster bool) {
 	b.always(func(s *Snapshot) {
 		if asMaster || s.role != mad.SMMaster {
-			s.partitions = policy.Partitions
+			s.policy = &PolicyStatus{view}
 		}
 	})
+}
+
+func (b *board) Following() mad.GUID {
+	if s := b.snapshot.Load(); s.role == mad.SMStandby {
+		return s.master
+	}
+	return 0
 }

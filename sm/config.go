@@ -18,11 +18,12 @@ import (
 type Config struct {
 	// Priority ranks this manager. The highest becomes master, and displaces a running one.
 	Priority mad.Priority
-	// Partitions is the partition policy. With nil the stored one is used, and
-	// failing that every port is a full member of the default partition.
+	// Partitions is the lower layer of the partition policy, usually read from a file. The changes made with
+	// [Manager.UpdatePartitions] lie on top of it. With nil the stored one is used, and failing that every
+	// port is a full member of the default partition.
 	//
-	// Changes made with [Manager.UpdatePartitions] outlive a restart for as long
-	// as this value stays the same. At a takeover a shared Store's policy holds.
+	// It takes effect when it differs from the one that this manager had before, and no other
+	// manager's has replaced that since. Otherwise it changes nothing, and a difference is a warning.
 	Partitions *partition.Policy
 	// Routing computes the unicast routes. With nil it is ftree. If its tables fail verification, updn is used.
 	Routing routing.Engine
@@ -228,7 +229,7 @@ func (c *Config) Validate() error {
 		errs = append(errs, errors.New("partition enforcement is both required and turned off"))
 	}
 	if c.Partitions != nil {
-		errs = append(errs, c.Partitions.Validate())
+		errs = append(errs, c.Partitions.CheckLimits())
 	}
 	if c.QoS != nil {
 		errs = append(errs, c.QoS.Validate())

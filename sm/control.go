@@ -9,7 +9,7 @@ import (
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/status"
@@ -81,54 +81,39 @@ func (m *Manager) notMaster() error {
 	return &NotMasterError{Master: snapshot.master}
 }
 
-// UpdatePartitions changes the partition policy, and returns once the ports hold the change.
-// edit gets a copy of the policy, one caller at a time; if it fails, nothing changes.
-// It waits for the partitions whose members have changed, and for all if there are none.
-//
-// The new policy is stored first, so a [*DegradedError] means that it is in force, and names
-// the ports that do not hold it yet. With [ErrStoreUnavailable] or [ErrPolicyUnconfirmed] it
-// was refused. If ctx ends or the manager loses its role meanwhile, either may be so.
-func (m *Manager) UpdatePartitions(ctx context.Context, edit func(*partition.Policy) error) error {
-	t, err := m.awaitTerm(ctx)
-	if err != nil {
-		return err
-	}
-	changed, err := t.Ledger().Edit(ctx, edit)
-	if err != nil {
-		return m.outcome(nil, err)
-	}
-	return m.outcome(t.AwaitKeys(ctx, changed))
-}
-
 // Reload replaces the configuration, apart from its Store, Logger, Election and SM_Key.
 // A master applies it, and returns a [*DegradedError] if problems remain; after
 // any other error nothing has changed.
 //
-// The partition policy is replaced if Config.Partitions is not the one that it descends
-// from. Otherwise the changes made with [Manager.UpdatePartitions] stay. Either way
-// it is confirmed as the latest, unless the manager has never been given one.
+// Config.Partitions takes effect only if it has changed, as its description says, and then even if the
+// Store fails. If it has changed and may not take effect, that is a problem with the cause [ErrFileDiffers].
+// The changes made with [Manager.UpdatePartitions] stay, and so does a hold.
 func (m *Manager) Reload(ctx context.Context, config Config) error {
 	next, err := newSettings(config, m.port)
 	if err != nil {
 		return err
 	}
 	t := m.term()
-	if t == nil {
-		m.replaceSettings(next)
-		m.archive.ShowCandidate()
-		return nil
-	}
-	if err := t.Ledger().Failure(); err != nil && config.Keys.M != m.config.Load().Keys.M {
-		return fmt.Errorf("changing the M_Key: %w: %w", ErrStoreUnavailable, err)
-	}
-	err = t.Ledger().Reload(ctx, next.stored())
-	if err != nil && !errors.Is(err, ErrNotMaster) {
-		return err
+	var filed authority.Outcome
+	if t != nil {
+		if err := t.Ledger().Failure(); err != nil && config.Keys.M != m.config.Load().Keys.M {
+			return fmt.Errorf("changing the M_Key: %w: %w", ErrStoreUnavailable, err)
+		}
+		filed, err = t.Ledger().Reload(ctx, next.stored())
+		if err != nil && !errors.Is(err, ErrNotMaster) {
+			return err
+		}
 	}
 	m.replaceSettings(next)
-	if err == nil {
+	// A term that has begun meanwhile may have the old file.
+	if now := m.term(); now != t && now != nil {
+		t = now
+		filed, err = t.Ledger().Reload(ctx, next.stored())
+	}
+	if t != nil && err == nil {
 		t.Ledger().SaveMKeys(ctx)
-		err = m.outcome(t.Reconfigure(ctx))
+		problems, failure := t.Reconfigure(ctx)
+		err = m.outcome(withProblem(problems, filed.Problem), failure)
 	}
 	if errors.Is(err, ErrNotMaster) {
 		return nil // a new priority can end the term
@@ -145,5 +130,6 @@ func (m *Manager) replaceSettings(next *settings) {
 	former := m.archive.MKeys()
 	next.Keys.OldM = slices.Concat(former[:min(len(former), ledger.KeptMKeys)], next.Keys.OldM)
 	m.config.Store(next)
+	m.archive.SetFile(next.file)
 	m.election.SetPriority(next.Priority)
 }

@@ -8,8 +8,10 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing"
+	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/dryrun"
 	"github.com/ibkit/ibkit/sm/internal/master"
+	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
 )
@@ -54,6 +56,10 @@ type Preview struct {
 // DryRun shows what a manager with this configuration would write if it became master
 // now. It sends only Gets, takes no part in the election, and only reads the Store.
 func DryRun(ctx context.Context, conn *umad.Conn, config Config) (*Preview, error) {
+	return rehearse(ctx, conn, config, func(*authority.Authority, []policy.Holding) {})
+}
+
+func rehearse(ctx context.Context, conn *umad.Conn, config Config, inspect func(*authority.Authority, []policy.Holding)) (*Preview, error) {
 	config.Logger = nil
 	m, err := New(conn, config)
 	if err != nil {
@@ -65,13 +71,16 @@ func DryRun(ctx context.Context, conn *umad.Conn, config Config) (*Preview, erro
 	var recorder dryrun.Recorder
 	parts := m.parts()
 	parts.Rewrite = recorder.Rewrite
-	outcome, notes, err := master.New(parts).Rehearse(ctx)
+	outcome, notes, err := master.New(parts).Rehearse(ctx, inspect)
 	if err != nil {
 		return nil, err
 	}
 	preview := &Preview{
 		Fabric: outcome.Fabric, Tables: outcome.Tables, Engine: outcome.Engine, Notes: notes,
 		Problems: exported(outcome.Report.Problems), Warnings: exported(outcome.Report.Warnings),
+	}
+	for _, warning := range m.Snapshot().Policy().Warnings() {
+		preview.Warnings = append(preview.Warnings, Problem{Err: warning})
 	}
 	slices.SortStableFunc(recorder.Writes, func(a, b dryrun.Write) int {
 		return cmp.Or(a.Place.Compare(b.Place), cmp.Compare(a.New.AttributeID(), b.New.AttributeID()), cmp.Compare(a.Modifier, b.Modifier))

@@ -41,6 +41,8 @@ type Event struct {
 	// Node and Port say where, if the event has a place.
 	Node mad.GUID       `json:"node,omitzero"`
 	Port mad.PortNumber `json:"port,omitzero"`
+	// Policy is set for [EventPartitions].
+	Policy *PolicyChange `json:"policy,omitzero"`
 }
 
 // keptEvents is how far back a reader can resume.

@@ -25,7 +25,7 @@ func (r *rig) freezeWhileGranting(m *manager) (thaw func()) {
 		}
 	})
 	go func() {
-		_ = m.Reload(r.t.Context(), sm.Config{Priority: 9, Partitions: together(r.hosts[1 : len(r.hosts)-1]...)})
+		_ = m.UpdatePartitions(r.t.Context(), only(r.hosts[1:len(r.hosts)-1]...))
 	}()
 	<-writing
 	r.OnSet(nil)
@@ -63,7 +63,7 @@ func (c frozenCase) run(t *testing.T, r *rig) {
 	first, second := r.startPair(config, config)
 	thaw := r.freezeWhileGranting(first)
 	second.await((*sm.Snapshot).Configured)
-	require.NoError(t, second.Reload(t.Context(), sm.Config{Priority: 5, Partitions: together(r.hosts[9], r.hosts[10])}))
+	require.NoError(t, second.UpdatePartitions(t.Context(), only(r.hosts[9], r.hosts[10])))
 	r.Cut(r.trunks()[3])
 	r.settle()
 	want := r.state()
@@ -89,7 +89,7 @@ func (c frozenCase) run(t *testing.T, r *rig) {
 	assert.Equal(t, want.LFTs, r.state().LFTs)
 	if c.successorDies && !c.shared {
 		// Nobody is left who knows which writes were stale.
-		first.await(suffers(sm.ErrPolicyUnconfirmed))
+		assert.True(t, first.Snapshot().Policy().Held())
 		assert.LessOrEqual(t, int(stale.Load()), underWay)
 		return
 	}

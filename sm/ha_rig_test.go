@@ -15,6 +15,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -117,6 +118,20 @@ func together(hosts ...*topology.Port) *partition.Policy {
 	return &partition.Policy{Partitions: []partition.Partition{tenant}}
 }
 
+// only makes the given hosts the members of sharedKey.
+func only(hosts ...*topology.Port) func(*partition.Policy) error {
+	return func(p *partition.Policy) error {
+		p.Partition(sharedKey).Members = together(hosts...).Partitions[0].Members
+		return nil
+	}
+}
+
+func admit(host *topology.Port) func(*partition.Policy) error {
+	return func(p *partition.Policy) error {
+		return p.AddMember(sharedKey, partition.Member{GUID: host.GUID, Membership: partition.Full})
+	}
+}
+
 func expel(host *topology.Port) func(*partition.Policy) error {
 	return func(p *partition.Policy) error { return p.RemoveMember(sharedKey, host.GUID) }
 }
@@ -179,3 +194,6 @@ func (s *flakyStore) Commit(ctx context.Context, epoch sm.Epoch, changes map[str
 	}
 	return s.Store.Commit(ctx, epoch, changes)
 }
+
+// isCopying picks the packets by which managers copy their state.
+func isCopying(p testfabric.Packet) bool { return link.Carries(&p.Header) }

@@ -1,6 +1,8 @@
 package sm_test
 
 import (
+	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,35 +37,35 @@ func TestSharedStoreCarriesPolicyAndAbsentLIDs(t *testing.T) {
 	})
 }
 
-func TestSeparateStoresNeverWiden(t *testing.T) {
-	for name, c := range map[string]struct {
-		hasFile bool
-		wait    time.Duration
-	}{
-		"an old file":                        {true, time.Second},
-		"an old file, and no word of change": {true, 0},
-		"no file":                            {false, 0},
-	} {
+func TestPairWithSeparateStoresSharesItsState(t *testing.T) {
+	for name, hasFile := range map[string]bool{"an old file": true, "no file": false} {
 		t.Run(name, func(t *testing.T) {
-			simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
-				config, other := sm.Config{Partitions: together(r.hosts[1:4]...)}, sm.Config{}
-				if c.hasFile {
+			simulateSmall(t, testfabric.Options{NoRMPP: true}, func(t *testing.T, r *rig) {
+				config, other, absent := sm.Config{Partitions: together(r.hosts[1:4]...)}, sm.Config{}, r.hosts[2]
+				if hasFile {
 					other = config
 				}
-				first, second := r.startPair(config, other)
-				require.NoError(t, first.UpdatePartitions(t.Context(), expel(r.hosts[2])))
-				r.forbidKey(r.hosts[2])
-				time.Sleep(c.wait)
+				first := r.bringUp(sm.Config{Priority: 9, Partitions: config.Partitions})
+				lid := r.LID(absent)
+				r.PowerOff(absent.Node)
+				second := r.start(r.hosts[11], other)
+				r.settle()
+				r.gather(someGroup, r.hosts[5])
+				groups, _ := first.Groups()
+				require.NoError(t, first.UpdatePartitions(t.Context(), expel(absent)))
+				r.forbidKey(absent)
 				first.crash()
-				second.await(suffers(sm.ErrPolicyUnconfirmed))
-				r.Reboot(r.hosts[2].Node)
+				assert.False(t, second.await((*sm.Snapshot).Up).Policy().Held())
+				r.Reboot(absent.Node)
+				r.Reboot(r.hosts[1].Node)
 				r.settle()
 				r.requireHealthy()
+				assert.Equal(t, lid, r.LID(absent))
 				assert.True(t, r.Reaches(r.hosts[1], r.hosts[3], sharedKey))
-				assert.False(t, r.Reaches(r.hosts[2], r.hosts[3], mad.DefaultPKey))
-				assert.ErrorIs(t, second.UpdatePartitions(t.Context(), expel(r.hosts[1])), sm.ErrPolicyUnconfirmed)
-				assert.NoError(t, second.Reload(t.Context(), sm.Config{Partitions: together(r.hosts[1], r.hosts[3])}))
-				assert.True(t, second.Snapshot().Up())
+				assert.False(t, r.Reaches(absent, r.hosts[3], mad.DefaultPKey))
+				kept, _ := second.Groups()
+				assert.Equal(t, groups, kept)
+				assert.NoError(t, second.UpdatePartitions(t.Context(), expel(r.hosts[1])))
 			})
 		})
 	}
@@ -84,18 +86,26 @@ func TestStoreTroubleDelaysNoTakeover(t *testing.T) {
 				set(store, true)
 				asked, longestGap := r.Reregistrations(r.hosts[5]), r.askOften()
 				first.crash()
-				second.await(suffers(sm.ErrPolicyUnconfirmed))
+				second.await((*sm.Snapshot).Up)
 				assert.Less(t, longestGap(), 300*time.Millisecond)
 				assert.Greater(t, r.Reregistrations(r.hosts[5]), asked)
 				r.gather(someGroup, r.hosts[11])
 				r.Cut(r.trunks()[0])
 				time.Sleep(200 * time.Millisecond)
 				r.requireHealthy()
-				assert.ErrorIs(t, second.UpdatePartitions(t.Context(), expel(r.hosts[1])), sm.ErrStoreUnavailable)
+				assert.ErrorIs(t, second.UpdatePartitions(t.Context(), admit(r.hosts[4])), sm.ErrStoreUnavailable)
+				assert.False(t, r.isMember(r.hosts[4]))
+				err := second.UpdatePartitions(t.Context(), expel(r.hosts[1]))
+				assert.ErrorIs(t, err, sm.ErrStoreUnavailable)
+				assert.ErrorAs(t, err, new(*sm.DegradedError))
+				assert.False(t, r.isMember(r.hosts[1]), "a removal needs no Store")
 
 				set(store, false)
-				assert.Empty(t, second.await(func(s *sm.Snapshot) bool { return s.Up() && len(s.Warnings()) == 0 }).Problems())
+				second.await(func(s *sm.Snapshot) bool {
+					return !slices.ContainsFunc(s.Warnings(), func(p sm.Problem) bool { return errors.Is(p, sm.ErrStoreUnavailable) })
+				})
 				assert.NoError(t, second.UpdatePartitions(t.Context(), expel(r.hosts[1])))
+				assert.False(t, r.isMember(r.hosts[4]))
 			})
 		})
 	}

@@ -76,7 +76,7 @@ func TestATakeoverCutsNoPartitionOfAHostThatOverflowsItsSwitchPort(t *testing.T)
 		assert.True(t, r.isEnforced(r.hosts[5]), "now all its keys fit")
 		assert.Equal(t, 7, r.servedPartitions(12))
 		assert.True(t, m.Snapshot().Up())
-		assert.Empty(t, m.Snapshot().Warnings())
+		assert.Len(t, m.Snapshot().Warnings(), len(m.Snapshot().Policy().Warnings()))
 	})
 }
 

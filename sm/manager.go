@@ -62,7 +62,7 @@ func New(conn *umad.Conn, config Config) (*Manager, error) {
 	m.board = newBoard(m.log, port.GUID, settings)
 	m.archive = ledger.NewArchive(port.GUID, cmp.Or[Store](config.Store, new(MemoryStore)), func() ledger.Config { return m.config.Load().stored() }, m.board)
 	m.election = role.New(conn, role.Config{
-		Election: settings.election(port.GUID), Log: m.log,
+		Election: settings.election(port.GUID), Log: m.log, Callee: m.archive.Callee,
 		Keys: func() role.Keys { return m.config.Load().keys(m.archive.MKeys()) },
 	}, m.board, &m.meters, &m.tasks)
 	return m, nil
@@ -103,6 +103,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	defer m.archive.Callee.Wait()
 	defer release()
 	select {
 	case <-ctx.Done():

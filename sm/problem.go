@@ -14,12 +14,15 @@ import (
 var (
 	// ErrNotMaster is wrapped by a [*NotMasterError].
 	ErrNotMaster = election.ErrNotMaster
-	// ErrStoreUnavailable means that a change was refused because it could not be stored.
+	// ErrStoreUnavailable means that a change could not be stored. It was refused, unless this is the problem of a [*DegradedError].
 	ErrStoreUnavailable = status.ErrStoreUnavailable
-	// ErrPolicyUnconfirmed means that an earlier master may have had a later partition
-	// policy. Ports keep the keys that they have, and get no more, until the Store or
-	// [Manager.Reload] confirms one.
+	// ErrPolicyUnconfirmed means that an earlier master may have had a later partition policy. Ports get
+	// no keys that they have not been seen with, until that policy is found or a [Remedy] is accepted.
 	ErrPolicyUnconfirmed = status.ErrPolicyUnconfirmed
+	// ErrFileDiffers means that Config.Partitions is not the lower layer of the policy in force.
+	ErrFileDiffers = status.ErrFileDiffers
+	// ErrProposalOutdated means that a [Proposal] would now admit or cut off others than it showed.
+	ErrProposalOutdated = status.ErrProposalOutdated
 	// ErrNoEnforcement means that a switch does not check the P_Keys of its hosts.
 	ErrNoEnforcement = status.ErrNoEnforcement
 	// ErrRival means that another manager acts as master, or may at any time.

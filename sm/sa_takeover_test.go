@@ -65,6 +65,7 @@ func TestRegistrationsCarryOver(t *testing.T) {
 
 func TestMulticastFlowsUntilHostsRegisterAgain(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		r.SetFilter(isCopying)
 		first, second := r.bringUp(sm.Config{Priority: 9}), r.start(r.hosts[15], sm.Config{})
 		second.await((*sm.Snapshot).Warm)
 		old := r.gather(defaultBroadcast, r.hosts[1:]...)

@@ -12,9 +12,9 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
 	"github.com/ibkit/ibkit/sm/internal/device/switchinfo"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/master"
+	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/role"
 	"github.com/ibkit/ibkit/sm/internal/saserver"
@@ -33,25 +33,23 @@ const (
 const (
 	defaultLightSweep = 10 * time.Second
 	defaultFullSweep  = 15 * time.Minute
+	// defaultFailoverAfter is that of package election.
+	defaultFailoverAfter = 300 * time.Millisecond
 )
 
 // settings is a valid Config, with what follows from it for each of the manager's parts. It never changes once it is in use.
 type settings struct {
 	Config
-	policy *isolation.Policy
-	loop   master.Settings
+	file *policy.File
+	loop master.Settings
 }
 
 func newSettings(config Config, port umad.PortInfo) (*settings, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
-	policy, err := isolation.New(config.Partitions)
-	if err != nil {
-		return nil, err
-	}
 	sweep, addresses := &config.Sweep, &config.Addresses
-	return &settings{Config: config, policy: policy, loop: master.Settings{
+	return &settings{Config: config, file: policy.NewFile(config.Partitions), loop: master.Settings{
 		Limits: dispatch.Limits{
 			Window: positive(sweep.Window, cmp.Or(port.Window, smp.DefaultWindow)), DeviceWindow: positive(sweep.DeviceWindow, smp.DefaultDeviceWindow),
 			Timeout: positive(sweep.Timeout, umad.DefaultTimeout), LongTimeout: positive(sweep.LongTimeout, smp.DefaultLongTimeout),
@@ -77,7 +75,10 @@ func newSettings(config Config, port umad.PortInfo) (*settings, error) {
 func positive[T int | time.Duration](value, fallback T) T { return cmp.Or(max(value, 0), fallback) }
 
 func (s *settings) stored() ledger.Config {
-	return ledger.Config{Policy: s.policy, DropStored: s.Isolation.DropStored, M: s.Keys.M, OldM: s.Keys.OldM}
+	return ledger.Config{
+		File: s.file, DropStored: s.Isolation.DropStored, M: s.Keys.M, OldM: s.Keys.OldM, SM: orDefault(s.Keys.SM, election.DefaultKey),
+		FailoverAfter: positive(s.Election.FailoverAfter, defaultFailoverAfter),
+	}
 }
 
 func (s *settings) election(self mad.GUID) election.Config {

@@ -25,10 +25,10 @@ type Snapshot struct {
 	alarms   []Problem
 	storeErr error
 	outcome
-	partitions *partition.Policy
-	lastEvent  uint64
-	stopped    bool
-	replaced   chan struct{} // closed when there is a later Snapshot
+	policy    *PolicyStatus
+	lastEvent uint64
+	stopped   bool
+	replaced  chan struct{} // closed when there is a later Snapshot
 }
 
 // outcome is the subnet as a master's verdict, or a standby's reading, left it.
@@ -66,7 +66,10 @@ func (s *Snapshot) Tables() *routing.Tables { return s.tables }
 func (s *Snapshot) Engine() string { return s.engine }
 
 // Partitions returns the partition policy: a master's, or the one that a standby would start from.
-func (s *Snapshot) Partitions() *partition.Policy { return s.partitions }
+func (s *Snapshot) Partitions() *partition.Policy { return s.policy.Partitions() }
+
+// Policy tells where the entries of [Snapshot.Partitions] come from, and whether it is taken for the latest.
+func (s *Snapshot) Policy() *PolicyStatus { return s.policy }
 
 // Configured reports whether this manager is master and has been over the whole subnet.
 // [Snapshot.Problems] tells what it could not put right.
@@ -84,10 +87,14 @@ func (s *Snapshot) Problems() []Problem { return slices.Concat(s.alarms, s.probl
 
 // Warnings returns what deserves a look, although the subnet works.
 func (s *Snapshot) Warnings() []Problem {
-	if s.storeErr == nil {
-		return s.warnings
+	warnings := slices.Clip(s.warnings)
+	for _, err := range s.policy.Warnings() {
+		warnings = append(warnings, Problem{Err: err})
 	}
-	return append(slices.Clip(s.warnings), Problem{Err: s.storeErr})
+	if s.storeErr != nil {
+		warnings = append(warnings, Problem{Err: s.storeErr})
+	}
+	return warnings
 }
 
 // LastEvent returns the Sequence of the last [Event] before the snapshot.

@@ -24,7 +24,7 @@ func TestHostsSeeAShortGap(t *testing.T) {
 			require.Len(t, result.Hosts, 7)
 			for _, h := range result.Hosts {
 				assert.Len(t, h.Masters, 2)
-				assert.Equal(t, !o.separate, h.Member)
+				assert.True(t, h.Member)
 				assert.Equal(t, o.stop, h.Failed == 0)
 				assert.Less(t, h.LongestWait, 150*time.Millisecond)
 			}

@@ -65,6 +65,10 @@ func (h *handler) classify(err error) *failure {
 	switch {
 	case errors.Is(err, sm.ErrStoreUnavailable), errors.Is(err, sm.ErrPolicyUnconfirmed):
 		kind = storeUnavailable
+	case errors.Is(err, sm.ErrProposalOutdated):
+		kind = changed
+	case errors.Is(err, partition.ErrTooLarge):
+		kind = invalid
 	case errors.Is(err, partition.ErrNotFound):
 		kind = notFound
 	case errors.Is(err, sm.ErrNoStandby), errors.Is(err, election.ErrHandingOver):

@@ -251,6 +251,57 @@ paths:
         "200": {$ref: "#/components/responses/Confirmed"}
         "202": {$ref: "#/components/responses/Degraded"}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/policy:
+    get:
+      operationId: getPolicy
+      summary: The revision of the partition policy, whether it is held, and where this manager's file is not in force.
+      responses:
+        "200":
+          description: The state of the policy.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Policy"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/policy/edits:
+    get:
+      operationId: listEdits
+      summary: What edits have done to each partition, in order of key. All that is not listed comes from the file.
+      parameters:
+        - $ref: "#/components/parameters/After"
+        - $ref: "#/components/parameters/Limit"
+      responses:
+        "200":
+          description: A page.
+          content: {application/json: {schema: {$ref: "#/components/schemas/OriginPage"}}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/policy/remedies/{remedy}:
+    parameters:
+      - name: remedy
+        in: path
+        required: true
+        description: |
+          `adopt` ends a hold with the edits after which the policy gives the ports what they hold. `apply` ends it by
+          giving the ports this manager's file, with the edits that it knows. `drop` undoes edits, and ends no hold.
+        schema: {type: string, enum: [adopt, apply, drop]}
+      - name: key
+        in: query
+        description: Limits `drop` to one partition.
+        schema: {$ref: "#/components/schemas/PKey"}
+    get:
+      operationId: proposeRemedy
+      summary: Whom a remedy would admit and whom it would cut off. It changes nothing.
+      responses:
+        "200":
+          description: The proposal.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Proposal"}}}
+        default: {$ref: "#/components/responses/Failure"}
+    post:
+      operationId: acceptRemedy
+      summary: Carries a remedy out. Fails with 412 if it would now have another effect than the proposal showed.
+      parameters:
+        - {name: id, in: query, required: true, description: The `id` of the proposal., schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Confirmed"}
+        "202": {$ref: "#/components/responses/Degraded"}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/handover:
     post:
       operationId: handOver
@@ -312,26 +363,26 @@ components:
       headers: {ETag: {$ref: "#/components/headers/ETag"}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}
     Degraded:
-      description: Accepted, but some ports do not hold the change. The manager keeps trying.
+      description: In force, but some ports do not hold the change, or the store does not. The manager keeps trying.
       headers: {ETag: {$ref: "#/components/headers/ETag"}}
       content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}
     Failure:
       description: |
         | Status | `code` | Meaning |
         |---|---|---|
-        | 400 | invalid | A parameter or the body is wrong |
+        | 400 | invalid | A parameter or the body is wrong, or the policy would be past its limits |
         | 401 | unauthorized | The credential is missing or wrong |
         | 403 | forbidden | The request may not come from there |
         | 404 | not-found | There is no such thing |
         | 405 | method-not-allowed | The route takes other methods |
         | 409 | conflict | The present state does not allow it |
-        | 412 | changed | If-Match or If-None-Match failed |
+        | 412 | changed | If-Match or If-None-Match failed, or a proposal is out of date |
         | 413 | too-large | The body is over the limit |
         | 421 | not-master | Ask `master`, if there is one |
         | 428 | needs-if-match | The change could undo someone else's |
         | 500 | internal | Anything else |
         | 503 | unavailable | The manager is starting or stopping |
-        | 503 | store-unavailable | The change could not be stored |
+        | 503 | store-unavailable | The change could not be stored, or the policy is held |
         | 504 | timeout | The change was not confirmed in time, and may yet take effect |
       content: {application/problem+json: {schema: {$ref: "#/components/schemas/Failure"}}}
   schemas:
@@ -392,6 +443,7 @@ components:
         nodes: {type: integer}
         problems: {type: integer}
         warnings: {type: integer}
+        policy: {$ref: "#/components/schemas/Policy"}
         last_event: {type: string, description: The ID of the last event before this status.}
     Problem:
       type: object
@@ -423,6 +475,69 @@ components:
         role: {$ref: "#/components/schemas/Role"}
         node: {$ref: "#/components/schemas/GUID"}
         port: {type: integer}
+        policy: {$ref: "#/components/schemas/PolicyChange"}
+    Policy:
+      type: object
+      required: [revision, held, edited, warnings]
+      properties:
+        revision: {type: integer, format: int64, description: It rises with every change.}
+        held: {type: boolean, description: "There may be a later policy, so ports get no keys that they have not been seen with."}
+        edited: {type: integer, description: How many partitions have edits.}
+        warnings: {type: array, items: {type: string}}
+    PolicyChange:
+      type: object
+      description: A change of the policy in force. Edits that arrive together are one change.
+      required: [cause, revision, partitions]
+      properties:
+        cause: {type: string, description: "edit, file, merge, adopt, apply or drop."}
+        actors: {type: array, description: Who asked for it., items: {type: string}}
+        revision: {type: integer, format: int64}
+        partitions:
+          type: array
+          items:
+            type: object
+            required: [key, name]
+            properties:
+              key: {$ref: "#/components/schemas/PKey"}
+              name: {type: string}
+              created: {type: boolean}
+              removed: {type: boolean}
+              changed: {type: boolean, description: Its settings have changed.}
+              written: {type: array, description: "The members that are new or different, as partitions.conf has them.", items: {type: string}}
+              dropped: {type: array, description: The members that are gone., items: {type: string}}
+    Origin:
+      type: object
+      required: [key, in_file, created, removed, changed, written, dropped]
+      properties:
+        key: {$ref: "#/components/schemas/PKey"}
+        in_file: {type: boolean, description: The file in force defines the partition.}
+        created: {type: boolean, description: An edit has created it. It then takes nothing from the file.}
+        removed: {type: boolean, description: An edit has removed it.}
+        changed: {type: boolean, description: An edit has changed its settings.}
+        written: {type: array, description: The members that edits have added or changed., items: {$ref: "#/components/schemas/Member"}}
+        dropped: {type: array, description: The members that edits have removed., items: {$ref: "#/components/schemas/PortName"}}
+    OriginPage:
+      type: object
+      required: [items, total]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Origin"}}
+        total: {$ref: "#/components/schemas/Total"}
+        next: {$ref: "#/components/schemas/Next"}
+    Proposal:
+      type: object
+      required: [id, admitted, cut_off]
+      properties:
+        id: {type: string, description: It stands for the two lists.}
+        admitted: {type: array, description: Those that would gain a key., items: {$ref: "#/components/schemas/Access"}}
+        cut_off: {type: array, description: Those that would lose one., items: {$ref: "#/components/schemas/Access"}}
+    Access:
+      type: object
+      required: [partition, port, membership, absent]
+      properties:
+        partition: {$ref: "#/components/schemas/PKey"}
+        port: {$ref: "#/components/schemas/PortName"}
+        membership: {type: string, enum: [limited, full, both]}
+        absent: {type: boolean, description: "It is a keyword, or a port that is not in use."}
     Node:
       type: object
       required: [guid, type, description, ports]

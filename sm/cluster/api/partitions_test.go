@@ -129,13 +129,13 @@ func TestStoreFaults(t *testing.T) {
 		r.store.slow.Store(true)
 		time.Sleep(10 * time.Second)
 		r.serve(r.master, api.Options{Timeout: time.Second}).Do("PUT "+blue, "{}").Is(http.StatusGatewayTimeout, "within 1s")
-		r.Do("PUT "+blue, "{}").Is(http.StatusCreated)
+		r.Do("PUT "+blue, "{}").Is(http.StatusOK, `"confirmed":true`)
 		r.store.slow.Store(false)
 		time.Sleep(10 * time.Second)
 	})
 }
 
-// The removal changes nothing in memory, but the store is about to take the addition that timed out.
+// The store is about to take the addition that timed out, so the removal is confirmed only once that is stored too.
 func TestRemovalAfterAnAbandonedAdditionSurvivesACrash(t *testing.T) {
 	simulate(t, func(t *testing.T, r *rig) {
 		r.Do("PUT "+blue, "{}").Is(http.StatusCreated)

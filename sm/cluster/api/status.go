@@ -22,6 +22,7 @@ type statusView struct {
 	Nodes      int           `json:"nodes"`
 	Problems   int           `json:"problems"`
 	Warnings   int           `json:"warnings"`
+	Policy     policyView    `json:"policy"`
 	LastEvent  string        `json:"last_event"`
 }
 
@@ -37,7 +38,7 @@ func (h *handler) status(w http.ResponseWriter, _ *http.Request) error {
 		Self: s.Self(), Role: s.Role(), Reason: string(s.Reason()), Master: s.Master(), MasterURL: h.options.URLs[s.Master()],
 		Managers:   viewAll(s.Managers(), func(m mad.SMInfo) managerView { return managerView{m.GUID, m.State, m.Priority} }),
 		Configured: s.Configured(), Up: s.Up(), Engine: s.Engine(),
-		Problems: len(s.Problems()), Warnings: len(s.Warnings()), LastEvent: h.eventID(s.LastEvent()),
+		Problems: len(s.Problems()), Warnings: len(s.Warnings()), Policy: viewPolicy(s.Policy()), LastEvent: h.eventID(s.LastEvent()),
 	}
 	if fabric := s.Fabric(); fabric != nil {
 		view.Nodes = len(fabric.Nodes())

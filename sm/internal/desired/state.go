@@ -5,7 +5,7 @@ package desired
 import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/mcast"
 	"github.com/ibkit/ibkit/sm/internal/saserver"
 	"github.com/ibkit/ibkit/topology"
@@ -27,6 +27,9 @@ type State struct {
 	// Registrations follows Served.
 	Registrations *Registrations
 
+	// Listening holds back new P_Keys, and cables that join two parts, until Keys has what a manager that has come into view knows.
+	Listening bool
+
 	// MKeyStored says that a restart would know the configured M_Key, so that ports may be given it.
 	MKeyStored bool
 	// CarriedOver, unless it is nil, reports whether this manager has all that a port has registered.
@@ -42,12 +45,15 @@ type Takeover struct {
 
 // Keys is a partition policy, applied to the end ports.
 type Keys struct {
-	Policy *isolation.Policy
+	Policy *authority.View
 	Plan   *partition.Plan
 	// Revoking lists the partitions that have lost a member who may not have been told.
 	Revoking []mad.PKey
-	// Hold is set once the ports have failed to confirm the policy, and says why.
-	Hold error
+}
+
+// GrantSame reports whether both give every port the same keys without reserve. other may be nil.
+func (k *Keys) GrantSame(other *Keys) bool {
+	return k == other || other != nil && k.Plan == other.Plan && k.Policy.Confirmed() && other.Policy.Confirmed()
 }
 
 // Registrations is what follows from the hosts' joins and aliases.

@@ -1,57 +1,80 @@
-// Package keeper does a master's Store I/O on a goroutine of its own, so that a slow Store holds nothing up.
+// Package keeper keeps a Store equal to a set of values, on a goroutine of its own.
 package keeper
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
+	"math"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/ibkit/ibkit/sm/internal/loop"
+	"github.com/ibkit/ibkit/sm/internal/codec"
 	"github.com/ibkit/ibkit/sm/store"
 )
 
 const (
-	// Poll is how often a manager looks whether another has written to a shared Store.
-	Poll = 5 * time.Second
 	// Limit bounds each call of the Store.
 	Limit = 5 * time.Second
 	// Retry also keeps two masters that share a Store from taking its epoch in quick turns.
 	Retry = time.Second
+	// Poll is the time between two readings, which show a Store that another has taken or put back to a backup.
+	Poll = 5 * time.Second
+
+	// keyWriter holds a format byte and the [Serial] of the latest commit. It is never copied to another Store.
+	keyWriter = "writer"
 )
 
-// Owner is whose values a [Keeper] keeps. Its methods are called on the keeper's goroutine.
-type Owner interface {
-	// AwaitLease returns once this manager may write.
-	AwaitLease(context.Context) error
-	// Adopt takes in what the Store holds under a new epoch.
-	Adopt(store.State) error
-	// Tried follows each try to open the Store or to commit.
-	Tried(error)
-	// Touch puts some value, since only a commit shows that another master has taken the epoch.
-	Touch()
+// Values is the whole content of a Store, with no nil value. It is not modified once it has been passed on.
+type Values = map[string][]byte
+
+// Serial names a commit among those of all keepers.
+type Serial struct{ Keeper, Number uint64 }
+
+// Read loads a Store. It takes the name of the latest commit out of the values.
+func Read(ctx context.Context, from store.Store, limit time.Duration) (store.State, Serial, error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	state, err := from.Load(ctx)
+	r := codec.NewReader(state.Values[keyWriter])
+	r.Fixed(1)
+	delete(state.Values, keyWriter)
+	return state, Serial{r.Word(), r.Number(math.MaxUint64)}, err
 }
 
-// Keeper writes what it is given in order, in as few commits as it can, and keeps it until that works.
+// Owner is whom a [Keeper] works for. The keeper's goroutine calls it.
+type Owner interface {
+	// MayOpen returns nil once the Store's epoch may be taken, which fences off whoever has it.
+	MayOpen(ctx context.Context) error
+	// Loaded gets each reading of the Store, and is told whether that differs from what the keeper
+	// knew. Nothing is written before it has returned, so it can want other values.
+	Loaded(state store.State, changed bool) error
+	// Tried gets the outcome of each attempt, with the latest commit that has worked.
+	Tried(latest Serial, err error)
+}
+
+// Keeper writes what is wanted in as few commits as it can, and tries until that works.
 type Keeper struct {
-	store store.Store
-	owner Owner
-	// wake is for new values, and reopened for a request to open the Store again.
-	wake, reopened loop.Signal
-	// since is the time of the oldest value that is not saved, or nil. It changes under mu.
+	store          store.Store
+	owner          Owner
+	wake, reopened chan struct{}
+	// since is the time of the oldest change that is not saved, or nil. It changes under mu.
 	since atomic.Pointer[time.Time]
 
-	mu       sync.Mutex
-	values   map[string][]byte // the latest of each key
-	saved    map[string][]byte
-	dirty    map[string][]byte
-	next     *Commit // takes what is dirty
-	err      error   // of the latest try
-	opening  *Commit // ends with the first try under the latest epoch
-	openedAt time.Time
-	shared   bool
+	mu     sync.Mutex
+	wanted Values  // nil until something is
+	saved  Values  // nil until the Store has been read
+	next   *Commit // takes what is wanted now
+	err    error   // of the latest attempt
+
+	// Only the goroutine uses these.
+	epoch  store.Epoch
+	serial Serial
+	// unsure holds the keys of commits that have failed, and may have been applied.
+	unsure map[string]bool
 }
 
 // Commit is a write that can be waited for.
@@ -60,14 +83,7 @@ type Commit struct {
 	err  error
 }
 
-func newCommit() *Commit { return &Commit{done: make(chan struct{})} }
-
-func (c *Commit) end(err error) {
-	c.err = err
-	close(c.done)
-}
-
-// Wait returns the outcome of the write.
+// Wait returns the outcome of the first attempt at the commit.
 func (c *Commit) Wait(ctx context.Context) error {
 	select {
 	case <-c.done:
@@ -77,54 +93,46 @@ func (c *Commit) Wait(ctx context.Context) error {
 	}
 }
 
-// New returns a keeper that has not been started.
-func New(s store.Store, owner Owner) *Keeper {
+// New returns a keeper, which does nothing until [Keeper.Run].
+func New(to store.Store, owner Owner) *Keeper {
 	return &Keeper{
-		store: s, owner: owner, wake: loop.NewSignal(), reopened: loop.NewSignal(), next: newCommit(), opening: newCommit(),
-		values: map[string][]byte{}, saved: map[string][]byte{}, dirty: map[string][]byte{},
+		store: to, owner: owner, wake: make(chan struct{}, 1), reopened: make(chan struct{}, 1),
+		next: &Commit{done: make(chan struct{})}, serial: Serial{Keeper: rand.Uint64()}, unsure: map[string]bool{},
 	}
 }
 
-// Put queues what produce returns. That runs under a lock, so that the values of two callers stay in order.
-func (k *Keeper) Put(produce func() map[string][]byte) *Commit {
+func raise(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// Want has the Store hold these values and no others.
+func (k *Keeper) Want(values Values) *Commit {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	values := produce()
-	maps.Copy(k.values, values)
-	maps.Copy(k.dirty, values)
+	k.wanted = values
 	k.since.CompareAndSwap(nil, new(time.Now()))
-	k.wake.Raise()
+	raise(k.wake)
 	return k.next
 }
 
-// PutValue queues one value. A nil one deletes its key.
-func (k *Keeper) PutValue(key string, value []byte) *Commit {
-	return k.Put(func() map[string][]byte { return map[string][]byte{key: value} })
-}
-
-// Latest returns what was put last, saved or not.
-func (k *Keeper) Latest(key string) []byte {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.values[key]
-}
-
-// Saved returns what the Store is known to hold.
+// Saved returns what the Store is known to hold under a key.
 func (k *Keeper) Saved(key string) []byte {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.saved[key]
 }
 
-// Failure returns the error of the latest try.
+// Failure returns the error of the latest attempt.
 func (k *Keeper) Failure() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.err
 }
 
-// Lag returns how long the oldest value that is not saved has waited. It takes no lock:
-// subnet administration asks for it under its own, which Put takes after mu.
+// Lag tells for how long a change has been waiting. It takes no lock.
 func (k *Keeper) Lag() time.Duration {
 	if since := k.since.Load(); since != nil {
 		return time.Since(*since)
@@ -133,117 +141,142 @@ func (k *Keeper) Lag() time.Duration {
 }
 
 // Reopen takes a new epoch and reads the Store again, because another master may have written to it.
-func (k *Keeper) Reopen() {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	select {
-	case <-k.opening.done:
-		k.opening = newCommit()
-	default:
-	}
-	k.openedAt = time.Now()
-	k.reopened.Raise()
-}
+func (k *Keeper) Reopen() { raise(k.reopened) }
 
-// Opening returns a channel that is closed once the latest Reopen has worked or failed, and when that was asked for.
-func (k *Keeper) Opening() (done <-chan struct{}, since time.Time) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.opening.done, k.openedAt
-}
-
-// Run keeps the values until ctx ends.
+// Run works until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
-	for epoch := store.Epoch(0); ; {
-		var err error
-		if epoch == 0 {
-			epoch, err = k.open(ctx)
-		}
-		err = k.flush(ctx, epoch, err)
+	poll := time.NewTicker(Poll)
+	defer poll.Stop()
+	for check := false; ctx.Err() == nil; {
+		err := k.attempt(ctx, check)
 		if ctx.Err() != nil {
 			return
 		}
-		k.owner.Tried(err)
-		wake, timer := k.wake, (<-chan time.Time)(nil)
-		switch {
-		case errors.Is(err, store.ErrStaleEpoch):
-			epoch, wake, timer = 0, nil, time.After(Retry)
-		case err != nil:
-			wake, timer = nil, time.After(Retry)
-		case k.shared:
-			timer = time.After(Poll)
+		k.owner.Tried(k.serial, err)
+		wake, retry := k.wake, (<-chan time.Time)(nil)
+		if err != nil {
+			wake, retry = nil, time.After(Retry)
 		}
+		if errors.Is(err, store.ErrStaleEpoch) {
+			k.epoch = 0
+			_ = k.load(ctx) // what the other master has revoked should not wait for the retry
+		}
+		check = false
 		select {
 		case <-k.reopened:
-			epoch = 0
+			k.epoch = 0
 		case <-wake:
-		case <-timer:
-			k.owner.Touch()
+		case <-retry:
+		case <-poll.C:
+			check = true
 		case <-ctx.Done():
-			return
 		}
 	}
 }
 
-// open needs the lease, so that a master that has been replaced does not fence its successor off.
-func (k *Keeper) open(ctx context.Context) (store.Epoch, error) {
-	if err := k.owner.AwaitLease(ctx); err != nil {
-		return 0, err
+func (k *Keeper) attempt(ctx context.Context, check bool) (err error) {
+	switch {
+	case k.epoch == 0:
+		err = k.open(ctx)
+	case check:
+		err = k.load(ctx)
 	}
+	k.mu.Lock()
+	wanted, saved, ending, started := k.wanted, k.saved, k.next, time.Now()
+	k.next = &Commit{done: make(chan struct{})}
 	select {
-	case <-k.reopened: // this serves the request
+	case <-k.wake:
 	default:
 	}
-	ctx, cancel := context.WithTimeout(ctx, Limit)
-	defer cancel()
-	epoch, err := k.store.Acquire(ctx)
-	if err != nil {
-		return 0, err
-	}
-	state, err := k.store.Load(ctx)
-	if err == nil {
-		err = k.owner.Adopt(state)
-	}
-	if err != nil {
-		return 0, err
-	}
-	k.shared = state.Shared
-	k.Put(func() map[string][]byte { return maps.Clone(k.values) })
-	return epoch, nil
-}
-
-// flush commits what is dirty, or fails it with err.
-func (k *Keeper) flush(ctx context.Context, epoch store.Epoch, err error) error {
-	k.mu.Lock()
-	changes, ending, started := k.dirty, k.next, time.Now()
-	k.dirty, k.next = map[string][]byte{}, newCommit()
 	k.mu.Unlock()
-	if err == nil && len(changes) > 0 {
-		limited, cancel := context.WithTimeout(ctx, Limit)
-		err = k.store.Commit(limited, epoch, changes)
-		cancel()
+	if err == nil && wanted != nil {
+		err = k.commit(ctx, saved, wanted)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.err = err
-	switch {
-	case err != nil:
-		maps.Copy(changes, k.dirty)
-		k.dirty = changes
-	case len(k.dirty) == 0:
-		maps.Copy(k.saved, changes)
-		k.since.Store(nil)
-	default:
-		maps.Copy(k.saved, changes)
-		k.since.Store(&started)
+	k.err, ending.err = err, err
+	close(ending.done)
+	if err != nil || wanted == nil {
+		return err
 	}
-	ending.end(err)
-	select {
-	case <-k.opening.done:
-	default:
-		if len(k.reopened) == 0 {
-			k.opening.end(err)
-		}
+	k.saved = wanted
+	k.since.Store(&started)
+	if len(k.wake) == 0 {
+		k.since.Store(nil)
+	}
+	return nil
+}
+
+// open reads the Store even if it cannot be written, since a full disk must not hide the policy.
+func (k *Keeper) open(ctx context.Context) error {
+	if err := k.owner.MayOpen(ctx); err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, Limit)
+	defer cancel()
+	epoch, unwritable := k.store.Acquire(limited)
+	if unwritable == nil {
+		k.epoch = epoch
+	}
+	err := k.load(limited)
+	if unwritable != nil {
+		err = unwritable
+	}
+	if err != nil {
+		k.epoch = 0
 	}
 	return err
+}
+
+func (k *Keeper) load(ctx context.Context) error {
+	state, _, err := Read(ctx, k.store, Limit)
+	if err != nil {
+		return err
+	}
+	if err := k.owner.Loaded(state, k.saved == nil || !maps.EqualFunc(state.Values, k.saved, bytes.Equal)); err != nil {
+		return err
+	}
+	k.mu.Lock()
+	k.saved = make(Values, len(state.Values))
+	maps.Copy(k.saved, state.Values)
+	k.mu.Unlock()
+	if k.epoch != 0 && state.Epoch != k.epoch {
+		return store.ErrStaleEpoch
+	}
+	return nil
+}
+
+func (k *Keeper) commit(ctx context.Context, saved, wanted Values) error {
+	changes := map[string][]byte{}
+	for key, value := range wanted {
+		if old, found := saved[key]; !found || !bytes.Equal(old, value) {
+			changes[key] = value
+		}
+	}
+	for key := range saved {
+		if wanted[key] == nil {
+			changes[key] = nil
+		}
+	}
+	for key := range k.unsure {
+		changes[key] = wanted[key]
+	}
+	if len(changes) == 0 && k.serial.Number > 0 {
+		return nil
+	}
+	for key := range changes {
+		k.unsure[key] = true
+	}
+	w := codec.Writer{Bytes: []byte{1}}
+	w.Word(k.serial.Keeper)
+	w.Number(k.serial.Number + 1)
+	changes[keyWriter] = w.Bytes
+	ctx, cancel := context.WithTimeout(ctx, Limit)
+	defer cancel()
+	if err := k.store.Commit(ctx, k.epoch, changes); err != nil {
+		return err
+	}
+	k.serial.Number++
+	clear(k.unsure)
+	return nil
 }

@@ -1,15 +1,23 @@
 // Package ledger keeps what a manager stores: the partition policy, the LIDs, the M_Keys and what hosts have registered.
-// It decides what to take from a Store, and acknowledges a change only once that holds it. None of it runs on the loop's time.
+// It decides what a term takes over, and acknowledges a change only once the Store and the standbys hold it.
+// None of it runs on the loop's time.
+//
+// To store a further value, give it a key in records.go, write it with [Ledger.Put], and read it from the
+// archive's contents. It is then copied to the standbys, unless isSecret names it and the SM_Key is the well-known one.
 package ledger
 
 import (
-	"context"
 	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/archive"
+	"github.com/ibkit/ibkit/sm/internal/authority"
+	"github.com/ibkit/ibkit/sm/internal/keeper"
+	"github.com/ibkit/ibkit/sm/internal/link"
+	"github.com/ibkit/ibkit/sm/internal/policy"
+	"github.com/ibkit/ibkit/sm/internal/replica"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/sm/store"
 )
@@ -17,13 +25,18 @@ import (
 // KeptMKeys is how many M_Keys are remembered.
 const KeptMKeys = 8
 
-// Config is the part of a manager's configuration that the stored state competes with.
+// UnknownMaster stands for a predecessor whose port is gone.
+const UnknownMaster = ^mad.GUID(0)
+
+// Config is the part of a manager's configuration that the stored state depends on.
 type Config struct {
-	Policy     *isolation.Policy
+	File       *policy.File
 	DropStored bool
 	// M is the wanted M_Key, and OldM lists others that ports may have.
-	M    mad.Key
-	OldM []mad.Key
+	M, SM mad.Key
+	OldM  []mad.Key
+	// FailoverAfter is how long a master may be silent.
+	FailoverAfter time.Duration
 }
 
 // Audience is told what happens. Its methods must not wait.
@@ -31,60 +44,67 @@ type Audience interface {
 	// StoreTried gives the outcome of the latest use of the Store.
 	StoreTried(error)
 	// ShowPolicy gives a master's policy, or else the one that a takeover would start from.
-	ShowPolicy(policy *isolation.Policy, master bool)
+	ShowPolicy(view *authority.View, master bool)
 	Emit(status.Event)
+	// Following returns the port of the master that this manager stands by for, or 0.
+	Following() mad.GUID
 }
 
-// Archive is a manager's Store, and what it held when it was last read. It outlives the terms.
+// Archive is a manager's Store, and its copy of what that holds. It outlives the terms.
 type Archive struct {
+	*archive.Archive
+	// Callee answers the masters that ask for the copy, or update it.
+	Callee *link.Callee
+
 	self     mad.GUID
 	store    store.Store
 	config   func() Config
 	audience Audience
-	stored   atomic.Pointer[records]
 	dropped  atomic.Bool // DropStored has been carried out
 }
 
 // NewArchive returns the archive of the manager on the port self. It has not read the Store yet.
 func NewArchive(self mad.GUID, s store.Store, config func() Config, audience Audience) *Archive {
 	a := &Archive{self: self, store: s, config: config, audience: audience}
-	a.stored.Store(&records{})
+	a.Archive = archive.New(archive.Config{
+		Store: s, File: config().File, Master: audience.Following, Changed: a.showCandidate, StoreTried: audience.StoreTried,
+		Check: func(values keeper.Values) error {
+			_, err := decodeRecords(values)
+			return err
+		},
+	})
+	a.Callee = link.NewCallee(self, a.smKey, replica.NewHandler(a.Archive, isSecret))
+	a.showCandidate()
 	return a
 }
 
-// Load reads the Store, for a manager that is not master. It returns nil if ctx ends.
-func (a *Archive) Load(ctx context.Context, limit time.Duration) error {
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	state, err := a.store.Load(limited)
-	var stored *records
-	if err == nil {
-		stored, err = decodeRecords(state)
-	}
-	if ctx.Err() != nil {
-		return nil
-	}
-	a.audience.StoreTried(err)
-	if err == nil {
-		a.stored.Store(stored)
-		a.ShowCandidate()
-	}
-	return err
+func (a *Archive) smKey() mad.Key { return a.config().SM }
+
+// Candidate returns the policy that a takeover would start from.
+func (a *Archive) Candidate() *authority.View {
+	c := a.Contents()
+	return authority.Candidate(c.Policy.State, a.self, c.File)
 }
 
-// candidate returns the policy that a takeover would start from, going by the Store as it was last read.
-func (a *Archive) candidate() *isolation.Policy {
-	return isolation.Choose(a.config().Policy, a.stored.Load().aboutPolicy(), isolation.Succession{Self: a.self, Predecessor: isolation.UnknownMaster})
-}
+func (a *Archive) showCandidate() { a.audience.ShowPolicy(a.Candidate(), false) }
 
-// ShowCandidate tells the audience which policy a takeover would start from.
-func (a *Archive) ShowCandidate() { a.audience.ShowPolicy(a.candidate(), false) }
+// decoded returns one of the values, all of which have been checked.
+func (a *Archive) decoded(key string) *records {
+	values := keeper.Values{}
+	if value, ok := a.Contents().Values[key]; ok {
+		values[key] = value
+	}
+	r, _ := decodeRecords(values)
+	return r
+}
 
 // MKeys returns the M_Keys that ports may have, the wanted one first.
-func (a *Archive) MKeys() []mad.Key {
+func (a *Archive) MKeys() []mad.Key { return a.mkeysWith(a.decoded(keyMKeys).mkeys) }
+
+func (a *Archive) mkeysWith(stored []mad.Key) []mad.Key {
 	config := a.config()
 	keys := []mad.Key{config.M}
-	for _, key := range slices.Concat(a.stored.Load().mkeys, config.OldM) {
+	for _, key := range slices.Concat(stored, config.OldM) {
 		if key != 0 && !slices.Contains(keys, key) {
 			keys = append(keys, key)
 		}
@@ -92,14 +112,12 @@ func (a *Archive) MKeys() []mad.Key {
 	return keys
 }
 
-// MasterAt returns the master that wrote to the Store last if it had the LID, and otherwise [isolation.UnknownMaster].
+// MasterAt returns the port that was last given a LID, or [UnknownMaster].
 func (a *Archive) MasterAt(lid mad.LID) mad.GUID {
-	if stored := a.stored.Load(); stored.lids[stored.master] == lid {
-		return stored.master
+	for port, given := range a.decoded(keyLIDs).lids {
+		if given == lid {
+			return port
+		}
 	}
-	return isolation.UnknownMaster
-}
-
-func (r *records) aboutPolicy() isolation.Stored {
-	return isolation.Stored{Policy: r.policy, Master: r.master, Shared: r.shared}
+	return UnknownMaster
 }

@@ -10,51 +10,75 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/archive"
+	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/lids"
-	"github.com/ibkit/ibkit/sm/internal/role"
+	"github.com/ibkit/ibkit/sm/internal/loop"
+	"github.com/ibkit/ibkit/sm/internal/replica"
 	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/sm/store"
+	"github.com/ibkit/ibkit/smp"
+	"github.com/ibkit/ibkit/umad"
 )
 
 const (
 	// holdLimit is the longest that the reply to a join waits for the Store. Hosts ask again after about a second.
 	holdLimit = 750 * time.Millisecond
-	// behindAfter is the lag of which a master tells its standbys, who ask twice before holdLimit is up.
-	behindAfter = holdLimit - 2*role.ClaimPoll
+	// leaseMargin is by how much a standby's lease outlasts the silence after which it takes over.
+	leaseMargin = 700 * time.Millisecond
+	// flushInterval is the time between two looks for the values of [Ledger.PutLater].
+	flushInterval = time.Second
 )
+
+// Term is what a [Ledger] needs of the term that it serves.
+type Term struct {
+	Conn   *umad.Conn
+	Server *saserver.Server
+	// Routes returns the ways to another manager.
+	Routes func(mad.GUID) []smp.Route
+	// AwaitLease returns once this manager may write, and Notify tells the loop that there is news.
+	AwaitLease func(context.Context) error
+	Notify     func()
+	// Rehearsal is set for a dry run, which stores nothing and asks no other manager.
+	Rehearsal bool
+}
+
+// Succession is what a new master knows of the one before it.
+type Succession struct {
+	// Predecessor is this manager's own port after a restart, and 0 if no port is in use and no master is known.
+	Predecessor    mad.GUID
+	PredecessorLID mad.LID
+	// Ours or Foreign is set if this manager stood by and asked the predecessor for its make.
+	Ours, Foreign bool
+}
 
 // Ledger is the stored state during one term as master. Its methods are safe for concurrent use.
 type Ledger struct {
-	ctx     context.Context // ends with the term
-	archive *Archive
-	keeper  *keeper.Keeper
-	server  *saserver.Server
-	// awaitLease returns once this manager may write, and notify tells the loop that there is news.
-	awaitLease func(context.Context) error
-	notify     func()
+	// Policy decides on the partition policy.
+	Policy *authority.Authority
 
-	succession isolation.Succession     // fixed before the keeper starts
-	adopted    bool                     // the keeper has read the Store
+	ctx     context.Context // ends with the term
+	term    Term
+	archive *Archive
+	values  *valueSet
+	lease   archive.Lease
+
+	succession Succession               // fixed before the keeper starts
+	adopted    bool                     // the term has taken over what was stored
 	inherited  atomic.Pointer[Coverage] // the ports of which it held all that they have registered
-	policy     atomic.Pointer[isolation.Policy]
-	editing    chan struct{} // held during a change of the policy
-	disturbed  atomic.Bool   // another master has been at work during this term
-	ahead      atomic.Bool   // a reload has ended a hold, and is not stored yet
-	rehearsing bool
 
 	mu   sync.Mutex
 	news News
-	// revoking lists the partitions that have lost a member who may not have been told, in order. It is
-	// stored, because a new master knows nothing else of a host that was silent before its term.
-	revoking   []mad.PKey
-	revokingTo isolation.Digest // the latest policy that they lead to
+	// openingSince is when the Store began to be opened, or zero once that has been tried.
+	openingSince time.Time
+	peers        []mad.GUID
 }
 
 // News is what the Store has brought since the loop last asked.
 type News struct {
-	// Opened is set if the Store has been read under a new epoch. LIDs is what it held then.
+	// Opened is set if stored values have been taken over. LIDs is what they held.
 	Opened bool
 	LIDs   lids.Memory
 	// Reregister lists the ports whose groups have had to move.
@@ -62,43 +86,107 @@ type News struct {
 }
 
 // New returns the ledger of a term that lasts as long as ctx. It does nothing until Start.
-func New(ctx context.Context, archive *Archive, server *saserver.Server, awaitLease func(context.Context) error, notify func()) *Ledger {
-	l := &Ledger{ctx: ctx, archive: archive, server: server, awaitLease: awaitLease, notify: notify, editing: make(chan struct{}, 1)}
-	l.keeper = keeper.New(archive.store, owner{l})
-	l.policy.Store(archive.candidate().AsUnconfirmed(isolation.ErrStoreUnread))
+func New(ctx context.Context, a *Archive, term Term) *Ledger {
+	held, contents, lease := a.Lead()
+	l := &Ledger{ctx: ctx, term: term, archive: a, lease: lease, values: &valueSet{term: held, contents: contents, written: map[string]bool{}, later: map[string][]byte{}}}
+	to := a.store
+	if term.Rehearsal {
+		to = copyInMemory(ctx, contents)
+		l.term.AwaitLease = func(ctx context.Context) error { return ctx.Err() }
+	}
+	l.values.keeper = keeper.New(to, owner{l})
+	l.values.publisher = replica.NewPublisher(ctx, replica.Config{
+		Conn: term.Conn, Self: a.self, Key: a.smKey, Routes: term.Routes, IsSecret: isSecret, Lease: a.config().FailoverAfter + leaseMargin,
+	}, publisher{l})
+	l.Policy = authority.New(ctx, authority.Config{
+		Self: a.self, Recorder: l.values, File: contents.File, Stored: contents.Policy,
+		Known: contents.Read && !contents.Shared, Shared: contents.Shared, Entitled: l.term.AwaitLease,
+		Drop: func() bool { return a.config().DropStored && !a.dropped.Swap(true) },
+		Changed: func(view *authority.View) {
+			if ctx.Err() == nil {
+				a.audience.ShowPolicy(view, true)
+			}
+			term.Notify()
+		},
+		Announce: func(change *status.PolicyChange) { a.audience.Emit(change.Event()) },
+	})
 	return l
 }
 
+func copyInMemory(ctx context.Context, contents archive.Contents) store.Store {
+	memory := &store.Memory{Shared: contents.Shared}
+	// These fail only once ctx has ended.
+	epoch, _ := memory.Acquire(ctx)
+	_ = memory.Commit(ctx, epoch, contents.Values)
+	return memory
+}
+
 // Start takes the Store's epoch and reads it, on goroutines that it adds to tasks.
-func (l *Ledger) Start(s isolation.Succession, tasks *sync.WaitGroup) {
+func (l *Ledger) Start(s Succession, tasks *sync.WaitGroup) {
 	l.succession = s
-	l.keeper.Reopen()
-	tasks.Go(func() { l.keeper.Run(l.ctx) })
-	tasks.Go(l.saveRegistrations)
-}
-
-// Rehearse is Start for a dry run. It reads the Store at once, and never writes to it.
-func (l *Ledger) Rehearse(s isolation.Succession) error {
-	l.succession, l.rehearsing = s, true
-	state, err := l.archive.store.Load(l.ctx)
-	if err != nil {
-		return err
+	if l.lease.Master != s.Predecessor {
+		l.lease = archive.Lease{}
 	}
-	return l.adopt(state)
+	l.Policy.Begin(authority.Succession{Predecessor: s.Predecessor, Ours: s.Ours, Leased: l.lease.Master != 0 || l.term.Rehearsal})
+	l.setOpening(time.Now())
+	tasks.Go(func() {
+		// A Store of this manager's own holds nothing that the archive lacks. If that is damaged, opening the Store says so.
+		if c := l.values.latest(); c.Read && !c.Shared && l.adopt(c.Values, false) == nil {
+			l.setOpening(time.Time{})
+			l.term.Notify()
+		}
+		l.values.keeper.Run(l.ctx)
+	})
+	tasks.Go(l.Policy.Run)
+	tasks.Go(l.values.publisher.Wait)
+	tasks.Go(l.saveRegistrations)
+	tasks.Go(func() {
+		for loop.Sleep(l.ctx, flushInterval) {
+			l.values.flush(true)
+		}
+	})
 }
 
-// Reopen takes a new epoch and reads the Store again, because another master may have written to it.
-func (l *Ledger) Reopen() { l.keeper.Reopen() }
+func (l *Ledger) setOpening(since time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.openingSince = since
+}
 
 // Opening reports whether the Store is being opened, and since when.
 func (l *Ledger) Opening() (since time.Time, opening bool) {
-	done, since := l.keeper.Opening()
-	select {
-	case <-done:
-		return since, false
-	default:
-		return since, !l.rehearsing
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.openingSince, !l.openingSince.IsZero()
+}
+
+// Reopen takes a new epoch and reads the Store again, because another master may have written to it.
+func (l *Ledger) Reopen() {
+	l.setOpening(time.Now())
+	l.values.keeper.Reopen()
+}
+
+// SetPeers names the other managers in the fabric.
+func (l *Ledger) SetPeers(ports []mad.GUID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.term.Rehearsal && !slices.Equal(ports, l.peers) {
+		l.peers = ports
+		l.Policy.SetPeers(ports)
+		l.values.publisher.SetPeers(ports)
 	}
+}
+
+// Disturb withdraws the trust in the policy, because other masters have been at work. It names those that are known.
+func (l *Ledger) Disturb(masters []mad.GUID) {
+	l.Policy.Disturb(masters)
+	l.mu.Lock()
+	peers := l.peers
+	l.mu.Unlock()
+	// What they said before is out of date.
+	l.SetPeers(nil)
+	l.SetPeers(peers)
+	l.Reopen()
 }
 
 // TakeNews returns each piece of news once.
@@ -111,98 +199,134 @@ func (l *Ledger) TakeNews() News {
 }
 
 // Lag returns how long the oldest change that the Store lacks has waited.
-func (l *Ledger) Lag() time.Duration { return l.keeper.Lag() }
+func (l *Ledger) Lag() time.Duration { return l.values.Lag() }
 
 // Failure returns the error of the latest use of the Store.
-func (l *Ledger) Failure() error { return l.keeper.Failure() }
+func (l *Ledger) Failure() error { return l.values.Failure() }
 
-// Claim returns what this master says of itself to its standbys. It takes no lock.
-func (l *Ledger) Claim() isolation.Claim {
-	return isolation.Claim{
-		Master: l.archive.self, Ours: true, Policy: l.policy.Load().Expected(), Ahead: l.ahead.Load(), Behind: l.keeper.Lag() > behindAfter,
+// Reload gives the policy the file of a new configuration. Call it before the archive is given that.
+func (l *Ledger) Reload(ctx context.Context, next Config) (authority.Outcome, error) {
+	drop := next.DropStored && !l.archive.config().DropStored
+	if drop {
+		l.archive.dropped.Store(true)
 	}
+	return l.Policy.Reload(ctx, next.File, drop)
 }
 
 // owner is the ledger as its keeper sees it.
-type owner struct{ ledger *Ledger }
+type owner struct{ *Ledger }
 
-func (o owner) AwaitLease(ctx context.Context) error { return o.ledger.awaitLease(ctx) }
-func (o owner) Adopt(state store.State) error        { return o.ledger.adopt(state) }
-func (o owner) Tried(err error)                      { o.ledger.tried(err) }
-func (o owner) Touch()                               { o.ledger.keeper.PutValue(keyMaster, encodeMaster(o.ledger.archive.self)) }
+// MayOpen needs the lease, so that a master that has been replaced does not fence its successor off.
+func (o owner) MayOpen(ctx context.Context) error { return o.term.AwaitLease(ctx) }
 
-// adopt takes in what the Store holds under a new epoch, and queues the whole of this master's state.
-func (l *Ledger) adopt(state store.State) error {
-	stored, err := decodeRecords(state)
+func (o owner) Loaded(state store.State, changed bool) error {
+	if changed {
+		stored, err := decodeRecords(state.Values)
+		if err != nil {
+			return err
+		}
+		later := !o.adopted || state.Shared && stored.master != o.archive.self && stored.master != 0
+		o.values.load(state, later)
+		if later {
+			if err := o.adopt(state.Values, state.Shared); err != nil {
+				return err
+			}
+		}
+	}
+	return o.Policy.Loaded(state, changed)
+}
+
+func (o owner) Tried(latest keeper.Serial, err error) {
+	if err != nil {
+		o.Policy.StoreFailed()
+	} else {
+		o.values.publisher.Committed(replica.Commit{Term: latest.Keeper, Serial: latest.Number})
+		o.values.markSaved()
+	}
+	o.setOpening(time.Time{})
+	o.archive.audience.StoreTried(err)
+	o.term.Notify()
+}
+
+// publisher is the ledger as its publisher sees it.
+type publisher struct{ *Ledger }
+
+func (p publisher) Heard(_ context.Context, peer mad.GUID, said replica.Description, fetch func() (map[string][]byte, error)) error {
+	return p.Policy.Heard(peer, said, fetch)
+}
+
+func (p publisher) Failed(peer mad.GUID, err error) { p.Policy.Failed(peer, err) }
+
+// Wanted spares the fabric the large values that a peer reads from a shared Store.
+func (p publisher) Wanted(peer replica.Description, key string) bool {
+	bulky := key == keyLIDs || key == keyCoverage || saserver.IsKey(key)
+	return !bulky || !peer.Shared || !p.values.latest().Shared
+}
+
+// adopt takes over what another master, or an earlier term, has stored, and queues the whole of this master's state.
+func (l *Ledger) adopt(values keeper.Values, shared bool) error {
+	stored, err := decodeRecords(values)
+	if err != nil {
+		return err
+	}
+	moved, err := l.restore(values, stored, shared)
 	if err != nil {
 		return err
 	}
 	first := !l.adopted
-	moved, err := l.restore(state, stored, first)
-	if err != nil {
-		return err
-	}
 	l.adopted = true
-	l.archive.stored.Store(stored)
-	l.adoptPolicy(stored, first)
-	l.saveMKeys()
-	if l.keeper.Latest(keyCoverage) == nil {
-		l.keeper.PutValue(keyCoverage, encodeCoverage(l.inheritedCoverage()))
-	}
-	l.keeper.Put(func() map[string][]byte {
-		values, _ := l.server.Export(true)
-		values[keyMaster] = encodeMaster(l.archive.self)
+	l.values.put(func() map[string][]byte {
+		values, _ := l.term.Server.Export(true)
+		values[keyMaster], values[keyMKeys] = encodeMaster(l.archive.self), encodeMKeys(l.archive.mkeysWith(slices.Concat(stored.mkeys, l.archive.MKeys())))
+		if len(moved) > 0 {
+			values[keyCoverage] = encodeCoverage(nil)
+		} else if first && !l.values.written[keyCoverage] {
+			values[keyCoverage] = encodeCoverage(l.inheritedCoverage())
+		}
 		return values
 	})
 	l.mu.Lock()
 	l.news = News{Opened: true, LIDs: stored.lids, Reregister: append(l.news.Reregister, moved...)}
 	l.mu.Unlock()
-	l.notify()
+	l.term.Notify()
 	return nil
 }
 
 // restore brings back the memberships, services and subscriptions that hosts still count on. It returns the members of groups that had to move.
-func (l *Ledger) restore(state store.State, stored *records, first bool) ([]mad.GUID, error) {
-	s := l.succession
-	wanted := stored.shared && stored.master != s.Self
-	if first {
-		foreign := s.Claim != nil && !s.Claim.Ours
-		wanted = s.Predecessor != 0 && !foreign && (stored.shared || stored.master == s.Predecessor)
-	}
-	if !wanted || stored.master == 0 {
+func (l *Ledger) restore(values keeper.Values, stored *records, shared bool) ([]mad.GUID, error) {
+	s, first := l.succession, !l.adopted
+	if stored.master == 0 || first && (s.Predecessor == 0 || s.Foreign || !shared && stored.master != s.Predecessor) {
 		return nil, nil
 	}
-	moved, err := l.server.Restore(state.Values)
+	moved, err := l.term.Server.Restore(values)
 	if err != nil {
 		return nil, errors.Join(store.ErrCorrupt, err)
 	}
-	if first && stored.master == s.Predecessor && (s.Predecessor == s.Self || s.StoreIsCurrent) {
+	complete := l.lease.Master != 0 && !slices.ContainsFunc(l.lease.Withheld, saserver.IsKey) && (!shared || !l.lease.Unsaved)
+	if first && stored.master == s.Predecessor && (s.Predecessor == l.archive.self || complete) {
 		l.inherited.Store(&stored.covered)
-	}
-	if len(moved) > 0 {
-		l.keeper.PutValue(keyCoverage, encodeCoverage(nil))
 	}
 	return moved, nil
 }
 
-func (l *Ledger) tried(err error) {
-	if errors.Is(err, store.ErrStaleEpoch) {
-		l.unconfirm(isolation.ErrStoreUnread) // the master that took the epoch may have changed the policy
-	}
-	l.archive.audience.StoreTried(err)
-	if err == nil && l.keeper.Lag() == 0 {
-		l.ahead.Store(false)
-	}
-	l.notify()
+// Put stores a value, or deletes it if it is nil.
+func (l *Ledger) Put(key string, value []byte) Saving {
+	return l.values.put(func() map[string][]byte { return map[string][]byte{key: value} })
 }
 
+// PutLater is [Ledger.Put] for a value that nobody waits for. It is written at a moment when no other commit is due.
+func (l *Ledger) PutLater(key string, value []byte) { l.values.putLater(key, value) }
+
+// Flush writes the values of [Ledger.PutLater] now.
+func (l *Ledger) Flush() Saving { return l.values.flush(false) }
+
 // SaveLIDs stores the LIDs of the ports that are or were present.
-func (l *Ledger) SaveLIDs(memory lids.Memory) { l.keeper.PutValue(keyLIDs, encodeLIDs(memory)) }
+func (l *Ledger) SaveLIDs(memory lids.Memory) { l.Put(keyLIDs, encodeLIDs(memory)) }
 
 // SaveCoverage must come before subnet administration drops the ports that have left.
 func (l *Ledger) SaveCoverage(covered Coverage) {
-	if value := encodeCoverage(covered); !bytes.Equal(value, l.keeper.Latest(keyCoverage)) {
-		l.keeper.PutValue(keyCoverage, value)
+	if value := encodeCoverage(covered); !bytes.Equal(value, l.values.latest().Values[keyCoverage]) {
+		l.Put(keyCoverage, value)
 	}
 }
 
@@ -220,56 +344,55 @@ func (l *Ledger) CarriedOver(port *mad.PortInfo) bool {
 
 // SaveMKeys stores the wanted M_Key and the latest ones before it, and waits a while for that.
 func (l *Ledger) SaveMKeys(ctx context.Context) {
+	value := encodeMKeys(l.archive.MKeys())
+	if bytes.Equal(value, l.values.keeper.Saved(keyMKeys)) && bytes.Equal(value, l.values.latest().Values[keyMKeys]) {
+		return
+	}
 	limited, cancel := context.WithTimeout(ctx, keeper.Limit)
 	defer cancel()
-	_ = l.saveMKeys().Wait(limited) // a key that is not stored is a warning
-}
-
-func (l *Ledger) saveMKeys() *keeper.Commit {
-	keys := slices.DeleteFunc(l.archive.MKeys(), func(key mad.Key) bool { return key == 0 })
-	if len(keys) == 0 {
-		return l.keeper.PutValue(keyMKeys, nil)
-	}
-	return l.keeper.PutValue(keyMKeys, encodeMKeys(keys[:min(len(keys), KeptMKeys)]))
+	saving := l.Put(keyMKeys, value)
+	_, _ = saving.Stored.Wait(limited), saving.Copied.Wait(limited) // a key that is not stored is a warning
 }
 
 // MKeyStored reports whether a restart would know the wanted M_Key.
 func (l *Ledger) MKeyStored() bool {
 	key := l.archive.config().M
-	return key == 0 || l.rehearsing || bytes.HasPrefix(l.keeper.Saved(keyMKeys), encodeMKeys([]mad.Key{key}))
+	return key == 0 || l.term.Rehearsal || bytes.HasPrefix(l.values.keeper.Saved(keyMKeys), encodeMKeys([]mad.Key{key}))
 }
 
-// saveRegistrations stores what hosts register before they are told that it holds. If
-// the Store fails or is slow they are told all the same, and a successor asks them to register again.
+// saveRegistrations stores and copies what hosts register before they are told that it holds. If the
+// Store fails or is slow they are told all the same, and a successor that lacks it asks them to register again.
 func (l *Ledger) saveRegistrations() {
+	server := l.term.Server
 	for {
 		select {
-		case <-l.server.Unsaved():
+		case <-server.Unsaved():
 		case <-l.ctx.Done():
 			return
 		}
 		var mark saserver.Mark
-		saved := l.keeper.Put(func() (values map[string][]byte) {
-			values, mark = l.server.Export(false)
+		saving := l.values.put(func() (values map[string][]byte) {
+			values, mark = server.Export(false)
 			return values
 		})
-		if !l.awaitSaved(saved) || l.awaitLease(l.ctx) != nil {
+		if !l.awaitSaved(saving.Stored) {
+			saving.Copied = l.values.markUnsaved()
+		}
+		if saving.Copied.Wait(l.ctx) != nil || l.term.AwaitLease(l.ctx) != nil {
 			return
 		}
-		l.server.Release(mark)
+		server.Release(mark)
 	}
 }
 
-// awaitSaved waits for a commit, or until the standbys have had time to hear that the Store
-// is behind. A master that is fenced off waits on, for its successor has read the Store already.
+// awaitSaved reports whether a commit works in time. A master that is fenced off waits on, for its successor has read the Store already.
 func (l *Ledger) awaitSaved(saved *keeper.Commit) bool {
 	for l.ctx.Err() == nil {
-		left := holdLimit - l.keeper.Lag()
-		if errors.Is(l.keeper.Failure(), store.ErrStaleEpoch) {
+		left := holdLimit - l.Lag()
+		if err := l.Failure(); errors.Is(err, store.ErrStaleEpoch) {
 			left = keeper.Retry
-		}
-		if left <= 0 {
-			return true
+		} else if err != nil || left <= 0 {
+			return false
 		}
 		limited, cancel := context.WithTimeout(l.ctx, left)
 		err := saved.Wait(limited)
@@ -277,7 +400,7 @@ func (l *Ledger) awaitSaved(saved *keeper.Commit) bool {
 		if err == nil {
 			return true
 		}
-		saved = l.keeper.Put(func() map[string][]byte { return nil })
+		saved = l.values.Save()
 	}
 	return false
 }

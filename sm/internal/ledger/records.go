@@ -7,21 +7,18 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/partition"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/lids"
+	"github.com/ibkit/ibkit/sm/internal/saserver"
 	"github.com/ibkit/ibkit/sm/store"
 )
 
 // The keys of a Store. Each value starts with a byte that gives its format.
-// Subnet administration adds keys of its own.
+// The policy and subnet administration add keys of their own.
 const (
 	keyMaster = "master" // the port GUID of the master that wrote last: 8 bytes, big-endian
 	keyLIDs   = "lids"   // a port GUID and its LID: 10 bytes each, big-endian
 	keyMKeys  = "mkeys"  // the M_Keys that ports may have, latest first: 8 bytes each, big-endian
-	keyPolicy = "policy" // 1 byte that is 1 if it is confirmed, its origin and its rival in 16 bytes each, and a partitions.conf
-
-	keyRevoking = "revoking" // the P_Keys of the partitions with a recent revocation: 2 bytes each, big-endian
 	// keyCoverage has a bit for each LID, the lowest first: see [Coverage].
 	keyCoverage = "covered"
 
@@ -33,11 +30,7 @@ type records struct {
 	master  mad.GUID
 	lids    lids.Memory
 	mkeys   []mad.Key
-	policy  *isolation.Policy
 	covered Coverage
-	shared  bool
-
-	revoking []mad.PKey
 }
 
 func encodeMaster(guid mad.GUID) []byte {
@@ -52,7 +45,18 @@ func encodeLIDs(memory lids.Memory) []byte {
 	return value
 }
 
+// isSecret reports whether a value may be copied only to a manager that has proved a key of the site's own.
+func isSecret(key string, value []byte) bool {
+	return key == keyMKeys || saserver.IsKey(key) && saserver.HoldsServiceKeys(value)
+}
+
+// encodeMKeys keeps the first few that are not 0, and returns nil if there is none.
 func encodeMKeys(keys []mad.Key) []byte {
+	keys = slices.DeleteFunc(slices.Clone(keys), func(key mad.Key) bool { return key == 0 })
+	if len(keys) == 0 {
+		return nil
+	}
+	keys = keys[:min(len(keys), KeptMKeys)]
 	value := []byte{recordFormat}
 	for _, key := range keys {
 		value = binary.BigEndian.AppendUint64(value, uint64(key))
@@ -62,20 +66,8 @@ func encodeMKeys(keys []mad.Key) []byte {
 
 func encodeCoverage(covered Coverage) []byte { return append([]byte{recordFormat}, covered...) }
 
-// encodePolicy returns nil for the implicit policy.
-func encodePolicy(state *isolation.Policy) []byte {
-	if state.Implicit {
-		return nil
-	}
-	head := []byte{recordFormat, 0}
-	if state.Confirmed {
-		head[1] = 1
-	}
-	return slices.Concat(head, state.Origin[:], state.Rival[:], state.Text)
-}
-
-func decodeRecords(state store.State) (*records, error) {
-	r := &records{shared: state.Shared, lids: lids.Memory{}}
+func decodeRecords(values keeper.Values) (*records, error) {
+	r := &records{lids: lids.Memory{}}
 	for _, field := range []struct {
 		key    string
 		unit   int // the value is a run of entries of this size, or else one whole
@@ -87,14 +79,9 @@ func decodeRecords(state store.State) (*records, error) {
 			r.lids[mad.GUID(binary.BigEndian.Uint64(b))] = mad.LID(binary.BigEndian.Uint16(b[8:]))
 			return nil
 		}},
-		{keyRevoking, 2, func(b []byte) error {
-			r.revoking = append(r.revoking, mad.PKey(binary.BigEndian.Uint16(b)))
-			return nil
-		}},
-		{keyPolicy, 0, r.decodePolicy},
 		{keyCoverage, 0, func(b []byte) error { r.covered = b; return nil }},
 	} {
-		if value, ok := state.Values[field.key]; ok {
+		if value, ok := values[field.key]; ok {
 			if err := decodeEntries(value, field.unit, field.decode); err != nil {
 				return nil, fmt.Errorf("stored value %q: %w", field.key, err)
 			}
@@ -122,36 +109,6 @@ func decodeEntries(value []byte, unit int, decode func([]byte) error) error {
 	return nil
 }
 
-func (r *records) decodePolicy(value []byte) error {
-	const size = len(isolation.Digest{})
-	if len(value) < 1+2*size {
-		return store.ErrCorrupt
-	}
-	state := &isolation.Policy{
-		Partitions: new(partition.Policy), Confirmed: value[0] == 1, Origin: isolation.Digest(value[1:]), Rival: isolation.Digest(value[1+size:]),
-	}
-	state.SetText(value[1+2*size:])
-	if err := state.Partitions.UnmarshalText(state.Text); err != nil {
-		return fmt.Errorf("%w: %w", store.ErrCorrupt, err)
-	}
-	if state.Rival != (isolation.Digest{}) {
-		state.Doubt = isolation.ErrAnotherPolicy
-	}
-	r.policy = state
-	return nil
-}
-
-func encodeRevocations(keys []mad.PKey) []byte {
-	if len(keys) == 0 {
-		return nil
-	}
-	value := []byte{recordFormat}
-	for _, key := range keys {
-		value = binary.BigEndian.AppendUint16(value, uint16(key))
-	}
-	return value
-}
-
 // Coverage has a bit for the LID of each port whose registrations a master holds in full. One
 // that is cut off has lost them, though its host does not know, and so must register again.
 type Coverage []byte
@@ -165,4 +122,13 @@ func (c Coverage) With(lid mad.LID) Coverage {
 	}
 	c[lid/8] |= 1 << (lid % 8)
 	return c
+}
+
+// LastMaster returns the port of the master that wrote the values, or 0.
+func LastMaster(values keeper.Values) mad.GUID {
+	r, err := decodeRecords(values)
+	if err != nil {
+		return 0
+	}
+	return r.master
 }

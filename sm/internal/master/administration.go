@@ -93,7 +93,7 @@ func (a *administration) isDue(routes *desired.Routes, keys *desired.Keys) bool 
 	if a.served == nil {
 		return routes != a.routes
 	}
-	return routes != a.routes || keys.Plan != a.keys.Plan || keys.Policy.Confirmed != a.keys.Policy.Confirmed
+	return routes != a.routes || keys.Plan != a.keys.Plan || keys.Policy.Confirmed() != a.keys.Policy.Confirmed()
 }
 
 func (a *administration) isSettled(routes *desired.Routes) bool {
@@ -115,7 +115,7 @@ func (a *administration) publish(routes *desired.Routes, keys *desired.Keys) {
 	}
 	c.all.Describe(subnet)
 	// Under a policy that is not confirmed, ports see what their tables let them.
-	if held := subnet.PKeyTable; !keys.Policy.Confirmed {
+	if held := subnet.PKeyTable; !keys.Policy.Confirmed() {
 		subnet.Keys = func(end *topology.Port) []mad.PKey { return isolation.Valid(held(end)) }
 	}
 	a.reregister = append(a.reregister, a.server.Publish(subnet)...)

@@ -8,7 +8,6 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/mcast"
 	"github.com/ibkit/ibkit/sm/internal/observe"
@@ -43,7 +42,7 @@ type entry struct {
 	core       *Core
 	ctx        context.Context
 	ledger     *ledger.Ledger
-	succession isolation.Succession
+	succession ledger.Succession
 
 	step      step
 	since     time.Time
@@ -107,7 +106,7 @@ func (e *entry) advance(served bool) (bool, error) {
 			e.step = opening
 			c.observer.Dismiss()
 			c.observer.Admit()
-			err = e.startLedger()
+			e.startLedger()
 		}
 	case opening:
 		if e.isOpen(storeWait) {
@@ -136,10 +135,9 @@ func (e *entry) check() error {
 		e.survey()
 	default:
 		e.step = claiming
-		err := e.startLedger()
+		e.startLedger()
 		c.observer.QuickWalk(dispatch.Takeover)
 		c.all.Want(func(s *desired.State) { s.Takeover = new(desired.Takeover) })
-		return err
 	}
 	return nil
 }
@@ -150,9 +148,9 @@ func (e *entry) isOpen(patience time.Duration) bool {
 }
 
 // startLedger first finds out whom this master succeeds. If the election does not know, the ports do.
-func (e *entry) startLedger() error {
+func (e *entry) startLedger() {
 	if e.started {
-		return nil
+		return
 	}
 	c, s := e.core, &e.succession
 	e.started = true
@@ -162,12 +160,8 @@ func (e *entry) startLedger() error {
 	if port := c.observer.ByGUID(s.Predecessor); port != nil {
 		s.PredecessorLID = port.LID()
 	}
-	c.Election.TakeClaim(s)
-	if c.Rewrite != nil {
-		return e.ledger.Rehearse(*s)
-	}
+	s.Ours, s.Foreign = c.Election.TakeIdentity(s.Predecessor)
 	e.ledger.Start(*s, c.Tasks)
-	return nil
 }
 
 // lastMaster goes by the switches if there are any, since a host can say what it likes. Any sign of another master counts.
@@ -185,9 +179,10 @@ func (e *entry) lastMaster() (master mad.GUID) {
 		if end.Node.IsSwitch() != switched || !ports.InUse(end) || lid == 0 {
 			continue
 		}
-		master = c.Archive.MasterAt(lid)
 		if owner := owners[lid]; owner != nil {
 			master = owner.GUID
+		} else {
+			master = c.Archive.MasterAt(lid)
 		}
 		if master != c.Self {
 			break

@@ -8,11 +8,12 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/lids"
+	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -38,12 +39,16 @@ type planner struct {
 	storedMemory lids.Memory
 
 	// policy is the ledger's, and wantedSerial counts its changes. serial is the count that keys stands for.
-	policy               *isolation.Policy
+	policy               *authority.View
 	wantedSerial, serial uint64
 	keys                 *desired.Keys
 	// unplanned is set if keys lacks a port or has old options, and planning while a plan is being made.
 	unplanned, planning bool
-	revokedUpTo         *isolation.Policy
+	// listenUntil is the serial of the first policy that has what all managers in view know.
+	listenUntil uint64
+	predecessor mad.GUID
+	// judged is the evidence of a dry run.
+	judged []policy.Holding
 }
 
 func (p *planner) start() {
@@ -105,11 +110,12 @@ func (p *planner) isCurrent() bool {
 }
 
 func (p *planner) isSettled() bool {
-	judged := p.keys != nil && (p.keys.Policy.Confirmed || p.keys.Hold != nil)
+	judged := p.keys != nil && !p.keys.Policy.Undecided && !p.core.all.State().Listening
 	return p.isCurrent() && judged && !p.unassigned && !p.unplanned && !p.planning && p.serial == p.wantedSerial && !p.core.observer.HasNewcomers()
 }
 
 func (p *planner) advance(predecessor mad.GUID) {
+	p.predecessor = predecessor
 	if p.active && p.unassigned {
 		p.assign()
 	}
@@ -120,9 +126,16 @@ func (p *planner) advance(predecessor mad.GUID) {
 	if !p.planning && (p.unplanned || p.keys == nil || p.serial != p.wantedSerial) {
 		p.plan()
 	}
-	if p.isCurrent() && p.serial == p.wantedSerial {
-		p.weigh(predecessor)
-		p.forgetRevocations()
+	if listening := p.active && p.serial < p.listenUntil; listening != p.core.all.State().Listening {
+		p.core.all.Want(func(s *desired.State) { s.Listening = listening })
+	}
+	if p.policy.WantsEvidence != 0 {
+		if holdings, read := p.evidence(); read {
+			p.ledger.Policy.Judge(p.policy, holdings)
+			if p.core.Rewrite != nil {
+				p.judged = holdings
+			}
+		}
 	}
 }
 
@@ -152,21 +165,24 @@ func (p *planner) assign() {
 
 // followPolicy stops the writing of P_Keys at once if the policy has lost its trust or never had it.
 func (p *planner) followPolicy() {
-	policy := p.ledger.Policy()
+	policy := p.ledger.Policy.View()
 	if policy == p.policy {
 		return
 	}
-	if p.policy != nil && (!policy.Confirmed || !p.policy.Confirmed) && p.core.all.State().Keys != nil {
+	if p.policy != nil && (!policy.Confirmed() || !p.policy.Confirmed()) && p.core.all.State().Keys != nil {
 		p.core.all.Want(func(s *desired.State) { s.Keys = nil })
 	}
 	p.policy = policy
 	p.wantedSerial++
+	if policy.Listening {
+		p.listenUntil = p.wantedSerial + 1
+	}
 }
 
 // plan applies the policy to the ports, on another goroutine unless the last plan will do.
 func (p *planner) plan() {
 	c, policy, serial := p.core, p.policy, p.wantedSerial
-	if p.keys != nil && !p.unplanned && p.keys.Policy.Digest == policy.Digest {
+	if p.keys != nil && !p.unplanned && p.keys.Policy.State.Policy() == policy.State.Policy() {
 		p.setKeys(policy, p.keys.Plan, serial)
 		return
 	}
@@ -174,7 +190,7 @@ func (p *planner) plan() {
 	options, active := c.Settings().Partitions, p.active
 	p.planning, p.unplanned = true, false
 	c.Tasks.Go(func() {
-		plan, err := policy.Partitions.Plan(fabric, options)
+		plan, err := policy.State.Policy().Plan(fabric, options)
 		post(p.ctx, c, func() {
 			release()
 			p.planning = false
@@ -183,7 +199,7 @@ func (p *planner) plan() {
 	})
 }
 
-func (p *planner) takePlan(policy *isolation.Policy, plan *partition.Plan, serial uint64, active bool, err error) {
+func (p *planner) takePlan(policy *authority.View, plan *partition.Plan, serial uint64, active bool, err error) {
 	p.followPolicy()
 	switch {
 	case err != nil:
@@ -193,7 +209,7 @@ func (p *planner) takePlan(policy *isolation.Policy, plan *partition.Plan, seria
 		p.core.loop.After(time.Second, func() { p.planning, p.unplanned = false, true })
 	case active != p.active || !p.active && !p.previewing:
 		p.unplanned = true
-	case policy == p.policy || policy.Confirmed && p.policy.Confirmed:
+	case policy == p.policy || policy.Confirmed() && p.policy.Confirmed():
 		// Under a stream of edits each plan is out of date when it is done, and is still a step forward.
 		p.setKeys(policy, plan, serial)
 	default:
@@ -201,9 +217,9 @@ func (p *planner) takePlan(policy *isolation.Policy, plan *partition.Plan, seria
 	}
 }
 
-func (p *planner) setKeys(policy *isolation.Policy, plan *partition.Plan, serial uint64) {
+func (p *planner) setKeys(policy *authority.View, plan *partition.Plan, serial uint64) {
 	p.serial = serial
-	p.want(&desired.Keys{Policy: policy, Plan: plan, Revoking: p.ledger.Revoking()})
+	p.want(&desired.Keys{Policy: policy, Plan: plan, Revoking: policy.State.Revoking()})
 }
 
 func (p *planner) want(keys *desired.Keys) {
@@ -213,36 +229,30 @@ func (p *planner) want(keys *desired.Keys) {
 	}
 }
 
-// weigh lets the ports in use confirm or refute a policy. If they hold just what it would give them, it is the last master's.
-func (p *planner) weigh(predecessor mad.GUID) {
-	keys := p.keys
-	if keys.Policy.Confirmed {
-		return
+// evidence returns what the ports in use hold, once that is known.
+func (p *planner) evidence() ([]policy.Holding, bool) {
+	if !p.isCurrent() || p.serial != p.wantedSerial {
+		return nil, false
 	}
-	holdings := p.core.kinds.Keys.TakeEvidence()
-	if holdings == nil {
-		return
+	holdings, read := p.core.kinds.Keys.Evidence()
+	for i := range holdings {
+		h := &holdings[i]
+		h.Manager = h.Manager || h.Port == p.predecessor || p.policy.State.Knows(h.Port)
 	}
-	doubt := keys.Policy.Doubt
-	if doubt != nil {
-		if keys.Hold == nil {
-			held := *keys
-			held.Hold = keys.Policy.HoldError(doubt)
-			p.want(&held)
-		}
-		return
-	}
-	if evidence := isolation.Contradiction(keys.Plan, holdings, p.core.Self, predecessor); evidence != nil {
-		p.ledger.Refute(keys.Policy, evidence)
-	} else {
-		p.ledger.Confirm(keys.Policy)
-	}
-	p.followPolicy()
+	return holdings, read
 }
 
-func (p *planner) forgetRevocations() {
-	c, keys := p.core, p.keys
-	if len(keys.Revoking) > 0 && p.revokedUpTo != keys.Policy && !c.observer.HasNewcomers() && c.kinds.Keys.Narrowed() && p.ledger.ForgetRevocations(keys.Policy) {
-		p.revokedUpTo = keys.Policy
+// settle tells the ledger which of the known ports hold the policy. Call it when all work has ended.
+func (p *planner) settle() {
+	c, view := p.core, p.keys.Policy
+	if view.State.IsSettled() || !c.kinds.Keys.Narrowed() {
+		return
 	}
+	var away []mad.GUID
+	for guid := range c.memory {
+		if end := c.observer.ByGUID(guid); end == nil || !c.kinds.Keys.Holds(end) {
+			away = append(away, guid)
+		}
+	}
+	p.ledger.Policy.Settle(view, away)
 }

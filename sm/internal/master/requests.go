@@ -3,10 +3,14 @@ package master
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
+	"github.com/ibkit/ibkit/sm/internal/loop"
+	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/status"
 )
 
@@ -53,6 +57,31 @@ func (t *Term) AwaitKeys(ctx context.Context, partitions pkey.Partitions) ([]sta
 	})
 }
 
+// Evidence returns what the ports in use hold.
+func (t *Term) Evidence(ctx context.Context) ([]policy.Holding, error) {
+	const pause = 20 * time.Millisecond
+	for {
+		var holdings []policy.Holding
+		read := make(chan bool, 1)
+		t.post(func() {
+			found, ok := t.planner.evidence()
+			holdings = found
+			read <- ok
+		})
+		select {
+		case ok := <-read:
+			if ok {
+				return holdings, nil
+			}
+			loop.Sleep(ctx, pause)
+		case <-t.ctx.Done():
+			return nil, election.ErrNotMaster
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
 func (t *Term) request(ctx context.Context, start func(*waiter)) ([]status.Problem, error) {
 	w := &waiter{ctx: ctx, done: make(chan []status.Problem, 1)}
 	t.post(func() {
@@ -70,7 +99,8 @@ func (t *Term) request(ctx context.Context, start func(*waiter)) ([]status.Probl
 }
 
 // Rehearse runs a term until its first verdict, for a Core that has a Rewrite. The notes are those of [desired.Addressing.Or].
-func (c *Core) Rehearse(ctx context.Context) (outcome Outcome, notes []string, err error) {
+// Before it ends, inspect gets the term's policy and what the ports in use held when it began.
+func (c *Core) Rehearse(ctx context.Context, inspect func(*authority.Authority, []policy.Holding)) (outcome Outcome, notes []string, err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	done := errors.New("done")
@@ -80,6 +110,7 @@ func (c *Core) Rehearse(ctx context.Context) (outcome Outcome, notes []string, e
 		outcome = o
 		if err == nil {
 			err = done
+			inspect(t.ledger.Policy, t.planner.judged)
 		}
 		stop(err)
 	}

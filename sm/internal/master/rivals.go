@@ -1,6 +1,7 @@
 package master
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
@@ -19,6 +20,8 @@ type rivalWatch struct {
 	predecessor mad.LID
 	// found is set until the term has acted on it, and met until the multicast trees have been inherited.
 	found, met bool
+	// masters holds the LIDs of those that have been found.
+	masters []mad.LID
 
 	// seenByElection is set if the election has seen another master since all switches were last looked at.
 	seenByElection atomic.Bool
@@ -67,6 +70,9 @@ func (w *rivalWatch) lookAt(end *topology.Port) {
 	}
 	if master != 0 && master != own && master != expected && ports.InUse(end) {
 		w.find()
+		if !slices.Contains(w.masters, master) {
+			w.masters = append(w.masters, master)
+		}
 	}
 	w.named[end.GUID] = master
 }
@@ -93,4 +99,13 @@ func (w *rivalWatch) takeMet() bool {
 	met := w.met
 	w.met = false
 	return met
+}
+
+// takeMasters returns the ports of the masters that have been found.
+func (w *rivalWatch) takeMasters() (found []mad.GUID) {
+	for _, lid := range w.masters {
+		found = append(found, w.core.Archive.MasterAt(lid))
+	}
+	w.masters = nil
+	return found
 }

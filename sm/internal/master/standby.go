@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
-	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/ports"
@@ -120,11 +119,7 @@ func when(condition bool, text string) string {
 
 // StandBy implements [role.Worker]. It keeps the record of all tables up to date, with Gets only.
 func (c *Core) StandBy(duty context.Context) {
-	c.Tasks.Go(func() {
-		for pause := time.Duration(0); loop.Sleep(duty, pause); pause = keeper.Poll {
-			_ = c.Archive.Load(duty, keeper.Poll) // shown as a warning
-		}
-	})
+	c.Tasks.Go(func() { c.Archive.StandBy(duty) })
 	s := &standby{reader: reader{core: c, duty: duty}}
 	if !s.awaitLocal() {
 		return

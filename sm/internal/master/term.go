@@ -53,17 +53,19 @@ func (c *Core) NewTerm(ctx context.Context, predecessor mad.GUID) role.Term {
 
 func (c *Core) newTerm(ctx context.Context, predecessor mad.GUID) *Term {
 	t := &Term{core: c, ctx: ctx, managers: map[*topology.Port]bool{}}
-	awaitLease := c.Election.Lease().Wait
-	t.admin = newAdministration(ctx, c, func() mad.ServiceRecord { return role.IdentityRecord(t.ledger.Claim(), t.admin.prefix()) })
-	t.ledger = ledger.New(ctx, c.Archive, t.admin.server, awaitLease, func() {
-		t.storeNews.Store(true)
-		c.loop.Wake()
+	t.admin = newAdministration(ctx, c, func() mad.ServiceRecord { return role.IdentityRecord(c.Self, t.admin.prefix()) })
+	t.ledger = ledger.New(ctx, c.Archive, ledger.Term{
+		Conn: c.Conn, Server: t.admin.server, Routes: c.Election.Routes, AwaitLease: c.Election.Lease().Wait, Rehearsal: c.Rewrite != nil,
+		Notify: func() {
+			t.storeNews.Store(true)
+			c.loop.Wake()
+		},
 	})
 	t.router = newRouter(ctx, c)
 	t.planner = &planner{core: c, ctx: ctx, ledger: t.ledger, router: t.router}
 	t.rivals = newRivalWatch(c)
 	t.entry = &entry{core: c, ctx: ctx, ledger: t.ledger}
-	t.entry.succession.Self, t.entry.succession.Predecessor = c.Self, predecessor
+	t.entry.succession.Predecessor = predecessor
 	t.sweeps = &sweeps{core: c, ctx: ctx}
 	t.verdict = &verdict{core: c, ctx: ctx}
 	t.upkeep = newUpkeep(t)
@@ -197,10 +199,12 @@ func (t *Term) enter() {
 func (t *Term) tellManagers() {
 	t.newManagers = false
 	clear(t.managers)
+	var peers []mad.GUID
 	for _, end := range t.core.managers() {
-		t.managers[end] = true
+		t.managers[end], peers = true, append(peers, end.GUID)
 	}
 	t.core.tellManagers(t.ctx)
+	t.ledger.SetPeers(peers)
 }
 
 // meetRivals acts on a switch that names another master. What that has written is not known, and its policy may be later.
@@ -209,7 +213,7 @@ func (t *Term) meetRivals() {
 		return
 	}
 	t.rivals.found = false
-	t.ledger.Doubt()
+	t.ledger.Disturb(t.rivals.takeMasters())
 	if t.entry.step != opening {
 		t.distrust()
 	}
@@ -326,6 +330,7 @@ func (t *Term) conclude() {
 		c.all.Want(func(s *desired.State) { s.CarriedOver = nil })
 	}
 	t.saveCoverage()
+	t.planner.settle()
 	t.verdict.conclude(routes, t.report(routes), t.sweeps.isIdle())
 }
 

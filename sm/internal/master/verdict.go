@@ -87,14 +87,14 @@ func (v *verdict) answerKeys(serial uint64, published *topology.Fabric) {
 	c := v.core
 	keys := c.all.State().Keys
 	v.answer(func(w *waiter) ([]status.Problem, bool) {
-		switch {
-		case !w.keysOnly || w.serial > serial:
+		if !w.keysOnly || w.serial > serial || keys.Policy.Undecided {
 			return nil, false
-		case !keys.Policy.Confirmed:
-			return []status.Problem{{Err: keys.Hold}}, keys.Hold != nil
 		}
 		problems, final := c.kinds.Keys.Outcome(w.partitions)
 		report := c.translate(status.Report{Problems: problems}, published)
+		if keys.Policy.Problem != nil {
+			report.Fail(nil, keys.Policy.Problem)
+		}
 		report.Sort()
 		return report.Problems, final
 	})

@@ -47,11 +47,31 @@ func (d Difference) String() string {
 // Any of them means that there may be a later policy.
 //
 // Ports that are all open to each other are no evidence, since no policy could grant more.
-func (s *State) Judge(ports []Holding) []Difference {
+func (s *State) Judge(ports []Holding) []Difference { return s.JudgeAs(s, ports) }
+
+// JudgeAs is [State.Judge] for the policy of next, a successor of s that may have been in force without being stored.
+func (s *State) JudgeAs(next *State, ports []Holding) []Difference {
 	if !slices.ContainsFunc(ports, func(h Holding) bool { return !slices.Equal(h.Keys, []mad.PKey{mad.DefaultPKey.Full()}) }) {
 		return nil
 	}
-	return slices.DeleteFunc(s.Differences(ports), func(d Difference) bool { return s.explains(d.Partition, d.Port) })
+	// While a master is awaited, keys are withheld from ports that come up.
+	withholding := len(s.hold.Awaited) > 0 && !s.hold.Contradicted
+	differences := next.Differences(ports)
+	room := make(map[mad.GUID]int, len(ports))
+	for _, port := range ports {
+		room[port.Port] = port.Capacity - len(port.Keys)
+	}
+	// A key may have been left out of a table that was full until a pending change took others from it.
+	pendingAt := map[mad.GUID]int{}
+	for _, e := range s.entries {
+		for port := range e.pending {
+			pendingAt[port]++
+		}
+	}
+	return slices.DeleteFunc(differences, func(d Difference) bool {
+		wasFull := d.Held == 0 && room[d.Port] <= pendingAt[d.Port]+pendingAt[0]
+		return s.explains(d.Partition, d.Port) || withholding && d.Held < d.Planned || wasFull
+	})
 }
 
 // Differences compares ports with the policy in force, in order of port and partition.

@@ -21,7 +21,7 @@ func TestJudge(t *testing.T) {
 
 	settled := later.Settling(later, []mad.GUID{1})
 	assert.Equal(t, []Difference{{3, red, 0, red.Full()}}, settled.Judge(old), "only the host that was away is excused")
-	assert.Equal(t, []mad.PKey{red}, settled.Revoking())
+	assert.Empty(t, settled.Revoking())
 	assert.True(t, settled.Settling(settled, nil).IsSettled())
 	assert.Empty(t, edit(t, later, 1, admit(red, 1)).Settling(later, nil).Judge(now), "a later change stays pending")
 
@@ -40,20 +40,20 @@ func TestJudge(t *testing.T) {
 func TestHolds(t *testing.T) {
 	s := started(t, "red=0x10 : 1=full, 2=full; blue=0x11 : 1=full;")
 	planned, had := []mad.PKey{0x7fff, red.Full(), blue.Full()}, []mad.PKey{0x7fff, red.Full(), 0x8012}
-	assert.Equal(t, planned, s.Allowed(1, planned, had))
+	assert.Equal(t, planned, s.Allowed(s.Hold(), 1, planned, had))
 
-	contradicted := s.Holding(1, Contradicted, 0)
-	assert.Equal(t, had, contradicted.Allowed(1, planned, had))
-	assert.Equal(t, []mad.PKey{0x7fff}, contradicted.Allowed(1, planned, nil))
-	assert.Equal(t, []mad.PKey{0x7fff, 0x8012}, edit(t, contradicted, 1, revoke(red, 1)).Allowed(1, []mad.PKey{0x7fff, blue.Full()}, had))
+	contradicted := s.Holding(1, true)
+	assert.Equal(t, had, contradicted.Allowed(contradicted.Hold(), 1, planned, had))
+	assert.Equal(t, []mad.PKey{0x7fff}, contradicted.Allowed(contradicted.Hold(), 1, planned, nil))
+	assert.Equal(t, []mad.PKey{0x7fff, 0x8012}, edit(t, contradicted, 1, revoke(red, 1)).Allowed(contradicted.Hold(), 1, []mad.PKey{0x7fff, blue.Full()}, had))
 
-	behind := edit(t, s, 1, admit(red, 3)).Holding(1, Behind, peer)
-	assert.Equal(t, had[:2], behind.Allowed(1, planned, had))
-	assert.Equal(t, planned[:1], behind.Allowed(3, planned[:2], nil), "the other master may have revoked it")
-	assert.Equal(t, planned[:2], edit(t, behind, 1, admit(red, 4)).Allowed(4, planned[:2], nil))
+	behind := edit(t, s, 1, admit(red, 3)).Holding(1, false, peer)
+	assert.Equal(t, had[:2], behind.Allowed(behind.Hold(), 1, planned, had))
+	assert.Equal(t, planned[:1], behind.Allowed(behind.Hold(), 3, planned[:2], nil), "the other master may have revoked it")
+	assert.Equal(t, planned[:2], edit(t, behind, 1, admit(red, 4)).Allowed(behind.Hold(), 4, planned[:2], nil))
 
-	assert.Equal(t, Hold{}, behind.Merge(behind.Holding(1, NotHeld, 0)).Hold())
-	assert.Equal(t, Behind, edit(t, s, 2, revoke(red, 2)).Merge(behind).Hold().Reason)
+	assert.Equal(t, Hold{}, behind.Merge(behind.Holding(1, false)).Hold())
+	assert.Equal(t, behind.Hold(), edit(t, s, 2, revoke(red, 2)).Merge(behind).Hold())
 }
 
 func TestAdoptingNamesNoPortThatIsAway(t *testing.T) {

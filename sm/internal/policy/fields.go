@@ -146,3 +146,22 @@ func (w *writer) memberEdit(edit memberEdit) {
 func (r reader) memberEdit() memberEdit {
 	return memberEdit{level(r.Number(uint64(partition.Both) + 1)), r.Flag(), uint32(r.Number(math.MaxUint32)), r.stamp()}
 }
+
+func (w *writer) hold(hold Hold) {
+	if !hold.Active() {
+		return
+	}
+	w.Flag(hold.Contradicted)
+	w.Number(hold.Since)
+	for _, port := range hold.Awaited {
+		w.Word(uint64(port))
+	}
+}
+
+func (r reader) hold() Hold {
+	hold := Hold{Contradicted: r.Flag(), Since: r.Number(maxCount)}
+	for r.More() {
+		hold.Awaited = append(hold.Awaited, mad.GUID(r.Word()))
+	}
+	return hold
+}

@@ -167,6 +167,20 @@ func (s *State) withFile(author Author, file *File) *State {
 	return d.finish()
 }
 
+// Reassuming is [State.Assuming] as a change, for a file that is reloaded.
+func (s *State) Reassuming(author Author, file *File) *State {
+	next := s.Assuming(file)
+	if next == s {
+		return s
+	}
+	d := &draft{State: *next}
+	d.advance(author)
+	return d.Succeeding(s)
+}
+
+// HasFile reports whether a file is recorded.
+func (s *State) HasFile() bool { return len(s.head) > 0 }
+
 // Assuming returns s with a file that stands in while none is recorded. A master that cannot
 // tell yet whether its file may take effect shows this policy, and takes removals from it.
 func (s *State) Assuming(file *File) *State {

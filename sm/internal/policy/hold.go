@@ -9,59 +9,68 @@ import (
 // Hold says that there may be a later policy than this one. It is part of a [State], because
 // a restart, or the departure of the port that showed it, does not make the policy any later.
 type Hold struct {
-	Reason Reason
-	// Manager is the port of the master that may have the later policy, or 0 if that is not known.
-	Manager mad.GUID
+	// Contradicted is set if ports in use have differed from the policy. All ports
+	// then keep what they have, apart from what has been taken from them since.
+	Contradicted bool
+	// Awaited holds the ports of masters that may have changed the policy, in order. Until each has been
+	// heard, ports get no key that they have not been seen with, unless it has been granted since.
+	Awaited []mad.GUID
 	// Since is the count of the revision at which the hold began.
 	Since uint64
 }
 
-// Reason tells why a policy is held. Later constants allow less.
-type Reason uint8
+// Active reports whether there is any doubt.
+func (h Hold) Active() bool { return h.Contradicted || len(h.Awaited) > 0 }
 
-// The reasons for a [Hold].
-const (
-	NotHeld Reason = iota
-	// Behind means that the ports in use agree with the policy, but that the last master may
-	// have changed it for others. Those get only what has been granted since.
-	Behind
-	// Contradicted means that ports in use differ from the policy. All keep what they have,
-	// apart from what has been taken from them since.
-	Contradicted
-)
+func (h Hold) equal(other Hold) bool {
+	return h.Contradicted == other.Contradicted && slices.Equal(h.Awaited, other.Awaited) && h.Since == other.Since
+}
+
+func (h Hold) union(other Hold) Hold {
+	awaited := slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.Awaited, other.Awaited))))
+	return Hold{h.Contradicted || other.Contradicted, awaited, max(h.Since, other.Since)}
+}
 
 // Hold returns the zero Hold if the policy is taken for the latest.
 func (s *State) Hold() Hold { return s.hold }
 
-// Holding returns s under another hold, or under none for [NotHeld]. That is a
-// change like any other, so that a copy from before it gives way.
-func (s *State) Holding(author Author, reason Reason, manager mad.GUID) *State {
-	if s.hold.Reason == reason && (reason == NotHeld || s.hold.Manager == manager) {
+// Holding returns s under another hold, or under none. That is a change like any other, so that a copy from before it gives way.
+func (s *State) Holding(author Author, contradicted bool, awaited ...mad.GUID) *State {
+	hold := Hold{Contradicted: contradicted, Awaited: awaited}.union(Hold{Since: s.hold.Since})
+	if hold.equal(s.hold) {
 		return s
 	}
 	d := &draft{State: *s}
 	count := d.advance(author).Count
-	d.hold = Hold{}
-	if reason != NotHeld {
-		d.hold = Hold{reason, manager, count}
+	d.hold = hold
+	switch {
+	case !hold.Active():
+		d.hold = Hold{}
+	case !s.hold.union(hold).equal(s.hold) && !s.hold.Contradicted:
+		d.hold.Since = count
 	}
-	return new(d.State)
+	next := new(d.State)
+	if s.hold.Contradicted && !contradicted || !hold.Active() {
+		// Ports that came up during the hold lack keys.
+		return next.Excusing(0)
+	}
+	return next
 }
 
-// Allowed returns the keys that a port may have, given those that the policy plans for it and those that it
-// had when it was last in use. The default key, which it needs to reach the manager, is always among them.
-func (s *State) Allowed(port mad.GUID, planned, had []mad.PKey) []mad.PKey {
-	if s.hold.Reason == NotHeld {
+// Allowed returns the keys that a port may have under a hold, given those that the policy plans for it and those
+// that it had when it was last in use. The default key, which it needs to reach the manager, is always among them.
+func (s *State) Allowed(hold Hold, port mad.GUID, planned, had []mad.PKey) []mad.PKey {
+	if !hold.Active() {
 		return planned
 	}
 	from, bound := planned, had
-	if s.hold.Reason == Contradicted {
+	if hold.Contradicted {
 		from, bound = had, planned
 	}
 	var allowed []mad.PKey
 	for _, key := range from {
-		// Under Behind a change frees the planned key, and under Contradicted it binds the one that the port had.
-		free := s.changedInHold(key.Base(), port) == (s.hold.Reason == Behind)
+		// A change since the hold began frees a planned key, and binds one that the port had.
+		free := s.changedSince(hold.Since, key.Base(), port) != hold.Contradicted
 		switch {
 		case free || slices.Contains(bound, key):
 		case key.Base() == mad.DefaultPKey || slices.Contains(bound, key.Base()) || slices.Contains(bound, key.Full()):
@@ -79,7 +88,7 @@ func (s *State) Allowed(port mad.GUID, planned, had []mad.PKey) []mad.PKey {
 	return allowed
 }
 
-func (s *State) changedInHold(key mad.PKey, port mad.GUID) bool {
+func (s *State) changedSince(count uint64, key mad.PKey, port mad.GUID) bool {
 	e := s.entries[key]
-	return e != nil && max(e.pending[port].count, e.pending[0].count) >= s.hold.Since
+	return e != nil && max(e.pending[port].count, e.pending[0].count) >= count
 }

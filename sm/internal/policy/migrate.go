@@ -48,7 +48,7 @@ func migrate(values map[string][]byte, file *File) (*State, error) {
 		state.head[0].value.mixed = true
 	}
 	if rival != (Digest{}) {
-		state = state.Holding(author, Contradicted, 0)
+		state = state.Holding(author, true)
 	}
 	d := state.draft()
 	revoking := values[keyRevokingV1]

@@ -11,6 +11,7 @@ import (
 // the port's GUID, and 0 in place of either stands for all.
 type pending struct {
 	count uint64 // of the revision that made it
+	// loses is set if it takes a key from a port that may be sending.
 	loses bool
 }
 
@@ -72,7 +73,7 @@ func (s *State) explains(key mad.PKey, port mad.GUID) bool {
 	return slices.ContainsFunc([]*entry{s.entries[key], s.entries[0]}, func(e *entry) bool { return e != nil && e.awaits(port) })
 }
 
-// Revoking returns the partitions that have lost a member who may not have been told, in order.
+// Revoking returns the partitions that have lost a member who may be sending and may not have been told, in order.
 func (s *State) Revoking() (keys []mad.PKey) {
 	for key, e := range s.entries {
 		for _, change := range e.pending {
@@ -99,15 +100,17 @@ func (s *State) Settling(held *State, away []mad.GUID) *State {
 			continue
 		}
 		for port, change := range e.pending {
-			if was, ok := held.entries[key].pending[port]; !ok || was != change || isAway[port] {
+			if was, ok := held.entries[key].pending[port]; !ok || was != change || isAway[port] && !change.loses {
 				continue
 			}
 			delete(d.touch(key).pending, port)
-			if port != 0 {
-				continue
-			}
-			for _, absent := range away {
-				d.touch(key).expect(absent, change)
+			switch {
+			case isAway[port]:
+				d.touch(key).expect(port, pending{count: change.count})
+			case port == 0:
+				for _, absent := range away {
+					d.touch(key).expect(absent, pending{count: change.count})
+				}
 			}
 		}
 	}

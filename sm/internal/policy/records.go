@@ -67,7 +67,11 @@ func difference(before, after *State) records {
 	for author := range eitherKey(before.revision, after.revision) {
 		if count := after.revision[author]; count != before.revision[author] {
 			r.begin(tagAuthor, uint64(author))
-			r.body(func() { r.numberIf(count > 0, count) })
+			r.body(func() {
+				if count > 0 {
+					r.Number(count)
+				}
+			})
 		}
 	}
 	for port := range eitherKey(before.managers, after.managers) {
@@ -84,9 +88,9 @@ func difference(before, after *State) records {
 		r.begin(tagHead)
 		r.body(func() { writeCell(&r.writer, after.head, r.fileHead) })
 	}
-	if hold := after.hold; hold != before.hold {
+	if !after.hold.equal(before.hold) {
 		r.begin(tagHold)
-		r.body(func() { r.numberIf(hold != Hold{}, uint64(hold.Reason), uint64(hold.Manager), hold.Since) })
+		r.body(func() { r.hold(after.hold) })
 	}
 	absent := &entry{}
 	for key := range eitherKey(before.entries, after.entries) {
@@ -95,14 +99,6 @@ func difference(before, after *State) records {
 		}
 	}
 	return r.records
-}
-
-func (r *recorder) numberIf(present bool, numbers ...uint64) {
-	for _, n := range numbers {
-		if present {
-			r.Number(n)
-		}
-	}
 }
 
 func (r *recorder) entry(key uint64, was, now *entry) {
@@ -161,7 +157,7 @@ func (d *draft) read(address, body reader) {
 	case tagHead:
 		d.head = readCell(body, body.fileHead)
 	case tagHold:
-		d.hold = Hold{Reason(body.Number(uint64(Contradicted))), mad.GUID(body.Number(anyWord)), body.Number(maxCount)}
+		d.hold = body.hold()
 	case tagFile:
 		e := d.touch(address.key())
 		e.file = readCell(body, func() *partition.Partition { return body.partition(e.key) })

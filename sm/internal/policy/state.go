@@ -129,13 +129,19 @@ func (d *draft) assemble(keys []mad.PKey) {
 	}
 	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Or(a.place.compare(b.place), cmp.Compare(a.key, b.key)) })
 	d.order, d.policy = keys[:len(entries)], &partition.Policy{Partitions: make([]partition.Partition, len(entries))}
-	room := maxGroups
+	groups := 0
 	for i, e := range entries {
-		part := &d.policy.Partitions[i]
-		d.order[i], *part = e.key, *e.inForce
-		// A merge cannot be refused, and neither can what an earlier version stored.
-		part.Groups = part.Groups[:min(len(part.Groups), room)]
-		room -= len(part.Groups)
+		d.order[i], d.policy.Partitions[i] = e.key, *e.inForce
+		groups += len(e.inForce.Groups)
+	}
+	// A merge cannot be refused, and neither can what an earlier version stored.
+	if groups > maxGroups && d.policy.Validate() != nil {
+		room := maxGroups
+		for i := range d.policy.Partitions {
+			part := &d.policy.Partitions[i]
+			part.Groups = part.Groups[:min(len(part.Groups), room)]
+			room -= len(part.Groups)
+		}
 	}
 }
 
@@ -161,9 +167,7 @@ func (s *State) Merge(other *State) *State {
 	for key := range d.entries {
 		d.touch(key).join(cmp.Or(other.entries[key], &entry{}), s.revision, other.revision)
 	}
-	if d.hold.Reason == NotHeld {
-		d.hold = other.hold
-	}
+	d.hold = s.hold.union(other.hold)
 	// Each side's ports hold what that side had in force.
 	merged := d.finish()
 	return merged.Succeeding(s).Succeeding(other)
@@ -182,4 +186,14 @@ func (e *entry) join(other *entry, seen, seenByOther Revision) {
 	for port, change := range other.pending {
 		e.expect(port, change)
 	}
+}
+
+// Separates reports whether the policy is anything else than one partition that is open to all.
+func (s *State) Separates() bool {
+	all := s.policy.Partitions
+	if len(all) != 1 || all[0].Key != mad.DefaultPKey {
+		return true
+	}
+	everyone := slices.ContainsFunc(all[0].Members, func(m partition.Member) bool { return m.Ports == partition.All })
+	return !everyone || slices.ContainsFunc(all[0].Members, func(m partition.Member) bool { return m.Membership == partition.Limited })
 }

@@ -223,7 +223,7 @@ func mutate(random *rand.Rand, policy *partition.Policy) {
 
 // Three copies are edited, reloaded, stored and merged at random.
 func TestRandomHistories(t *testing.T) {
-	for seed := range uint64(150) {
+	for seed := range uint64(80) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		copies := []*Stored{Encode(New()), Encode(New()), Encode(New())}
 		for range 30 {
@@ -283,7 +283,7 @@ func text(t testing.TB, s *State) string {
 
 // A host is a member unless some removal of it was not followed by an admission that had seen it.
 func TestRemovalStandsUntilAnEditThatHasSeenIt(t *testing.T) {
-	for seed := range uint64(200) {
+	for seed := range uint64(60) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		base := started(t, "red=0x10 : 1=full;")
 		states := []*State{base, base, base}

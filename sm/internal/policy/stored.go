@@ -1,7 +1,10 @@
 package policy
 
 import (
+	"bytes"
+	"encoding/binary"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
@@ -13,10 +16,13 @@ import (
 // A State is stored as a stack of segments, each of which overrides records of those below it.
 // A change becomes a new segment, and is folded into the one below once it is half as large.
 // So there are few segments, and a commit seldom holds much more than its change.
+//
+// A Store that is put back to a backup under a running master mixes old segments with new ones.
+// Each therefore names the one below it, and those that fit together are some earlier State.
 const (
-	// keyIndex holds the format and the number of segments. Format 1 had the whole policy here.
+	// keyIndex holds the format, the number of segments and the count of the revision. Format 1 had the whole policy here.
 	keyIndex = "policy"
-	// keySegment and a number name a segment: addresses and bodies in turn, each with its length.
+	// keySegment and a number name a segment: the format, the checksum of the one below, and then addresses and bodies in turn, each with its length.
 	keySegment = "policy-"
 	// keyRevokingV1 held partitions with pending removals: two bytes each, after the format.
 	keyRevokingV1 = "revoking"
@@ -35,6 +41,7 @@ type Stored struct {
 	*State
 	segments [][]byte
 	migrated bool
+	lost     uint64
 }
 
 // Encode returns the stored form of s.
@@ -44,7 +51,7 @@ func Encode(s *State) *Stored { return (&Stored{State: New()}).Next(s) }
 func (s *Stored) Next(next *State) *Stored {
 	segments := slices.Clip(s.segments)
 	if change := difference(s.State, next); len(change) > 0 {
-		segments = append(segments, encodeSegment(change))
+		segments = append(segments, encodeSegment(segments, change))
 	}
 	for n := len(segments); n > 1 && 2*len(segments[n-1]) >= len(segments[n-2]); n-- {
 		folded := records{}
@@ -53,14 +60,14 @@ func (s *Stored) Next(next *State) *Stored {
 		if n == 2 {
 			maps.DeleteFunc(folded, func(_ string, body []byte) bool { return len(body) == 0 })
 		}
-		segments = append(segments[:n-2:n-2], encodeSegment(folded))
+		segments = append(segments[:n-2:n-2], encodeSegment(segments[:n-2], folded))
 	}
 	return &Stored{State: next, segments: segments}
 }
 
 // Values returns all that a Store must hold under the keys for which [IsKey] is true. They must not be modified.
 func (s *Stored) Values() map[string][]byte {
-	values := map[string][]byte{keyIndex: {format, byte(len(s.segments))}}
+	values := map[string][]byte{keyIndex: binary.AppendUvarint([]byte{format, byte(len(s.segments))}, s.revision.Count())}
 	for i, segment := range s.segments {
 		values[segmentKey(i)] = segment
 	}
@@ -70,10 +77,22 @@ func (s *Stored) Values() map[string][]byte {
 // Migrated reports whether s was read from format 1. That has no revisions, so nothing in it tells whether it is the latest.
 func (s *Stored) Migrated() bool { return s.migrated }
 
+// Lost returns the count of a later revision of which the Store held only parts, or 0.
+func (s *Stored) Lost() uint64 { return s.lost }
+
 func segmentKey(i int) string { return fmt.Sprintf("%s%02d", keySegment, i) }
 
-func encodeSegment(change records) []byte {
-	w := codec.Writer{Bytes: []byte{format}}
+// segmentHeader returns the start of a segment that lies on top of others.
+func segmentHeader(below [][]byte) []byte {
+	var sum uint32
+	if len(below) > 0 {
+		sum = crc32.ChecksumIEEE(below[len(below)-1])
+	}
+	return binary.BigEndian.AppendUint32([]byte{format}, sum)
+}
+
+func encodeSegment(below [][]byte, change records) []byte {
+	w := codec.Writer{Bytes: segmentHeader(below)}
 	for _, address := range slices.Sorted(maps.Keys(change)) {
 		w.Blob([]byte(address))
 		w.Blob(change[address])
@@ -83,7 +102,7 @@ func encodeSegment(change records) []byte {
 
 func (all records) overlay(segment []byte) error {
 	r := codec.NewReader(segment)
-	r.Require(r.Fixed(1)[0] == format)
+	r.Fixed(len(segmentHeader(nil)))
 	for r.More() {
 		address := string(r.Blob())
 		all[address] = r.Blob()
@@ -116,14 +135,20 @@ func decode(values map[string][]byte, file *File) (*Stored, error) {
 		stored := Encode(state)
 		stored.migrated = true
 		return stored, nil
-	case len(index) != 2 || index[0] == 0 || index[1] > maxSegments:
+	}
+	r := codec.NewReader(index)
+	version, segments, count := r.Number(format), r.Number(maxSegments), r.Number(maxCount)
+	if r.End() != nil || version != format {
 		return nil, fmt.Errorf("%w: the value %q is missing or malformed", store.ErrCorrupt, keyIndex)
 	}
 	stored, all := &Stored{}, records{}
-	for i := range int(index[1]) {
+	for i := range int(segments) {
 		segment := values[segmentKey(i)]
+		if !bytes.HasPrefix(segment, segmentHeader(stored.segments)) {
+			break
+		}
 		if err := all.overlay(segment); err != nil {
-			return nil, fmt.Errorf("%w: the value %q is missing or malformed", store.ErrCorrupt, segmentKey(i))
+			return nil, fmt.Errorf("%w: the value %q is malformed", store.ErrCorrupt, segmentKey(i))
 		}
 		stored.segments = append(stored.segments, segment)
 	}
@@ -132,5 +157,8 @@ func decode(values map[string][]byte, file *File) (*Stored, error) {
 		return nil, fmt.Errorf("%w: %w", store.ErrCorrupt, err)
 	}
 	stored.State = state
+	if state.revision.Count() < count {
+		stored.lost = count
+	}
 	return stored, nil
 }

@@ -84,7 +84,7 @@ func TestFormat1(t *testing.T) {
 
 func TestFormat1WithMoreGroupsThanAFileMayHave(t *testing.T) {
 	var text strings.Builder
-	for i := range 50000 {
+	for i := range 50_000 {
 		fmt.Fprintf(&text, "=0x0011 :\n\tmgid=ff12:1234::%x, sl=0\n\tNONE;\n", i)
 	}
 	stored, err := Decode(version1(Digest{}, text.String()+"=0x0011, ipoib :\n\t0x5=full;\n"+closed), NewFile(nil))
@@ -103,17 +103,22 @@ func TestDamageIsNoticed(t *testing.T) {
 		damaged[key] = value[:len(value)-1]
 		_, err := Decode(damaged, noFile())
 		assert.ErrorIs(t, err, store.ErrCorrupt, key)
-		delete(damaged, key)
-		_, err = Decode(damaged, noFile())
-		assert.ErrorIs(t, err, store.ErrCorrupt, key)
+	}
+	for name, segment := range map[string][]byte{"missing": nil, "from a backup": Encode(manyTenants(19)).segments[0]} {
+		mixed := maps.Clone(values)
+		mixed[segmentKey(0)] = segment
+		read, err := Decode(mixed, noFile())
+		require.NoError(t, err, name)
+		assert.Empty(t, read.Edited(), name)
+		assert.EqualValues(t, 2, read.Lost(), name)
 	}
 	_, err := Decode(map[string][]byte{keyIndex: {format + 1}}, noFile())
 	assert.ErrorIs(t, err, store.ErrTooNew)
 }
 
 func FuzzDecode(f *testing.F) {
-	s := edit(f, edit(f, started(f, "red=0x10 : 1=full;"), 1, admit(red, 2)), 1, create(blue, 3)).Holding(1, Behind, peer)
-	f.Add([]byte{format, 1}, Encode(s).segments[0])
+	s := edit(f, edit(f, started(f, "red=0x10 : 1=full;"), 1, admit(red, 2)), 1, create(blue, 3)).Holding(1, false, peer)
+	f.Add([]byte{format, 1, 1}, Encode(s).segments[0])
 	f.Add(version1(Digest{1}, closed)[keyIndex], []byte{})
 	f.Fuzz(func(t *testing.T, index, segment []byte) {
 		stored, err := Decode(map[string][]byte{keyIndex: index, segmentKey(0): segment}, noFile())

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/umad"
@@ -30,7 +30,9 @@ var ErrStuck = errors.New("the manager's loop is stuck")
 type Config struct {
 	Election election.Config
 	Keys     func() Keys
-	Log      *slog.Logger
+	// Callee answers the calls of other managers.
+	Callee *link.Callee
+	Log    *slog.Logger
 }
 
 // Keys holds the management keys as they are now.
@@ -81,11 +83,11 @@ type Driver struct {
 	meters   *status.Meters
 	tasks    *sync.WaitGroup
 
-	lease   Lease
-	peers   peerBook
-	term    atomic.Pointer[Term]            // nil unless master
-	claim   atomic.Pointer[isolation.Claim] // what the last master said of itself
-	alarmed atomic.Bool
+	lease    Lease
+	peers    peerBook
+	term     atomic.Pointer[Term]     // nil unless master
+	identity atomic.Pointer[identity] // what the last master said of itself
+	alarmed  atomic.Bool
 
 	mu      turn
 	machine *election.Machine // nil unless the manager runs
@@ -278,7 +280,7 @@ func (d *Driver) standBy(duty context.Context) {
 	d.tasks.Go(func() {
 		for duty.Err() == nil {
 			select {
-			case <-time.After(d.watchClaim(duty)):
+			case <-time.After(d.watchIdentity(duty)):
 			case <-d.newMaster:
 			case <-duty.Done():
 			}
@@ -287,20 +289,20 @@ func (d *Driver) standBy(duty context.Context) {
 	d.worker.StandBy(duty)
 }
 
-// watchClaim asks the master once, and returns how long to wait before the next time.
-func (d *Driver) watchClaim(duty context.Context) time.Duration {
+// watchIdentity asks the master once, and returns how long to wait before the next time.
+func (d *Driver) watchIdentity(duty context.Context) time.Duration {
 	var master mad.GUID
 	d.inform(duty, func(machine *election.Machine, _ time.Time) { master = machine.Master() })
-	claim, answered := d.askClaim(duty, master)
+	said, answered := d.askIdentity(duty, master)
 	if !answered {
-		return ClaimPoll
+		return ownMasterPoll
 	}
 	d.inform(duty, func(machine *election.Machine, now time.Time) {
-		d.claim.Store(claim)
-		machine.Recognize(now, master, claim.Ours)
+		d.identity.Store(said)
+		machine.Recognize(now, master, said.ours)
 	})
-	if claim.Ours {
-		return ClaimPoll
+	if said.ours {
+		return ownMasterPoll
 	}
 	return foreignMasterPoll
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/umad"
 )
@@ -55,6 +55,9 @@ func (d *Driver) handleSMP(request *umad.Packet) {
 	switch {
 	case packet.Method == mad.MethodTrap:
 		answer = d.takeTrap(&packet)
+	case link.Carries(&packet.Header):
+		d.config.Callee.Serve(d.conn, request.Addr, packet)
+		return
 	case packet.AttributeID == mad.AttrSMInfo:
 		answer = d.answerSMInfo(&packet)
 	default:
@@ -181,18 +184,18 @@ func (d *Driver) remind(master mad.GUID) {
 	_ = d.conn.Send(umad.Address{LID: to}, packet.Append(nil)) // the election repeats it
 }
 
-// askClaim asks a master what it is, and reports whether it has said.
-func (d *Driver) askClaim(ctx context.Context, master mad.GUID) (*isolation.Claim, bool) {
+// askIdentity asks a master what it is, and reports whether it has said.
+func (d *Driver) askIdentity(ctx context.Context, master mad.GUID) (*identity, bool) {
 	lid := d.peers.find(master).lid
 	if !lid.IsUnicast() {
 		return nil, false
 	}
-	client := sa.Options{LID: lid, Timeout: ClaimPoll, Attempts: 1}.NewClient(d.conn)
+	client := sa.Options{LID: lid, Timeout: ownMasterPoll, Attempts: 1}.NewClient(d.conn)
 	record, err := client.Service(ctx, sa.ServiceQuery{Name: identityName})
 	if err != nil {
-		return &isolation.Claim{Master: master}, errors.Is(err, mad.StatusNoRecords)
+		return &identity{master: master}, errors.Is(err, mad.StatusNoRecords)
 	}
-	return claimIn(&record, master), record.GID.GUID() == master
+	return &identity{master: master, ours: true}, record.GID.GUID() == master
 }
 
 // nearestMaster returns the MasterSMLID of the local switch, or else of the node at the far end of the cable.

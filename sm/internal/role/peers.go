@@ -40,6 +40,8 @@ func (b *peerBook) noteKey(local *mad.PortInfo) {
 type peerAddress struct {
 	lid    mad.LID
 	routes []smp.Route
+	// byLID is set if the second route is by LID, and the port is in use.
+	byLID bool
 }
 
 func (b *peerBook) find(guid mad.GUID) peerAddress {
@@ -54,6 +56,7 @@ func (b *peerBook) enter(local *topology.Port, managers []*topology.Port) (found
 	b.noteKey(&local.Info)
 	for _, end := range managers {
 		address := peerAddress{lid: end.LID(), routes: routesTo(local, end)}
+		address.byLID = end.LID().IsUnicast() && local.LID().IsUnicast() && ports.InUse(end)
 		found = append(found, election.Found{GUID: end.GUID, Paths: len(address.routes)})
 		b.mu.Lock()
 		if b.entries == nil {

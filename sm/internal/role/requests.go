@@ -7,8 +7,8 @@ import (
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/isolation"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -55,12 +55,23 @@ func (d *Driver) SetPriority(priority mad.Priority) {
 	d.elect(func(machine *election.Machine, now time.Time) { _ = machine.SetPriority(now, priority) })
 }
 
-// TakeClaim adds to a succession what the predecessor said of itself while this manager stood by, and forgets that.
-func (d *Driver) TakeClaim(s *isolation.Succession) {
-	if claim := d.claim.Swap(nil); claim != nil && claim.Master == s.Predecessor {
-		s.Claim = claim
-		s.StoreIsCurrent = claim.Ours && !claim.Behind && time.Since(claim.At) < claimLife+d.config.Election.FailoverAfter
+// TakeIdentity tells what make a master showed while this manager stood by, if it was asked, and forgets that.
+func (d *Driver) TakeIdentity(master mad.GUID) (ours, foreign bool) {
+	said := d.identity.Swap(nil)
+	if said == nil || said.master != master {
+		return false, false
 	}
+	return said.ours, !said.ours
+}
+
+// Routes returns the ways to another manager. That by its LID comes first, since switches forward it without their processors.
+func (d *Driver) Routes(peer mad.GUID) []smp.Route {
+	address := d.peers.find(peer)
+	routes := slices.Clone(address.routes)
+	if address.byLID {
+		routes[0], routes[1] = routes[1], routes[0]
+	}
+	return routes
 }
 
 // Managers returns a record for each manager, this one first, which has the LID own.

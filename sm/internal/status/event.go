@@ -30,4 +30,6 @@ type Event struct {
 	Kind    EventKind
 	Where   Place
 	Message string
+	// Policy is set for [EventPartitions].
+	Policy *PolicyChange
 }

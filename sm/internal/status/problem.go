@@ -16,6 +16,8 @@ var (
 	ErrStopped           = errors.New("the manager has stopped")
 	ErrStoreUnavailable  = errors.New("the store is unavailable")
 	ErrPolicyUnconfirmed = errors.New("the partition policy may not be the latest")
+	ErrFileDiffers       = errors.New("this manager's partitions file is not the one in force")
+	ErrProposalOutdated  = errors.New("the remedy no longer has the effect that was shown")
 	ErrNoEnforcement     = errors.New("the switch does not enforce partitions")
 	ErrRival             = errors.New("a rival manager")
 	ErrCapacity          = errors.New("not enough room")

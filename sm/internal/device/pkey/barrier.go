@@ -19,7 +19,9 @@ type debt struct {
 // barrier holds the additions to a partition back while any port may still hold a revoked key of it.
 // Then at no moment can two ports talk unless the old or the new policy lets them.
 type barrier struct {
-	unread int
+	// unread counts the ports that may hold any key, and one more while another manager has yet to be heard.
+	unread    int
+	listening debt
 	// owed counts the debts by partition, and paying those of them that are not stuck.
 	owed, paying map[mad.PKey]int
 	// lowered is set when an addition may have become possible.

@@ -20,7 +20,9 @@ type member struct {
 	managed bool
 	// granted is what it was last given, or was seen to hold under such a policy.
 	granted []mad.PKey
-	debt    debt
+	// traced says that granted is settled for this hold, so that a host cannot add to it by writing to its own table.
+	traced bool
+	debt   debt
 	// settled says that there is nothing to do, complete that both tables hold the wanted keys,
 	// and safe that they hold none that they should not.
 	settled, complete, safe bool
@@ -48,6 +50,7 @@ func (k *Kind) assess(end *topology.Port) bool {
 		m.settled = false
 		delete(k.open, end)
 		delete(k.overflowing, end)
+		delete(k.denied, end)
 		return false
 	}
 	wanted, managed := k.wantedKeys(end, m)
@@ -67,32 +70,58 @@ func (k *Kind) assess(end *topology.Port) bool {
 
 // wantedKeys returns the keys that an end port should hold, or false if it is to be left as it is for now.
 //
-// While the policy is not confirmed, ports in use keep what they have, since the fabric
-// is then the best record of the last policy. Others get back no more than they had.
+// Until the policy is confirmed, the ports in use are the best record of the last one. So a port gets no more than it was seen with.
 func (k *Kind) wantedKeys(end *topology.Port, m *member) ([]mad.PKey, bool) {
-	keys := k.state.Keys
-	if keys != nil && keys.Policy.Confirmed {
+	keys, inUse, isLocal := k.state.Keys, ports.InUse(end), end == k.env.Observer.Local()
+	delete(k.denied, end)
+	if keys != nil && keys.Policy.Confirmed() {
 		wanted := keys.Plan.Keys(end.GUID)
 		return wanted, len(wanted) > 0
 	}
-	t, inUse := k.tableOf(end), ports.InUse(end)
-	// A link that this manager has armed keeps the keys that it was armed with.
-	if m.managed && m.safe && keys != nil && keys.Hold != nil && k.isArmed(end) {
-		return m.wanted, true
+	if keys == nil || keys.Policy.Undecided {
+		t := k.tableOf(end)
+		return isolation.WithFullDefault(isolation.Valid(t.keys())), isLocal && inUse && t.known
 	}
-	if inUse && t.known {
-		m.granted = isolation.Valid(t.keys())
-	}
-	switch {
-	case end == k.env.Observer.Local() && inUse:
-		return isolation.WithFullDefault(m.granted), t.known
-	case inUse || keys == nil || keys.Hold == nil:
+	planned := keys.Plan.Keys(end.GUID)
+	if inUse && !m.traced && !k.trace(end, m) || len(planned) == 0 {
 		return nil, false
-	case end == k.env.Observer.Local():
-		return isolation.WithFullDefault(m.granted), true
 	}
-	wanted := isolation.Withhold(keys.Plan.Keys(end.GUID), m.granted, func(mad.PKey) bool { return true })
-	return wanted, len(wanted) > 0
+	m.traced = true
+	wanted := keys.Policy.Keys(end.GUID, planned, m.granted)
+	if isLocal {
+		wanted = isolation.WithFullDefault(wanted)
+	}
+	if !keys.Policy.Hold.Contradicted {
+		if len(isolation.AppendRevoked(nil, planned, wanted)) > 0 {
+			k.denied[end] = true
+		}
+		return wanted, true
+	}
+	narrowed := len(isolation.AppendRevoked(nil, m.granted, wanted)) > 0
+	return wanted, !inUse || isLocal || m.managed || narrowed
+}
+
+// trace notes the keys that a port in use can send with, and reports whether its tables are known.
+func (k *Kind) trace(end *topology.Port, m *member) bool {
+	for port := range k.holders(end) {
+		if !k.tableOf(port).known {
+			return false
+		}
+	}
+	m.granted = isolation.Valid(k.tableOf(end).keys())
+	if enforced := k.enforced(end); enforced != nil {
+		m.granted = isolation.Withhold(m.granted, enforced, func(mad.PKey) bool { return true })
+	}
+	return true
+}
+
+// enforced returns the keys that a host's switch port lets in, or nil if that checks none or has not been read.
+func (k *Kind) enforced(end *topology.Port) []mad.PKey {
+	front := end.Peer
+	if front == nil || !ports.FacesHost(front) || !front.Info.PartitionEnforcementInbound || !k.tableOf(front).known {
+		return nil
+	}
+	return isolation.Valid(k.tableOf(front).keys())
 }
 
 func (k *Kind) isHopeless(port *topology.Port) bool {
@@ -104,7 +133,7 @@ func (k *Kind) debtOf(end *topology.Port, m *member) (d debt) {
 	if k.state.Keys == nil || !ports.InUse(end) || end.Node.IsSwitch() && k.isHopeless(end) {
 		return d // a switch's own keys guard nothing but its management
 	}
-	d.unread = !m.managed && k.state.Keys.Policy.Confirmed // it is not in the plan yet
+	d.unread = !m.managed && k.state.Keys.Policy.Confirmed() // it is not in the plan yet
 	certain := false
 	for port := range k.holders(end) {
 		t, hopeless := k.tableOf(port), k.isHopeless(port)
@@ -154,7 +183,7 @@ func (k *Kind) plan(end *topology.Port) {
 	m.complete, m.withheld = false, false
 	switch {
 	case !m.managed:
-		m.safe = ports.InUse(end) && k.state.Keys != nil && k.state.Keys.Hold != nil
+		m.safe = ports.InUse(end) && k.state.Keys != nil && !k.state.Keys.Policy.Undecided
 		m.settled = known && m.safe
 	case k.narrow(end, m) || !known || m.shutOut != nil:
 		m.safe = false
@@ -302,13 +331,13 @@ func (k *Kind) assessNeighbour(port *topology.Port) {
 		k.queue.Wake(port, dispatch.Policy)
 	}
 	var d debt
-	if policy.Confirmed {
+	if !policy.Undecided {
 		d.keys, d.stuck = k.mayPass(port), !reading || k.isHopeless(port)
 	}
 	k.barrier.replace(&n.debt, d)
 	harmless := t.known && port.Info.PartitionEnforcementInbound &&
 		!slices.ContainsFunc(t.keys(), func(key mad.PKey) bool { return key.IsValid() && key != mad.DefaultPKey })
-	n.suspect = policy.Confirmed && policy.Separates() && !harmless && k.findParts()[port.Node] != localPart
+	n.suspect = !policy.Undecided && (policy.State.Separates() || policy.Hold.Contradicted) && !harmless && k.findParts()[port.Node] != localPart
 	n.shutOut = nil
 	if n.suspect && k.env.Loop.Now().Sub(n.since) >= neighbourPatience {
 		n.shutOut = errUnknownKeys

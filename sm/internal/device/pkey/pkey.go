@@ -42,13 +42,14 @@ type Kind struct {
 	common  commonTables
 	barrier barrier
 	// open holds the end ports that do not hold their keys yet, and overflowing those whose keys do not all fit.
-	open, overflowing map[*topology.Port]bool
+	// denied holds those that are left without a key because a master is awaited.
+	open, overflowing, denied map[*topology.Port]bool
 	// unknown holds the switch ports with a live link to a node that is not part of the subnet.
 	unknown map[*topology.Port]*neighbour
 	// parts is nil until it is needed, and after a change of the cabling.
 	parts parts
-	// recabled and reread ask for the unknown neighbours, and for the evidence of the ports, to be looked at again.
-	recabled, reread bool
+	// recabled asks for the unknown neighbours to be looked at again.
+	recabled bool
 }
 
 // New returns the kind.
@@ -56,6 +57,7 @@ func New(env device.Env, config func() Config) *Kind {
 	k := &Kind{
 		env: env, source: config, common: commonTables{}, barrier: newBarrier(), tables: perport.Ports[atomic.Pointer[table]](env.Registry), members: perport.Ends[member](env.Registry),
 		open: map[*topology.Port]bool{}, overflowing: map[*topology.Port]bool{}, unknown: map[*topology.Port]*neighbour{},
+		denied: map[*topology.Port]bool{},
 	}
 	k.queue = env.Dispatcher.NewQueue(k, nil)
 	return k
@@ -72,20 +74,23 @@ func (k *Kind) tableOf(port *topology.Port) *table {
 // Want implements [device.Kind].
 func (k *Kind) Want(state, before *desired.State) {
 	k.state, k.config = state, k.source()
+	k.barrier.replace(&k.barrier.listening, debt{unread: state.Listening})
 	switch {
 	case state.Keys == nil && state.Takeover != nil && before.Takeover == nil:
 		k.review(k.env.Observer.Local())
 	case state.Keys == nil:
-	case state.Keys != before.Keys || state.Settings != before.Settings:
-		k.reviewAll(before.Keys == nil || before.Keys.Policy != state.Keys.Policy)
+	case !state.Keys.GrantSame(before.Keys) || state.Settings != before.Settings:
+		k.reviewAll()
+	case state.Keys != before.Keys:
+		k.recabled, k.barrier.lowered = true, true // the revocations may be others
 	case state.Addresses != before.Addresses:
 		k.barrier.lowered = true
 	}
 }
 
 // reviewAll counts all debts before it plans any addition.
-func (k *Kind) reviewAll(newPolicy bool) {
-	k.recabled, k.reread = true, k.reread || newPolicy
+func (k *Kind) reviewAll() {
+	k.recabled, k.parts = true, nil
 	var changed []*topology.Port
 	for end := range k.env.Observer.Ends() {
 		if k.assess(end) {
@@ -96,6 +101,9 @@ func (k *Kind) reviewAll(newPolicy bool) {
 		for i := 1; i < len(end.Node.Ports); i++ {
 			k.noteNeighbour(&end.Node.Ports[i])
 		}
+	}
+	for port := range k.unknown {
+		k.assessNeighbour(port)
 	}
 	for _, end := range changed {
 		k.plan(end)
@@ -144,6 +152,7 @@ func (k *Kind) Forget(port *topology.Port, cause observe.Cause) {
 	}
 	m := k.members.Of(end)
 	m.settled, m.complete, m.safe, m.shutOut = false, false, false, nil
+	m.traced = m.traced && cause != observe.NewTerm && cause != observe.Rival
 	if cause == observe.NewTerm {
 		m.granted = nil
 	}
@@ -193,11 +202,12 @@ func (k *Kind) Ready(port *topology.Port, state mad.PortState) bool {
 		return k.members.Of(port).safe && (state < mad.PortActive || !k.awaitsRecheck(port))
 	case ports.FacesHost(port):
 		return !k.config.Require || !k.guards(port) || canEnforce(port.Node) && (state < mad.PortActive || k.enforces(port))
-	case state < mad.PortActive || k.barrier.isClear() && len(k.unknown) == 0:
+	case state < mad.PortActive:
 		return true
 	}
+	narrowed := k.barrier.isClear() && !k.state.Keys.Policy.Undecided
 	// A cable may bring back a part that has missed a change of policy.
-	return k.findParts()[port.Node] == k.findParts()[port.Peer.Node] || k.barrier.isClear() && !k.hasSuspects()
+	return narrowed && !k.hasSuspects() || k.findParts()[port.Node] == k.findParts()[port.Peer.Node]
 }
 
 func (k *Kind) findParts() parts {
@@ -272,7 +282,7 @@ func (k *Kind) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, bo
 	case step == read || t.auditing && class == t.auditClass && step == none:
 		return t.read(port, k.common, func(differs bool) {
 			if differs && end != nil {
-				k.members.Of(end).settled, k.reread = false, true
+				k.members.Of(end).settled = false
 			}
 			k.recabled = k.recabled || k.unknown[port] != nil
 			changed()

@@ -3,11 +3,11 @@ package pkey
 import (
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
@@ -21,8 +21,8 @@ func (k *Kind) Report(report *status.Report) {
 	if keys == nil {
 		return
 	}
-	if keys.Hold != nil {
-		report.Fail(nil, keys.Hold)
+	if keys.Policy.Problem != nil {
+		report.Fail(nil, keys.Policy.Problem)
 	}
 	for end := range k.open {
 		if k.members.Of(end).withheld {
@@ -30,7 +30,7 @@ func (k *Kind) Report(report *status.Report) {
 		}
 	}
 	k.reportLasting(report, nil)
-	isolates := !keys.Policy.Implicit && keys.Policy.Confirmed && (k.config.EnforceIn || k.config.EnforceOut)
+	isolates := keys.Policy.State.Separates() && !keys.Policy.Hold.Contradicted && (k.config.EnforceIn || k.config.EnforceOut)
 	if !isolates && !k.config.Require {
 		return
 	}
@@ -68,6 +68,11 @@ func (k *Kind) reportLasting(report *status.Report, concerned Partitions) {
 			if left := k.tableOf(port).overflow; concerned.meets(left) {
 				report.Fail(port, fmt.Errorf("%w: the table of %d P_Keys cannot take %v", status.ErrCapacity, ports.KeyCapacity(port), left))
 			}
+		}
+	}
+	for end := range k.denied {
+		if concerned.meets(isolation.AppendRevoked(nil, k.state.Keys.Plan.Keys(end.GUID), k.members.Of(end).wanted)) {
+			report.Fail(end, k.state.Keys.Policy.Withheld())
 		}
 	}
 	for port, n := range k.unknown {
@@ -151,28 +156,31 @@ func (k *Kind) obstacle(end *topology.Port) (*topology.Port, error) {
 
 // Narrowed reports whether no port that can send may hold a key which the present Keys have revoked.
 func (k *Kind) Narrowed() bool {
-	return k.state.Keys != nil && k.state.Keys.Policy.Confirmed && k.barrier.isClear() && !k.recabled
+	return k.state.Keys != nil && k.state.Keys.Policy.Confirmed() && k.barrier.isClear() && !k.recabled
 }
 
-// TakeEvidence returns the keys that the ports in use hold, once all have been read that can be.
-// It returns nil before that, and if nothing has changed since the last call.
-func (k *Kind) TakeEvidence() iter.Seq2[*topology.Port, []mad.PKey] {
-	if !k.reread || k.barrier.unread > 0 {
-		return nil
+// Holds reports whether an end port is known to hold its keys.
+func (k *Kind) Holds(end *topology.Port) bool { return k.members.Of(end).settled }
+
+// Evidence returns the keys that the ports in use hold, once all have been read that can be.
+func (k *Kind) Evidence() (holdings []policy.Holding, read bool) {
+	if k.state.Keys == nil || k.barrier.unread > 0 {
+		return nil, false
 	}
-	k.reread = false
-	return func(yield func(*topology.Port, []mad.PKey) bool) {
-		for end := range k.env.Observer.Ends() {
-			t := k.tableOf(end)
-			// A port that answers all else but will not show its table counts as holding nothing.
-			silent := !t.known && k.env.Dispatcher.Silent(end)
-			var held []mad.PKey
-			if t.known {
-				held = isolation.Valid(t.keys())
-			}
-			if ports.InUse(end) && ports.HoldsKeys(end) && !silent && !yield(end, held) {
-				return
-			}
+	for end := range k.env.Observer.Ends() {
+		t := k.tableOf(end)
+		// A port that answers all else but will not show its table counts as holding nothing.
+		if !ports.InUse(end) || !ports.HoldsKeys(end) || !t.known && k.env.Dispatcher.Silent(end) {
+			continue
 		}
+		holding := policy.Holding{
+			Port: end.GUID, Kind: end.Node.Info.NodeType, Capacity: ports.KeyCapacity(end), Enforced: k.enforced(end),
+			Manager: end.Info.CapabilityMask.Has(mad.CapIsSM) || end == k.env.Observer.Local(),
+		}
+		if t.known {
+			holding.Keys = isolation.Valid(t.keys())
+		}
+		holdings = append(holdings, holding)
 	}
+	return holdings, true
 }

@@ -1,0 +1,280 @@
+// Package authority holds the partition policy of one term as master.
+//
+// A term begins undecided, and ports keep their keys. It decides once it has read the Store,
+// asked every other manager for its copy, and been shown what the ports in use hold. If there
+// may be a later policy that it cannot get, it holds. Every change is stored and copied to the
+// standbys before it takes effect, except that a failing Store stops no removal and no file.
+package authority
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/keeper"
+	"github.com/ibkit/ibkit/sm/internal/policy"
+	"github.com/ibkit/ibkit/sm/internal/replica"
+	"github.com/ibkit/ibkit/sm/internal/status"
+)
+
+// patience is how long a decision, a file or a removal waits for the Store.
+const patience = time.Second
+
+// Recorder keeps the policy. Its methods do not wait, and do not call the [Authority].
+type Recorder interface {
+	// Propose has a policy stored, and nothing else.
+	Propose(*policy.Stored) *keeper.Commit
+	// Enact has the policy in force stored. If it is decided it is copied to the standbys too.
+	Enact(stored *policy.Stored, decided bool) replica.Copying
+	// Save returns the next commit, which holds the policy in force.
+	Save() *keeper.Commit
+	// Failure and Lag are those of the Store's keeper.
+	Failure() error
+	Lag() time.Duration
+}
+
+// Config sets an [Authority] up.
+type Config struct {
+	Self     mad.GUID
+	Recorder Recorder
+	File     *policy.File
+	// Stored is this manager's copy. Known is set if its Store can hold nothing later, and Shared if all managers use that Store.
+	Stored        *policy.Stored
+	Known, Shared bool
+	// Drop reports whether all that is stored is to give way to the file. It is asked once.
+	Drop func() bool
+	// Entitled returns once this manager may act as master.
+	Entitled func(context.Context) error
+	// Changed gets each new View, and Announce each change of the policy in force. Neither may wait or call the Authority.
+	Changed  func(*View)
+	Announce func(*status.PolicyChange)
+}
+
+// Cause tells why the policy in force has changed.
+type Cause string
+
+// The causes.
+const (
+	CauseEdit  Cause = "edit"
+	CauseFile  Cause = "file"
+	CauseMerge Cause = "merge"
+	CauseAdopt Cause = "adopt"
+	CauseApply Cause = "apply"
+	CauseDrop  Cause = "drop"
+)
+
+// Authority is safe for concurrent use.
+type Authority struct {
+	ctx    context.Context // ends with the term
+	config Config
+	view   atomic.Pointer[View]
+	wake   chan struct{}
+
+	// turn is held by whoever makes a change, for as long as that takes. It guards the next two.
+	turn   chan struct{}
+	author policy.Author
+	batch  *batch
+
+	mu     sync.Mutex
+	stored *policy.Stored
+	file   *policy.File
+	// files holds what the other managers have said of theirs.
+	files map[mad.GUID]policy.Digest
+	// refused is the latest change that failed, which may have reached the Store all the same.
+	refused policy.Revision
+	settled *settlement
+	// copying is set while a change waits for the standbys, and shownFile is the file of the View.
+	copying   bool
+	shownFile *policy.File
+	doubts
+}
+
+type settlement struct {
+	held *policy.State
+	away []mad.GUID
+}
+
+// New returns an undecided authority for a term that lasts as long as ctx.
+func New(ctx context.Context, config Config) *Authority {
+	a := &Authority{
+		ctx: ctx, config: config, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1), author: newAuthor(),
+		stored: config.Stored, file: config.File, files: map[mad.GUID]policy.Digest{},
+		doubts: doubts{read: config.Known, shared: config.Shared, peers: map[mad.GUID]contact{}, lost: config.Stored.Lost()},
+	}
+	if config.Stored.Migrated() {
+		a.stored, a.format1 = policy.Encode(policy.New()), config.Stored.State
+	}
+	a.stored = a.stored.Next(a.stored.Assuming(a.file))
+	a.view.Store(a.newView())
+	return a
+}
+
+func newAuthor() policy.Author { return policy.Author(rand.Uint64()) }
+
+// View returns the present state of the policy.
+func (a *Authority) View() *View { return a.view.Load() }
+
+// Run makes the decisions and commits the edits, until the term ends.
+func (a *Authority) Run() {
+	ctx := a.ctx
+	for {
+		select {
+		case <-a.wake:
+		case <-ctx.Done():
+			return
+		}
+		if a.takeTurn(ctx) != nil {
+			return
+		}
+		a.commitBatch()
+		a.decide()
+		a.settle()
+		a.endTurn()
+	}
+}
+
+func (a *Authority) takeTurn(ctx context.Context) error {
+	select {
+	case a.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (a *Authority) endTurn() { <-a.turn }
+
+func (a *Authority) raise() {
+	select {
+	case a.wake <- struct{}{}:
+	default:
+	}
+}
+
+// update changes what mu guards, and has the consequences drawn.
+func (a *Authority) update(change func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	change()
+	a.show()
+	a.raise()
+}
+
+func (a *Authority) state() *policy.State {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.stored.State
+}
+
+// install makes next the policy in force. The caller holds mu.
+func (a *Authority) install(next *policy.State) {
+	if next != a.stored.State {
+		a.stored = a.stored.Next(next)
+		a.config.Recorder.Enact(a.stored, a.decided)
+	}
+}
+
+// change is a new policy on its way to the Store.
+type change struct {
+	next  *policy.State
+	cause Cause
+	// actors names those who have asked for it, with "" for one that has no name.
+	actors []string
+	// insists is set if it is to take effect even if it cannot be stored.
+	insists bool
+	// enacting, if set, runs under mu when it takes effect.
+	enacting func()
+}
+
+// commit stores a change, copies it to the standbys and puts it in force. If the Store fails, the change is
+// refused unless it insists, and unsaved tells why. The caller has the turn.
+func (a *Authority) commit(c change) (enacted bool, unsaved error) {
+	ctx := a.ctx
+	a.mu.Lock()
+	var proposed *policy.Stored
+	// Another copy may be merged at any time, and then what was proposed is no longer what the Store is to hold.
+	for base := (*policy.Stored)(nil); base != a.stored && unsaved == nil; {
+		base = a.stored
+		proposed = base.Next(a.noting(c.next.Merge(base.State)))
+		saving := a.config.Recorder.Propose(proposed)
+		a.mu.Unlock()
+		unsaved = a.awaitSaved(ctx, saving, c.insists)
+		a.mu.Lock()
+	}
+	if unsaved != nil {
+		unsaved = unavailable(unsaved)
+		proposed = a.stored.Next(a.noting(c.next.Merge(a.stored.State)))
+	}
+	if ctx.Err() != nil || unsaved != nil && !c.insists {
+		// The stamps of a refused change must never be used again.
+		a.refused, a.author = c.next.Revision(), newAuthor()
+		a.config.Recorder.Enact(a.stored, a.decided)
+		a.mu.Unlock()
+		return false, unsaved
+	}
+	changes := policy.Changes(a.stored.State, proposed.State)
+	a.stored = proposed
+	if c.enacting != nil {
+		c.enacting()
+	}
+	copying := a.config.Recorder.Enact(proposed, a.decided)
+	a.copying = true
+	a.mu.Unlock()
+
+	err := copying.Wait(ctx)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.copying = false
+	a.show()
+	a.announce(c.cause, changes, c.actors...)
+	return err == nil, unsaved
+}
+
+func (a *Authority) announce(cause Cause, changes []policy.Change, actors ...string) {
+	actors = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(actors))), func(name string) bool { return name == "" })
+	if len(changes) > 0 {
+		a.config.Announce(&status.PolicyChange{Cause: string(cause), Actors: actors, Revision: a.stored.Revision().Count(), Partitions: changes})
+	}
+}
+
+func (a *Authority) awaitSaved(ctx context.Context, saving *keeper.Commit, insists bool) error {
+	recorder := a.config.Recorder
+	if err := recorder.Failure(); err != nil {
+		return err
+	}
+	if insists {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, patience-recorder.Lag(), errSlow)
+		defer cancel()
+	}
+	return saving.Wait(ctx)
+}
+
+// noting records which managers have the file in force.
+func (a *Authority) noting(s *policy.State) *policy.State {
+	for manager, file := range a.files {
+		s = s.Noting(manager, file)
+	}
+	return s.Noting(a.config.Self, a.file.Digest())
+}
+
+// Settle tells that every port in the fabric holds the policy of a View, and names the known ports that are not in it.
+func (a *Authority) Settle(held *View, away []mad.GUID) {
+	if held.Confirmed() && !held.State.IsSettled() {
+		a.update(func() { a.settled = &settlement{held.State, away} })
+	}
+}
+
+func (a *Authority) settle() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if s := a.settled; s != nil && a.decided && !a.stored.Hold().Active() {
+		a.install(a.stored.Settling(s.held, s.away))
+		a.show()
+	}
+	a.settled = nil
+}

@@ -1,0 +1,233 @@
+package authority
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/policy"
+)
+
+// Succession is what a master knows of the one before it.
+type Succession struct {
+	// Predecessor is the port of the last master. It is this manager's own after a restart, and 0 if none is known.
+	Predecessor mad.GUID
+	// Ours is set if that has been seen to be of this make, though perhaps of a version that copies nothing.
+	Ours bool
+	// Leased is set if it has promised this manager all that it has acknowledged.
+	Leased bool
+}
+
+// doubts is what an [Authority] knows about other copies of the policy. Its mu guards it.
+type doubts struct {
+	begun, decided bool
+	succession     Succession
+	// disturbances counts the other masters that have been at work during this term.
+	disturbances int
+	// doubted counts the calls of Disturb.
+	doubted int
+	// rivals holds those that have since the last decision, as far as they are known.
+	rivals []mad.GUID
+
+	// read is set if the Store can hold nothing that has not been merged, and overdue once it has had its time.
+	read, overdue, shared bool
+	// stalledAt is above the count of the revision at which it became overdue.
+	stalledAt uint64
+	// lost is the count of a revision of which the Store holds only parts.
+	lost  uint64
+	peers map[mad.GUID]contact
+	// format1 is this manager's copy in format 1, until it is known whether that can be the latest.
+	format1  *policy.State
+	migrated bool
+
+	shown bool
+	// evidence is dropped once it has confirmed the policy, since the ports then move on.
+	evidence    []policy.Holding
+	differences []policy.Difference
+	// enriched is set if a merge has changed a policy that the ports contradict.
+	enriched bool
+}
+
+// contact tells how the latest call to a peer went.
+type contact uint8
+
+const (
+	unasked contact = iota
+	heard
+	silent
+	foreign
+)
+
+// Begin tells whom this master succeeds. The wait for the Store starts here.
+func (a *Authority) Begin(s Succession) {
+	a.update(func() {
+		a.begun, a.succession = true, s
+		a.read = a.read || s.Leased
+		a.takeFormat1()
+		a.expectStore()
+	})
+}
+
+// Disturb tells that other masters have been at work. The peers must be asked, and the Store read, again.
+func (a *Authority) Disturb(masters []mad.GUID) {
+	a.update(func() {
+		if a.decided {
+			a.disturbances++
+			a.evidence, a.rivals, a.succession = nil, nil, Succession{}
+		}
+		a.decided, a.shown, a.rivals = false, false, append(a.rivals, masters...)
+		a.doubted++
+		if a.shared && !a.isStalled() {
+			a.read, a.overdue = false, false
+			a.expectStore()
+		}
+	})
+}
+
+func (a *Authority) expectStore() {
+	doubted := a.doubted
+	time.AfterFunc(patience, func() {
+		a.mu.Lock()
+		current := a.doubted == doubted && !a.read
+		a.mu.Unlock()
+		if current {
+			a.StoreFailed()
+		}
+	})
+}
+
+// StoreFailed ends the wait for the Store.
+func (a *Authority) StoreFailed() {
+	a.update(func() {
+		if !a.overdue {
+			a.overdue, a.stalledAt = true, a.stored.Revision().Count()+1
+		}
+	})
+}
+
+// Judge takes what the ports in use hold, as a View has asked.
+func (a *Authority) Judge(asking *View, ports []policy.Holding) {
+	a.update(func() {
+		if asking.WantsEvidence == a.doubted+1 && !a.shown && !a.decided {
+			a.shown, a.evidence = true, ports
+		}
+	})
+}
+
+func (d *doubts) isStalled() bool { return !d.decided && !d.read && d.overdue }
+
+func (d *doubts) isListening() bool {
+	for port, c := range d.peers {
+		if c == unasked && (port != d.succession.Predecessor || !d.succession.Leased || d.decided) {
+			return true
+		}
+	}
+	return false
+}
+
+// decide confirms the policy or holds it, as far as is due.
+func (a *Authority) decide() {
+	a.mu.Lock()
+	next, cause := a.verdict()
+	unchanged, doubted := next == a.stored.State && a.decided, a.doubted
+	a.mu.Unlock()
+	if next == nil || unchanged {
+		return
+	}
+	a.commit(change{next: next, cause: cause, insists: true, enacting: func() {
+		// Another master may have shown up meanwhile.
+		a.decided = a.doubted == doubted
+		if a.decided && !next.Hold().Contradicted {
+			a.evidence, a.differences = nil, nil
+		}
+	}})
+	a.raise()
+}
+
+// verdict returns the policy with the hold that it needs, or nil if that cannot be told yet.
+func (a *Authority) verdict() (*policy.State, Cause) {
+	if !a.decided && (!a.begun || !a.read || !a.shown || a.isListening()) {
+		return nil, ""
+	}
+	self, first := a.config.Self, !a.decided && a.disturbances == 0
+	if first && a.config.Drop() {
+		return a.replaced(a.stored.State, a.file), CauseDrop
+	}
+	if first {
+		a.tryFormat1()
+	}
+	state := a.stored.State
+	was := state.Hold()
+	contradicted := was.Contradicted
+	if a.enriched || first && !contradicted {
+		contradicted = a.isContradicted(state)
+	} else if first {
+		a.differences = state.Judge(a.evidence)
+	}
+	a.enriched = false
+	awaited := slices.DeleteFunc(slices.Clone(was.Awaited), func(port mad.GUID) bool { return port == self || a.peers[port] == heard })
+	// A file has no say while it is unknown whether another has replaced it, unless the hold begins only now and so covers it too.
+	if !contradicted && len(awaited) == 0 {
+		state = state.Offering(a.author, self, a.file)
+	}
+	for _, master := range append([]mad.GUID{a.succession.Predecessor}, a.rivals...) {
+		if !a.decided && state.Separates() && a.mayBeBehind(master) {
+			awaited = append(awaited, master)
+		}
+	}
+	return state.Holding(a.author, contradicted, awaited...), CauseFile
+}
+
+func (a *Authority) isContradicted(state *policy.State) bool {
+	recorded := state.Assuming(policy.NewFile(nil))
+	a.differences = recorded.Judge(a.evidence)
+	if offered := state.Offering(a.author, a.config.Self, a.file); len(a.differences) > 0 && offered.Policy() != state.Policy() {
+		// The file may have been in force while nothing could be stored.
+		asOffered := recorded.JudgeAs(offered, a.evidence)
+		if len(asOffered) == 0 || !state.HasFile() {
+			a.differences = asOffered
+		}
+	}
+	return len(a.differences) > 0 || state.Revision().Count() < a.lost
+}
+
+// mayBeBehind reports whether an earlier master may have made a change that this one has no way to know.
+func (a *Authority) mayBeBehind(last mad.GUID) bool {
+	s, c := a.succession, a.peers[last]
+	if last != s.Predecessor {
+		s = Succession{}
+	}
+	if last == 0 || last == a.config.Self || s.Leased || c == heard || !s.Ours && (c == foreign || !a.stored.Knows(last)) {
+		return false
+	}
+	// A shared Store lacks only the removals that were made while it failed.
+	return !a.shared || a.disturbances > 0 && slices.ContainsFunc(a.stored.Judge(a.evidence), func(d policy.Difference) bool { return d.Held < d.Planned })
+}
+
+func (a *Authority) contradiction() string {
+	switch len(a.differences) {
+	case 0:
+		return "the store has lost changes"
+	case 1:
+		return a.differences[0].String()
+	}
+	return fmt.Sprintf("%v, and there are %d more differences", a.differences[0], len(a.differences)-1)
+}
+
+// takeFormat1 accepts a copy in format 1 if no other master has come after the one that wrote it.
+func (a *Authority) takeFormat1() {
+	last := a.succession.Predecessor
+	if a.format1 != nil && a.begun && (a.shared || last == 0 || last == a.config.Self) {
+		a.install(a.stored.Merge(a.format1))
+		a.format1, a.migrated = nil, true
+	}
+}
+
+// tryFormat1 accepts one that another master may have outdated, if there is no other and the ports agree with it.
+func (a *Authority) tryFormat1() {
+	if a.format1 != nil && len(a.stored.Revision()) == 0 && len(a.format1.Judge(a.evidence)) == 0 {
+		a.install(a.stored.Merge(a.format1))
+	}
+	a.format1 = nil
+}
