@@ -86,6 +86,7 @@ func (m *Machine) successors(first mad.GUID, leaving bool) []*peer {
 		// While it discovers, OpenSM accepts HANDOVER but does not act on it.
 		m.ranked(func(p *peer) bool { return p.is(mad.SMDiscovering) && (leaving || m.ours[p.guid]) }),
 	)
+	peers = withoutBarred(peers)
 	if i := slices.IndexFunc(peers, func(p *peer) bool { return p.guid == first }); i > 0 {
 		peers = slices.Concat(peers[i:i+1], peers[:i], peers[i+1:])
 	}

@@ -100,3 +100,24 @@ func FuzzMachine(f *testing.F) {
 		}
 	})
 }
+
+func TestAMasterNeitherWaitsForTheUnprovenNorYieldsToTheBarred(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	m, err := election.New(election.Config{GUID: 7}, now)
+	require.NoError(t, err)
+	m.Discovered(now, nil)
+	m.Actions()
+
+	m.Discovered(now, []election.Found{{GUID: 8, Unproven: true}})
+	require.False(t, m.Lease().IsZero())
+	poll := m.Actions()[0].(election.Request)
+
+	m.Bar(now, 8, true)
+	m.Responded(now, poll, mad.SMInfo{GUID: 8, Key: 1, State: mad.SMStandby, Priority: 15}, nil)
+	require.Empty(t, m.Actions())
+	require.Equal(t, mad.GUID(8), m.Heir())
+	require.ErrorIs(t, m.Resign(now, election.Resignation{}), election.ErrNoStandby)
+
+	m.Bar(now, 8, false)
+	require.Equal(t, mad.ControlHandover, m.Actions()[0].(election.Request).Control)
+}

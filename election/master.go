@@ -68,7 +68,7 @@ func (m *Machine) settleMaster() {
 		m.emit(Distrust{Reason: m.doubt})
 		m.doubt, m.doubted = "", m.now
 	}
-	if heirs := m.ranked(m.preempts); len(heirs) > 0 {
+	if heirs := withoutBarred(m.ranked(m.preempts)); len(heirs) > 0 {
 		m.startHandover(&handover{candidates: heirs, reason: ReasonOutranked})
 		return
 	}

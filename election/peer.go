@@ -14,6 +14,9 @@ type Found struct {
 	// Paths counts the routes that the driver has to the port, preferably over
 	// different cables. Zero means one.
 	Paths int
+	// Unproven marks a port that probably has no right to run a manager. A master asks
+	// it like any other, but does not wait for it, so that it cannot hold the subnet up.
+	Unproven bool
 }
 
 // Peer is what is known of another manager.
@@ -32,6 +35,9 @@ type peer struct {
 	guid   mad.GUID
 	paths  int
 	listed bool // by the latest discovery
+
+	unproven bool // see [Found]
+	barred   bool // see [Machine.Bar]
 
 	info     mad.SMInfo // its latest answer; the GUID is zero before the first
 	since    time.Time  // when it entered info.State
@@ -115,8 +121,10 @@ func (m *Machine) Peers() []Peer {
 func (m *Machine) Discovered(now time.Time, managers []Found) {
 	m.advance(now)
 	for _, p := range m.peers {
+		at := slices.IndexFunc(managers, func(found Found) bool { return found.GUID == p.guid })
+		p.unproven = at < 0 && p.unproven || at >= 0 && managers[at].Unproven
 		// One that has been out of reach may have become a master meanwhile.
-		if !p.listed && m.role == mad.SMMaster && slices.ContainsFunc(managers, func(found Found) bool { return found.GUID == p.guid }) {
+		if at >= 0 && !p.listed && m.role == mad.SMMaster {
 			m.await(p)
 		}
 		p.listed = false
@@ -127,7 +135,7 @@ func (m *Machine) Discovered(now time.Time, managers []Found) {
 		}
 		i, known := m.search(found.GUID)
 		if !known {
-			m.peers = slices.Insert(m.peers, i, &peer{guid: found.GUID})
+			m.peers = slices.Insert(m.peers, i, &peer{guid: found.GUID, unproven: found.Unproven})
 			m.await(m.peers[i])
 		}
 		m.peers[i].listed, m.peers[i].paths = true, max(found.Paths, 1)
@@ -152,6 +160,30 @@ func (m *Machine) Recognize(now time.Time, guid mad.GUID, ours bool) {
 		delete(m.ours, guid)
 	}
 	m.settle()
+}
+
+// Bar says whether the manager on a port is unable to write to the subnet, as one that lacks the M_Keys is.
+// A standby that is barred is neither handed the subnet nor left a vacancy. It holds until it is contradicted.
+func (m *Machine) Bar(now time.Time, guid mad.GUID, barred bool) {
+	m.advance(now)
+	if p := m.peer(guid); p != nil {
+		p.barred = barred
+	}
+	m.settle()
+}
+
+// Heir returns the standby that this master would hand the subnet to now if that were not barred, or zero.
+func (m *Machine) Heir() mad.GUID {
+	heirs := m.ranked(m.preempts)
+	if m.role != mad.SMMaster || len(heirs) == 0 {
+		return 0
+	}
+	return heirs[0].guid
+}
+
+// withoutBarred removes the barred standbys from peers.
+func withoutBarred(peers []*peer) []*peer {
+	return slices.DeleteFunc(peers, func(p *peer) bool { return p.barred && !p.is(mad.SMMaster) })
 }
 
 // Trapped reports a trap 144, upon which the known managers are asked again.

@@ -71,6 +71,9 @@ func (m *Machine) watches(p *peer) bool { return p == m.leader || !p.rivalSince.
 func (m *Machine) await(p *peer) {
 	p.awaited, p.fresh = true, m.serial+1
 	p.missed, p.refused, p.due = 0, 0, m.now
+	if p.unproven && m.role == mad.SMMaster && (p.silent || p.info.GUID == 0) {
+		p.awaited, p.silent = false, true
+	}
 }
 
 func (m *Machine) awaitAll() {
@@ -154,7 +157,7 @@ func (m *Machine) Responded(now time.Time, r Request, info mad.SMInfo, err error
 }
 
 func (m *Machine) heard(p *peer, info mad.SMInfo) {
-	before, woken := p.info, p.silent && p.info.GUID == 0
+	before, woken := p.info, p.silent && p.info.GUID == 0 && !p.unproven
 	if p.silent && before.State == mad.SMMaster && info.ActCount >= before.ActCount && m.now.Sub(p.lostAt) < time.Minute {
 		p.reprieves = min(p.reprieves+1, maxReprieves)
 	}

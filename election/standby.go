@@ -58,9 +58,9 @@ func (m *Machine) settleDiscovery() {
 func (m *Machine) betterCandidates() []*peer {
 	// No discovery takes this long, unless the manager has hung.
 	const longestDiscovery = time.Minute
-	return m.ranked(func(p *peer) bool {
+	return withoutBarred(m.ranked(func(p *peer) bool {
 		return m.outrankedBy(p) && (p.is(mad.SMStandby) || p.is(mad.SMDiscovering) && m.now.Sub(p.since) < longestDiscovery)
-	})
+	}))
 }
 
 func (m *Machine) follow(p *peer) {
