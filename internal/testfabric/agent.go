@@ -86,21 +86,26 @@ func (p *flight) mKey() mad.Key { return mad.Key(binary.BigEndian.Uint64(p.data[
 // authenticate checks the M_Key, and reports whether the request is to be answered.
 func (r *request) authenticate() bool {
 	end := r.to.end()
-	end.expireLease()
-	if end.info.MKey == 0 || end.info.MKey == r.mKey() {
-		end.leaseEnd, r.trusted = noLease, true
+	if end.takesMKey(r.mKey()) {
+		r.trusted = true
 		return true
 	}
 	if !r.set && end.info.MKeyProtectBits < 2 {
 		r.trusted = end.info.MKeyProtectBits == 0
 		return true
 	}
-	saturatingIncrement(&end.info.MKeyViolations)
-	if end.leaseEnd.IsZero() && end.info.MKeyLeasePeriod != 0 {
-		end.leaseEnd = time.Now().Add(time.Duration(end.info.MKeyLeasePeriod) * time.Second)
-	}
-	r.fabric.raise(end, r.badMKeyNotice())
+	r.fabric.violateMKey(r.flight)
 	return false
+}
+
+// takesMKey reports whether a key is the port's. That shows that its owner is there, and so stops the lease from running out.
+func (p *port) takesMKey(key mad.Key) bool {
+	p.expireLease()
+	if p.info.MKey != 0 && p.info.MKey != key {
+		return false
+	}
+	p.leaseEnd = noLease
+	return true
 }
 
 // expireLease lets anybody read the M_Key once its owner has been absent for the lease period.

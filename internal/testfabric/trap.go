@@ -1,7 +1,6 @@
 package testfabric
 
 import (
-	"encoding/binary"
 	"slices"
 	"time"
 
@@ -72,10 +71,14 @@ func (f *Fabric) sendTrap(from *port, t *trap) {
 	f.depart(p, mad.QP0)
 }
 
+// repress checks the M_Key as for a Set, as the agents in Linux's drivers do.
 func (f *Fabric) repress(p *flight) {
-	if end := p.to.end(); end.info.MKey == 0 || end.info.MKey == p.mKey() {
-		end.dropTraps(func(t *trap) bool { return t.id == p.header.TransactionID })
+	end := p.to.end()
+	if !end.takesMKey(p.mKey()) {
+		f.violateMKey(p)
+		return
 	}
+	end.dropTraps(func(t *trap) bool { return t.id == p.header.TransactionID })
 }
 
 func (p *port) dropTraps(drop func(*trap) bool) {
@@ -102,13 +105,14 @@ func (f *Fabric) raiseLocalChanges(p *port, changes mad.LocalChanges) {
 	f.raise(p, mad.NewLocalChangesNotice(p.node.info.NodeType, changes))
 }
 
-func (r *request) badMKeyNotice() mad.Notice {
-	notice := mad.Notice{Generic: true, Type: mad.NoticeSecurity, Producer: mad.Producer(r.node.info.NodeType), Trap: mad.TrapBadMKey}
-	details := notice.Details[:]
-	binary.BigEndian.PutUint16(details[2:], uint16(r.slid))
-	details[6] = byte(r.header.Method)
-	binary.BigEndian.PutUint16(details[8:], uint16(r.header.AttributeID))
-	binary.BigEndian.PutUint32(details[10:], r.header.Modifier)
-	binary.BigEndian.PutUint64(details[14:], uint64(r.mKey()))
-	return notice
+// violateMKey counts a packet with a wrong M_Key, starts the lease and raises the trap.
+func (f *Fabric) violateMKey(p *flight) {
+	end := p.to.end()
+	saturatingIncrement(&end.info.MKeyViolations)
+	if end.leaseEnd.IsZero() && end.info.MKeyLeasePeriod != 0 {
+		end.leaseEnd = time.Now().Add(time.Duration(end.info.MKeyLeasePeriod) * time.Second)
+	}
+	var request mad.DirectedSMP
+	_ = request.Decode(mad.Pad(p.data))
+	f.raise(end, mad.NewBadMKeyNotice(end.node.info.NodeType, p.slid, &request))
 }
