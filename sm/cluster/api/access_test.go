@@ -1,11 +1,13 @@
 package api_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -79,7 +81,7 @@ func TestHandlerFailsClosed(t *testing.T) {
 			}}
 			return client.Do("POST /v1/sweep", "", headers...)
 		}
-		const local, remote, bearer = "[::1]:1", "192.0.2.1:1", "Authorization: Bearer " + token
+		const local, remote = "[::1]:1", "192.0.2.1:1"
 		open := api.Options{LocalChanges: true}
 		ask(api.Options{}, local, "http://[::1]:9470").Is(http.StatusForbidden, "needs a credential")
 		ask(open, local, "http://[::1]:9470").Is(http.StatusOK)
@@ -131,4 +133,22 @@ func TestClientCertificates(t *testing.T) {
 	defer stream.Body.Close()
 	stop()
 	require.NoError(t, <-served, "an open stream does not hold the server up")
+}
+
+func TestRoutesTakeTheDescribedParametersOnly(t *testing.T) {
+	simulate(t, func(t *testing.T, r *rig) {
+		for path, item := range r.Description.Paths.Map() {
+			for method, operation := range item.Operations() {
+				var names []string
+				for _, parameter := range slices.Concat(item.Parameters, operation.Parameters) {
+					if parameter.Value.In == "query" {
+						names = append(names, parameter.Value.Name)
+					}
+				}
+				slices.Sort(names)
+				route := method + " " + regexp.MustCompile(`{\w+}`).ReplaceAllString(path, "0x1") + "?unheard=of"
+				r.Do(route, "{}").Is(http.StatusBadRequest, "this route takes "+cmp.Or(strings.Join(names, ", "), "none")+`"`)
+			}
+		}
+	})
 }

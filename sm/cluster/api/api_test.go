@@ -155,7 +155,7 @@ func TestStandby(t *testing.T) {
 			"groups":[{"mgid":"ff12::1","mtu":4096,"rate_gbps":2.5,"qkey":7}]}`
 		tag := r.Do("PUT /v1/partitions/0x10", tenant).Is(http.StatusCreated).Header.Get("ETag")
 		second := r.Start(t, 9, sm.Config{Store: r.store})
-		standby := r.serve(second, api.Options{URLs: map[mad.GUID]string{r.Hosts[0].GUID: "https://first"}})
+		standby := r.serve(second, api.Options{URLs: map[mad.GUID]string{r.Hosts[0].GUID: "http://first.invalid"}})
 		time.Sleep(10 * time.Second)
 		standby.Do("GET /readyz", "").Is(http.StatusOK, "standby")
 		standby.Do("GET /readyz?role=master", "").Is(http.StatusServiceUnavailable)
@@ -164,7 +164,7 @@ func TestStandby(t *testing.T) {
 			"PUT /v1/partitions/0x11", "DELETE /v1/partitions/0x10", "PUT /v1/partitions/0x10/members/ALL", "DELETE /v1/partitions/0x10/members/ALL",
 			"POST /v1/handover", "POST /v1/sweep", "POST /v1/rebalance", "GET /v1/groups", "GET /v1/paths",
 		} {
-			standby.Do(route, "{}").Is(http.StatusMisdirectedRequest, `"master":"`+r.guid(0), `"master_url":"https://first"`)
+			standby.Do(route, "{}").Is(http.StatusMisdirectedRequest, `"master":"`+r.guid(0), `"master_url":"http://first.invalid"`, "does not use TLS")
 		}
 
 		r.Do("POST /v1/handover?to=0x99", "").Is(http.StatusConflict, "not a known standby")
@@ -247,6 +247,10 @@ func TestBadRequests(t *testing.T) {
 			{"GET /v1/events?after=7", "", 400, "not the ID"},
 			{"GET /v1/nodes?limit=1001", "", 400, "from 1 to 1000"},
 			{"GET /v1/nodes?limit=few", "", 400, "from 1 to 1000"},
+			{"GET /v1/nodes?limt=3", "", 400, "unknown parameter"},
+			{"GET /v1/nodes?limit=3&limit=4", "", 400, "twice"},
+			{"GET /v1/nodes?limit=3;after=4", "", 400, "semicolon"},
+			{"GET /v1/status?of=both", "", 400, "master"},
 			{"GET /v1/nodes/leaf", "", 400, "guid"},
 			{"GET /v1/nodes/0x99", "", 404, "no node"},
 			{"GET /v1/paths?from=" + r.guid(1), "", 400, "is missing"},

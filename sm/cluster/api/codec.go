@@ -38,14 +38,22 @@ func reply[T any](w http.ResponseWriter, status int, value T) error {
 	return sendJSON(w, status, "application/json", value)
 }
 
-// readBody is strict, since a misspelt field that was passed over could change who can talk to whom.
-func readBody[T any](r *http.Request) (*T, error) {
+func readAll(r *http.Request) ([]byte, error) {
 	text, err := io.ReadAll(r.Body)
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return nil, tooLarge.errorf("the body is larger than %d MiB", maxBody>>20)
 	}
 	if err != nil {
 		return nil, invalid.errorf("read the body: %v", err)
+	}
+	return text, nil
+}
+
+// readBody is strict, since a misspelt field that was passed over could change who can talk to whom.
+func readBody[T any](r *http.Request) (*T, error) {
+	text, err := readAll(r)
+	if err != nil {
+		return nil, err
 	}
 	if text = bytes.TrimPrefix(text, []byte("\ufeff")); !utf8.Valid(text) {
 		return nil, invalid.errorf("the body is not UTF-8")

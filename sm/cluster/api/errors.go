@@ -52,13 +52,13 @@ func (k failureKind) errorf(format string, args ...any) *failure {
 	return &failure{failureKind: k, Title: http.StatusText(k.Status), Detail: fmt.Sprintf(format, args...)}
 }
 
-func (h *handler) classify(err error) *failure {
+func (h *handler) classify(ctx context.Context, err error) *failure {
 	if f, ok := errors.AsType[*failure](err); ok {
 		return f
 	}
 	if standby, ok := errors.AsType[*sm.NotMasterError](err); ok {
 		f := notMaster.errorf("%v", err)
-		f.Master, f.MasterURL = standby.Master, h.options.URLs[standby.Master]
+		f.Master, f.MasterURL = standby.Master, h.relay.urlOf(ctx, standby.Master)
 		return f
 	}
 	kind := internal
@@ -81,8 +81,8 @@ func (h *handler) classify(err error) *failure {
 	return kind.errorf("%v", err)
 }
 
-func (h *handler) fail(w http.ResponseWriter, err error) {
-	f := h.classify(err)
+func (h *handler) fail(w http.ResponseWriter, r *http.Request, err error) {
+	f := h.classify(r.Context(), err)
 	switch f.Status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")

@@ -18,7 +18,8 @@ const (
 	// A comment this often keeps proxies from closing a quiet stream, and finds a client that has gone.
 	keepAlive = 15 * time.Second
 
-	gapEvent = "event: gap\ndata: {\"kind\":\"gap\",\"message\":\"events were missed: read the state again\"}\n\n"
+	eventStream = "text/event-stream"
+	gapEvent    = "event: gap\ndata: {\"kind\":\"gap\",\"message\":\"events were missed: read the state again\"}\n\n"
 )
 
 func (h *handler) eventID(sequence uint64) string { return fmt.Sprintf("%s-%d", h.run, sequence) }
@@ -52,12 +53,8 @@ func (h *handler) events(w http.ResponseWriter, r *http.Request) error {
 	default:
 		return unavailable.errorf("%d streams are open already", maxStreams)
 	}
-	w.Header().Set("Content-Type", "text/event-stream")
-	write := func(text string) bool {
-		allowWrite(w)
-		_, err := fmt.Fprint(w, text)
-		return cmp.Or(err, http.NewResponseController(w).Flush()) == nil
-	}
+	w.Header().Set("Content-Type", eventStream)
+	write := func(text string) bool { return writeStream(w, text) }
 	// The ID lets a client resume that is cut off before its first event.
 	opening := "id: " + h.eventID(after) + "\n\n"
 	if !known {
@@ -65,15 +62,22 @@ func (h *handler) events(w http.ResponseWriter, r *http.Request) error {
 	}
 	for open := write(opening); open && r.Method != http.MethodHead; open = write(": alive\n\n") {
 		// A stream ends soon after its credential has been withdrawn.
-		if !h.relay(r.Context(), &after, write) || h.options.Authorize == nil && h.options.admit(r) != nil {
+		if !h.follow(r.Context(), &after, write) || !h.options.stillAdmits(r) {
 			break
 		}
 	}
 	return nil
 }
 
-// relay sends events until a keep-alive is due, and reports whether the stream goes on.
-func (h *handler) relay(ctx context.Context, after *uint64, write func(string) bool) bool {
+// writeStream reports whether the client is still there.
+func writeStream(w http.ResponseWriter, text string) bool {
+	allowWrite(w)
+	_, err := fmt.Fprint(w, text)
+	return cmp.Or(err, http.NewResponseController(w).Flush()) == nil
+}
+
+// follow sends events until a keep-alive is due, and reports whether the stream goes on.
+func (h *handler) follow(ctx context.Context, after *uint64, write func(string) bool) bool {
 	period, cancel := context.WithTimeout(ctx, keepAlive)
 	defer cancel()
 	for event := range h.manager.Events(period, *after) {

@@ -35,8 +35,17 @@ type Options struct {
 	LocalChanges bool
 	// Authorize, if set, decides instead of all other checks. Its error is sent with status 403.
 	Authorize func(*http.Request) error
-	// URLs holds the other managers' base URLs by port GUID, so that a standby can give the master's.
+	// URLs holds the other managers' base URLs by port GUID. A standby passes requests on to the master's,
+	// with the client's token. So one on another host must use TLS.
 	URLs map[mad.GUID]string
+	// Locate, if set, returns the base URL of a manager that URLs lacks, or "". It must be as trustworthy as the credentials are secret.
+	Locate func(ctx context.Context, port mad.GUID) string
+	// PeerTLS holds the authorities that vouch for the other managers; with nil they are the system's. A client's
+	// certificate cannot be passed on, so a standby shows the one in PeerTLS in its place, which the master must admit.
+	PeerTLS *tls.Config
+	// Routes holds further handlers by their pattern of [http.ServeMux], such as "GET /mine". They need the
+	// same credentials as the API's own, and a standby passes them on to the master. They must be safe to repeat.
+	Routes map[string]http.Handler
 	// Timeout is how long a request waits for the fabric; 0 means 30 seconds.
 	Timeout time.Duration
 	// Metrics, if set, is served as /metrics.
@@ -56,6 +65,7 @@ var description []byte
 type handler struct {
 	manager *sm.Manager
 	options Options
+	relay   *relay
 	// run tells this handler's event IDs from those of another process.
 	run     string
 	streams chan struct{}
@@ -68,9 +78,16 @@ type action func(http.ResponseWriter, *http.Request) error
 func NewHandler(manager *sm.Manager, options Options) http.Handler {
 	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)
 	h := &handler{manager: manager, options: options, run: strings.ToLower(rand.Text()[:10]), streams: make(chan struct{}, maxStreams)}
+	h.relay = newRelay(manager, &h.options)
 	mux, methods := http.NewServeMux(), map[string][]string{}
-	for pattern, act := range h.routes() {
-		mux.Handle(pattern, h.serve(h.guarded(act)))
+	for pattern, further := range options.Routes {
+		mux.Handle(pattern, h.serve(h.guarded(h.relay.answering(byMaster, func(w http.ResponseWriter, r *http.Request) error {
+			further.ServeHTTP(w, r)
+			return nil
+		}))))
+	}
+	for pattern, route := range h.routes() {
+		mux.Handle(pattern, h.serve(h.guarded(taking(route.query, h.relay.answering(route.answer, route.act)))))
 		method, path, _ := strings.Cut(pattern, " ")
 		methods[path] = append(methods[path], method)
 	}
@@ -78,39 +95,9 @@ func NewHandler(manager *sm.Manager, options Options) http.Handler {
 		mux.Handle(path, h.serve(h.guarded(wrongMethod(allowed))))
 	}
 	mux.Handle("/", h.serve(h.guarded(unknownRoute)))
-	mux.Handle("GET /healthz", h.serve(h.health))
-	mux.Handle("GET /readyz", h.serve(h.readiness))
+	mux.Handle("GET /healthz", h.serve(taking("", h.health)))
+	mux.Handle("GET /readyz", h.serve(taking("role", h.readiness)))
 	return mux
-}
-
-// routes returns those that need a credential.
-func (h *handler) routes() map[string]action {
-	return map[string]action{
-		"GET /openapi.yaml":                          serveDescription,
-		"GET /metrics":                               h.metrics,
-		"GET /v1/status":                             h.status,
-		"GET /v1/problems":                           h.problems,
-		"GET /v1/events":                             h.events,
-		"GET /v1/nodes":                              h.nodes,
-		"GET /v1/nodes/{guid}":                       h.node,
-		"GET /v1/paths":                              h.paths,
-		"GET /v1/groups":                             h.groups,
-		"GET /v1/groups/{mgid}/members":              h.groupMembers,
-		"GET /v1/partitions":                         h.partitions,
-		"GET /v1/partitions/{key}":                   h.partition,
-		"PUT /v1/partitions/{key}":                   h.putPartition,
-		"DELETE /v1/partitions/{key}":                h.deletePartition,
-		"GET /v1/partitions/{key}/members":           h.members,
-		"PUT /v1/partitions/{key}/members/{port}":    h.putMember,
-		"DELETE /v1/partitions/{key}/members/{port}": h.deleteMember,
-		"GET /v1/policy":                             h.policyStatus,
-		"GET /v1/policy/edits":                       h.policyEdits,
-		"GET /v1/policy/remedies/{remedy}":           h.proposeRemedy,
-		"POST /v1/policy/remedies/{remedy}":          h.acceptRemedy,
-		"POST /v1/handover":                          h.handover,
-		"POST /v1/sweep":                             h.command(h.manager.Sweep),
-		"POST /v1/rebalance":                         h.command(h.manager.Rebalance),
-	}
 }
 
 func (h *handler) serve(act action) http.Handler {
@@ -119,7 +106,7 @@ func (h *handler) serve(act action) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 		if err := act(w, r); err != nil {
-			h.fail(w, err)
+			h.fail(w, r, err)
 		}
 	})
 }

@@ -10,8 +10,9 @@ info:
     the server's own host can read without. Once the operator has set a credential, every route but `/healthz` and
     `/readyz` needs one. Requests from other hosts always need TLS and a credential.
 
-    **Standbys.** A standby answers changes, paths and groups with 421, and names the master. Its nodes and partitions
-    may lag behind the master's.
+    **Standbys.** A standby passes requests on to the master, and holds them for up to 10 s during a takeover. Only the
+    probes, the metrics and the status are its own. If it does not know the master's URL or cannot get through, it answers
+    from its own copy, which may lag behind, or else with 421.
 
     **Changes.** A change is answered once it is stored and the ports hold it. After 503, 504 or a broken connection
     it may or may not have been made. Every change to a partition is safe to repeat.
@@ -22,7 +23,8 @@ info:
     within 30 s. A change waits for the fabric for 30 s by default. A response must be read within 30 s. At most 256
     event streams are open at once.
 
-    Later versions may add fields to responses, and kinds of event. Unknown fields in a request are refused.
+    Later versions may add fields to responses, and kinds of event. Unknown fields and query parameters in a
+    request are refused.
 servers:
   - url: http://127.0.0.1:9470
 security:
@@ -35,6 +37,7 @@ paths:
       security: []
       responses:
         "200": {$ref: "#/components/responses/Probe"}
+        "400": {$ref: "#/components/responses/Failure"}
         "503": {$ref: "#/components/responses/Failure"}
   /readyz:
     get:
@@ -72,6 +75,8 @@ paths:
     get:
       operationId: getStatus
       summary: The manager's role and the state of the subnet.
+      parameters:
+        - {name: of, in: query, description: Whose status it is., schema: {type: string, enum: [self, master], default: self}}
       responses:
         "200":
           description: The status.
@@ -83,6 +88,7 @@ paths:
       summary: What keeps the subnet from being up, or what only deserves a look.
       parameters:
         - {name: kind, in: query, schema: {type: string, enum: [problem, warning], default: problem}}
+        - {name: of, in: query, description: Whose problems they are., schema: {type: string, enum: [self, master], default: master}}
         - $ref: "#/components/parameters/After"
         - $ref: "#/components/parameters/Limit"
       responses:
@@ -335,7 +341,7 @@ components:
     token:
       type: http
       scheme: bearer
-      description: A client certificate serves instead, if the server has authorities for them.
+      description: The token may also be the password of basic authentication. A client certificate serves instead, if the server has authorities for them.
   headers:
     ETag:
       description: The version of a partition. It depends on the content alone, so it holds across a failover.

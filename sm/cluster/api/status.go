@@ -32,10 +32,13 @@ type managerView struct {
 	Priority mad.Priority `json:"priority"`
 }
 
-func (h *handler) status(w http.ResponseWriter, _ *http.Request) error {
+func (h *handler) status(w http.ResponseWriter, r *http.Request) error {
 	s := h.manager.Snapshot()
+	if r.URL.Query().Get("of") == "master" && s.Role() != mad.SMMaster {
+		return &sm.NotMasterError{Master: s.Master()}
+	}
 	view := statusView{
-		Self: s.Self(), Role: s.Role(), Reason: string(s.Reason()), Master: s.Master(), MasterURL: h.options.URLs[s.Master()],
+		Self: s.Self(), Role: s.Role(), Reason: string(s.Reason()), Master: s.Master(), MasterURL: h.relay.urlOf(r.Context(), s.Master()),
 		Managers:   viewAll(s.Managers(), func(m mad.SMInfo) managerView { return managerView{m.GUID, m.State, m.Priority} }),
 		Configured: s.Configured(), Up: s.Up(), Engine: s.Engine(),
 		Problems: len(s.Problems()), Warnings: len(s.Warnings()), Policy: viewPolicy(s.Policy()), LastEvent: h.eventID(s.LastEvent()),
