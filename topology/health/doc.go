@@ -7,6 +7,14 @@
 // failing now, and six or more to see an error rate rise. A program that runs for long keeps a
 // [History] in place of the scans. [Scan.Inventory] lists the cables and the firmware.
 //
+// Rates are worked out between scans, so leave time between them. A second or two shows a link that loses
+// data now. A rise shows only if the rate climbs tenfold over the series, which takes a real cable
+// hours or weeks: scan every 10 or 15 minutes. A port that could not be read is no error of
+// [Client.Scan]. Its link is [Unknown], and [Scan.Err] tells why.
+//
+// To test a tool, let a link of package fabrictest decay, as the example does. A link with
+// a raw rate of 1e-3 is failing after four scans, if the clock has moved between them.
+//
 // A link has three bit error rates. The raw rate is that on the wire, and is well above zero on a sound
 // link. The effective rate is what error correction leaves, and the symbol rate is what retransmission
 // leaves of that, and so costs packets. A cable that decays shows in its raw rate first.

@@ -225,8 +225,12 @@ func (j *judgement) judgeRise() {
 	if crossing.Sub(now) <= j.Horizon && rise.rateAt(now) >= failingShare*j.Raw {
 		state = Failing
 	}
-	j.note(RisingErrors, state, "raw error rate %v, rising tenfold every %s; by extrapolation it passes the limit of %v in about %s",
-		rise.rate, roughly(rise.timeFor(10)), j.Raw, roughly(max(crossing.Sub(now), 0))).Extrapolated = crossing
+	when := "about now"
+	if left := crossing.Sub(now); left >= time.Second {
+		when = "in about " + roughly(left)
+	}
+	j.note(RisingErrors, state, "raw error rate %v, rising tenfold every %s; by extrapolation it passes the limit of %v %s",
+		rise.rate, roughly(rise.timeFor(10)), j.Raw, when).Extrapolated = crossing
 }
 
 // roughly gives a duration with no more precision than an estimate has.
