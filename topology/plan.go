@@ -84,18 +84,12 @@ type plannedLink struct {
 }
 
 func parsePlan(file *textfile.File) (*Fabric, error) {
-	offset, number := 0, 0
-	for line := range strings.Lines(file.Text) {
-		offset, number = offset+len(line), number+1
-		if number > maxTitleRows {
-			break
-		}
-		if columns, ok := parsePlanHeader(line); ok {
-			p := plan{columns: columns, byName: map[string]*plannedNode{}}
-			return p.read(file, file.Text[offset:], number)
-		}
+	columns, rest, headerLine := findPlanHeader(file.Text)
+	if headerLine == 0 {
+		return nil, file.Errorf(1, 0, `no header row found: want columns such as "From,From Port,To,To Port"`)
 	}
-	return nil, file.Errorf(1, 0, `no header row found: want columns such as "From,From Port,To,To Port"`)
+	p := plan{columns: columns, byName: map[string]*plannedNode{}}
+	return p.read(file, rest, headerLine)
 }
 
 func (p *plan) read(file *textfile.File, text string, headerLine int) (*Fabric, error) {

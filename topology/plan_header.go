@@ -72,6 +72,20 @@ func titleOf(title string) (side int, role func(*endColumns) *int) {
 	}
 }
 
+// findPlanHeader returns the columns of a plan, the text below its header row, and the number of that line, which is 0 if there is none.
+func findPlanHeader(text string) (columns planColumns, rest string, headerLine int) {
+	for line := range strings.Lines(text) {
+		text, headerLine = text[len(line):], headerLine+1
+		if headerLine > maxTitleRows {
+			break
+		}
+		if columns, ok := parsePlanHeader(line); ok {
+			return columns, text, headerLine
+		}
+	}
+	return planColumns{}, "", 0
+}
+
 // parsePlanHeader reports whether line is the header row of a plan.
 func parsePlanHeader(line string) (planColumns, bool) {
 	for _, separator := range ",;\t" {

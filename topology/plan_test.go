@@ -2,6 +2,8 @@ package topology_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -148,7 +150,22 @@ func TestAPlanAsSpreadsheetsSaveIt(t *testing.T) {
 		got := readPlan(t, text)
 		assert.Equal(t, strings.ToLower(planText(want)), strings.ToLower(planText(got)), name)
 		assert.Empty(t, topology.Diff(want, got), name)
+		sniffed, err := topology.Read(strings.NewReader(text))
+		require.NoError(t, err, name)
+		assert.Equal(t, planText(got), planText(sniffed), name)
 	}
+}
+
+func TestLoadReadsAPlan(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cables.CSV")
+	require.NoError(t, os.WriteFile(path, []byte(smallPlan), 0o600))
+	got, err := topology.Load(path)
+	require.NoError(t, err)
+	assert.Equal(t, planText(readPlan(t, smallPlan)), planText(got))
+
+	require.NoError(t, os.WriteFile(path, []byte("Rack,Row\n1,2\n"), 0o600))
+	_, err = topology.Load(path)
+	assert.ErrorContains(t, err, "no header row found")
 }
 
 func TestMistakesInAPlanAreNamed(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -34,7 +35,7 @@ const (
 )
 
 // Load returns the built-in fabric of that name (see [ShapeNames]), or else reads the file
-// at that path. Write "./ft2-64" for a file that has a built-in name.
+// at that path with [ReadFile]. Write "./ft2-64" for a file that has a built-in name.
 func Load(nameOrPath string) (*Fabric, error) {
 	if slices.Contains(ShapeNames(), nameOrPath) {
 		return Generate(Named(nameOrPath), GenerateOptions{})
@@ -46,8 +47,11 @@ func Load(nameOrPath string) (*Fabric, error) {
 	return fabric, err
 }
 
-// ReadFile is [Read] for the file at path.
+// ReadFile is [Read] for the file at path. One whose name ends in ".csv" must be a cabling plan.
 func ReadFile(path string) (*Fabric, error) {
+	if strings.EqualFold(filepath.Ext(path), ".csv") {
+		return ReadPlanFile(path)
+	}
 	file, err := textfile.Open(path, maxFileSize)
 	if err != nil {
 		return nil, err
@@ -56,8 +60,9 @@ func ReadFile(path string) (*Fabric, error) {
 }
 
 // Read reads a fabric in any [Format], or from the output of iblinkinfo, or from the list of
-// links that OpenSM and ibdiagnet write (opensm-subnet.lst, ibdiagnet2.lst). It tells them by
-// their content, and skips text that is no part of the format, such as a login banner.
+// links that OpenSM and ibdiagnet write (opensm-subnet.lst, ibdiagnet2.lst), or from a
+// cabling plan (see [ReadPlan]). It tells them by their content, and skips text that is no part of
+// the format, such as a login banner.
 //
 // A file that was cut short is a [*ParseError], since every cable must be listed at both of
 // its ends. Only ibdiagnet's list names each once, so a cut between its lines goes unnoticed.
@@ -86,11 +91,14 @@ func parse(file *textfile.File) (*Fabric, error) {
 		}
 		offset += len(line)
 	}
+	if _, _, headerLine := findPlanHeader(file.Text); headerLine > 0 && len(file.Text) <= maxPlanSize && filekind.Of(file.Text) == "" {
+		return parsePlan(file)
+	}
 	return nil, file.Errorf(lastLine(file), 0, "no node found: %s", explainNoNodes(file.Text))
 }
 
 func explainNoNodes(text string) string {
-	const want = "want the output of ibnetdiscover or iblinkinfo, opensm-subnet.lst, ibdiagnet's .lst file, an ibsim net file or a JSON snapshot"
+	const want = "want the output of ibnetdiscover or iblinkinfo, opensm-subnet.lst, ibdiagnet's .lst file, an ibsim net file, a JSON snapshot or a cabling plan"
 	kind := filekind.Of(text)
 	switch {
 	case strings.TrimSpace(text) == "":

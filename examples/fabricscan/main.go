@@ -13,8 +13,6 @@ package main
 import (
 	"context"
 	"errors"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/ibkit/ibkit/examples/internal/cli"
@@ -129,9 +127,7 @@ func (s *scanner) connect(ctx context.Context) error {
 
 // fabric loads the first of args, or else discovers the live fabric.
 func (s *scanner) fabric(ctx context.Context, args ...string) (fabric *topology.Fabric, err error) {
-	if len(args) > 0 && strings.EqualFold(filepath.Ext(args[0]), ".csv") {
-		fabric, err = topology.ReadPlanFile(args[0])
-	} else if len(args) > 0 {
+	if len(args) > 0 {
 		fabric, err = topology.Load(args[0])
 	} else if err = s.connect(ctx); err == nil {
 		defer s.progress.Clear()
