@@ -46,6 +46,16 @@ type DrainOptions struct {
 	For time.Duration
 }
 
+func (o DrainOptions) check() error {
+	if len(o.Reason) > MaxDrainReason {
+		return fmt.Errorf("%w: the reason has %d bytes, and may have %d", ErrInvalidDrain, len(o.Reason), MaxDrainReason)
+	}
+	if o.For < 0 {
+		return fmt.Errorf("%w: it cannot last %v", ErrInvalidDrain, o.For)
+	}
+	return nil
+}
+
 // DrainCause tells who has decided on a [Drain]. Later versions may add causes.
 type DrainCause string
 
@@ -92,7 +102,7 @@ type Drain struct {
 	Groups int   `json:"groups"`
 }
 
-// CutOffError is the refusal of a drain that would leave hosts with no way to the others.
+// CutOffError is the refusal to drain or disable what would leave hosts with no way to the others.
 type CutOffError struct {
 	// Hosts holds their ports.
 	Hosts []*topology.Port
@@ -104,7 +114,7 @@ func (e *CutOffError) Error() string {
 	for i, host := range e.Hosts {
 		hosts[i] = errors.New(host.String())
 	}
-	return errlist.Text("the drain would cut off hosts", hosts)
+	return errlist.Text("that would cut off hosts", hosts)
 }
 
 // Drain moves all traffic between hosts off a switch or a cable, unicast and multicast, and returns when it has.
@@ -115,17 +125,17 @@ func (e *CutOffError) Error() string {
 // force and some traffic has not moved, and after [ErrStoreUnavailable] it is in force and not stored yet.
 // The manager keeps trying in both cases. If ctx ends or the manager loses its role, ask [Manager.Drains].
 func (m *Manager) Drain(ctx context.Context, target DrainTarget, options DrainOptions) error {
-	if len(options.Reason) > MaxDrainReason {
-		return fmt.Errorf("%w: the reason has %d bytes, and may have %d", ErrInvalidDrain, len(options.Reason), MaxDrainReason)
-	}
-	if options.For < 0 {
-		return fmt.Errorf("%w: it cannot last %v", ErrInvalidDrain, options.For)
+	if err := options.check(); err != nil {
+		return err
 	}
 	t, err := m.awaitTerm(ctx)
 	if err != nil {
 		return err
 	}
-	problems, err := t.Upkeep().Drain(ctx, target.place(), options.Reason, options.For)
+	return m.drainOutcome(t.Upkeep().Drain(ctx, target.place(), options.Reason, options.For))
+}
+
+func (m *Manager) drainOutcome(problems []status.Problem, err error) error {
 	if hosts, refused := errors.AsType[master.CutOffError](err); refused {
 		return &CutOffError{hosts}
 	}

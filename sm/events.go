@@ -11,21 +11,23 @@ type EventKind string
 
 // The kinds of event.
 const (
-	EventRole       EventKind = "role"        // this manager's role changed
-	EventAlarm      EventKind = "alarm"       // a rival manager needs an operator, or no longer does
-	EventUp         EventKind = "up"          // the subnet is fully configured again
-	EventDegraded   EventKind = "degraded"    // the subnet has problems, or other ones than before
-	EventLinkUp     EventKind = "link-up"     // a cable appeared
-	EventLinkDown   EventKind = "link-down"   // a cable was lost
-	EventLinkDamped EventKind = "link-damped" // the manager drains a cable that flaps, reports errors or is failing
-	EventDrained    EventKind = "drained"     // a switch or a cable is drained at an operator's request
-	EventUndrained  EventKind = "undrained"   // a drain of any cause has ended
-	EventLinkRate   EventKind = "link-rate"   // a link has changed its rate, or has come up below its ability
-	EventLinkHealth EventKind = "link-health" // a link has become degraded, failing or sound, or a host's link flaps
-	EventSwitchGone EventKind = "switch-gone" // a switch has left the fabric
-	EventSwitchBack EventKind = "switch-back" // a switch that had left has returned
-	EventTrap       EventKind = "trap"        // a device reported something else than a link change
-	EventPartitions EventKind = "partitions"  // the partition policy changed
+	EventRole         EventKind = "role"          // this manager's role changed
+	EventAlarm        EventKind = "alarm"         // a rival manager needs an operator, or no longer does
+	EventUp           EventKind = "up"            // the subnet is fully configured again
+	EventDegraded     EventKind = "degraded"      // the subnet has problems, or other ones than before
+	EventLinkUp       EventKind = "link-up"       // a cable appeared
+	EventLinkDown     EventKind = "link-down"     // a cable was lost
+	EventLinkDamped   EventKind = "link-damped"   // the manager drains a cable that flaps, reports errors or is failing
+	EventDrained      EventKind = "drained"       // a switch or a cable is drained at an operator's request
+	EventUndrained    EventKind = "undrained"     // a drain of any cause has ended
+	EventPortDisabled EventKind = "port-disabled" // a port is disabled at an operator's request
+	EventPortEnabled  EventKind = "port-enabled"  // a port is enabled again
+	EventLinkRate     EventKind = "link-rate"     // a link has changed its rate, or has come up below its ability
+	EventLinkHealth   EventKind = "link-health"   // a link has become degraded, failing or sound, or a host's link flaps
+	EventSwitchGone   EventKind = "switch-gone"   // a switch has left the fabric
+	EventSwitchBack   EventKind = "switch-back"   // a switch that had left has returned
+	EventTrap         EventKind = "trap"          // a device reported something else than a link change
+	EventPartitions   EventKind = "partitions"    // the partition policy changed
 )
 
 // Event is one thing that happened.

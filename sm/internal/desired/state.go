@@ -22,6 +22,7 @@ type State struct {
 	Addresses *Addresses
 	Keys      *Keys
 	Routes    *Routes
+	Physical  *PhysicalStates
 	// Served is the fabric that subnet administration answers for.
 	Served *topology.Fabric
 	// Registrations follows Served.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -14,9 +15,10 @@ import (
 // Cause tells who has asked for a drain. Package sm describes the causes.
 type Cause string
 
-// The causes. All but the first are automatic.
+// The causes. The first two are an operator's. A disabled port is drained so that its link can go down without loss.
 const (
 	Requested  Cause = "requested"
+	Disabled   Cause = "disabled"
 	Flapping   Cause = "flapping"
 	ErrorTraps Cause = "error-traps"
 	Failing    Cause = "failing"
@@ -45,7 +47,7 @@ type Drain struct {
 func (k Key) IsSwitch() bool { return k.Target.Number == 0 }
 
 // IsAutomatic reports whether the manager has decided on the drain.
-func (k Key) IsAutomatic() bool { return k.Cause != Requested }
+func (k Key) IsAutomatic() bool { return k.Cause != Requested && k.Cause != Disabled }
 
 // Names reports whether a place is the drained switch, or an end of the drained cable.
 func (d *Drain) Names(place status.Place) bool {
@@ -69,6 +71,13 @@ func (d *Drain) Cables(fabric *topology.Fabric) (cables []*topology.Port) {
 			cables = append(cables, port)
 		}
 		return cables
+	}
+	if d.Cause == Disabled {
+		// Its far end is free for another cable, and a host is meant to lose its own.
+		if target != nil && ports.IsTrunk(target) {
+			return []*topology.Port{target}
+		}
+		return nil
 	}
 	sameCable := target != nil && target.Peer != nil && status.PlaceOf(target.Peer) == d.Peer
 	if sameCable {
@@ -95,8 +104,13 @@ func (s Set) List() []Drain {
 
 // Requested returns the operator's drain that names a place.
 func (s Set) Requested(place status.Place) (Drain, bool) {
+	return s.Find(func(d *Drain) bool { return d.Cause == Requested && d.Names(place) })
+}
+
+// Find returns one of the drains that match.
+func (s Set) Find(matches func(*Drain) bool) (Drain, bool) {
 	for _, d := range s {
-		if !d.IsAutomatic() && d.Names(place) {
+		if matches(&d) {
 			return d, true
 		}
 	}

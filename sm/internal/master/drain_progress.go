@@ -103,7 +103,9 @@ func (d *drainer) list(resting bool) (all []DrainStatus) {
 		}
 	}
 	for _, drain := range d.set.List() {
-		all = append(all, d.status(drain, d.core.kinds.Routes.InPlace(), trees, resting))
+		if drain.Cause != drains.Disabled {
+			all = append(all, d.status(drain, d.core.kinds.Routes.InPlace(), trees, resting))
+		}
 	}
 	return all
 }
@@ -114,7 +116,7 @@ func (d *drainer) report(report *status.Report, routes *desired.Routes) {
 	for _, drain := range d.set.List() {
 		port, s := d.core.observer.Find(drain.Target), d.status(drain, routes, nil, false)
 		switch {
-		case port == nil:
+		case port == nil || drain.Cause == drains.Disabled:
 		case s.Progress == Needed && !drain.IsAutomatic():
 			report.Warn(port, fmt.Errorf("%w: it is drained, and still carries routes: %w", desired.ErrRouting, s.Obstacle))
 		case !drain.IsAutomatic():

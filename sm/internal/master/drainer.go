@@ -19,13 +19,22 @@ type drainer struct {
 	set           drains.Set
 	nextExpiry    time.Time
 	losses, traps tally
-	// unsaved is set when the list differs from what was last given to the Store.
-	unsaved bool
+	// revision counts the changes of the operator's entries, and automaticRevision those of the others.
+	revision, automaticRevision uint64
+}
+
+func (d *drainer) count(changed drains.Key) {
+	if changed.IsAutomatic() {
+		d.automaticRevision++
+	} else {
+		d.revision++
+	}
 }
 
 func (d *drainer) put(drain drains.Drain) {
 	_, known := d.set[drain.Key]
-	d.set[drain.Key], d.unsaved = drain, true
+	d.set[drain.Key] = drain
+	d.count(drain.Key)
 	if !drain.Expires.IsZero() && (d.nextExpiry.IsZero() || drain.Expires.Before(d.nextExpiry)) {
 		d.nextExpiry = drain.Expires
 	}
@@ -34,20 +43,31 @@ func (d *drainer) put(drain drains.Drain) {
 	}
 }
 
-// remove ends the drains that match, and reports whether there were any.
-func (d *drainer) remove(why string, matches func(*drains.Drain) bool) bool {
+// take takes the entries that match off the list, and returns them.
+func (d *drainer) take(matches func(*drains.Drain) bool) []drains.Drain {
 	removed := d.set.Remove(matches)
 	for _, drain := range removed {
 		d.losses.forget(drain.Target)
 		d.traps.forget(drain.Target)
-		d.announce(slog.LevelInfo, status.EventUndrained, &drain, "is no longer drained: "+why)
+		d.count(drain.Key)
 	}
 	if len(removed) > 0 {
-		d.unsaved = true
 		d.reroute(false)
+	}
+	return removed
+}
+
+// remove ends the drains that match, and reports whether there were any.
+func (d *drainer) remove(why string, matches func(*drains.Drain) bool) bool {
+	removed := d.take(func(drain *drains.Drain) bool { return drain.Cause != drains.Disabled && matches(drain) })
+	for _, drain := range removed {
+		d.announce(slog.LevelInfo, status.EventUndrained, &drain, "is no longer drained: "+why)
 	}
 	return len(removed) > 0
 }
+
+// by words who has asked for a change, if that is known.
+func by(actor string) string { return when(actor != "", fmt.Sprintf(" (asked by %q)", actor)) }
 
 func (d *drainer) announce(level slog.Level, kind status.EventKind, drain *drains.Drain, what string) {
 	name := func(place status.Place) string {
@@ -68,7 +88,7 @@ func (d *drainer) announce(level slog.Level, kind status.EventKind, drain *drain
 }
 
 // request adds an operator's drain, or gives one that is there a new reason and expiry.
-func (d *drainer) request(target status.Place, reason string, lasts time.Duration) (drains.Key, error) {
+func (d *drainer) request(target status.Place, reason, actor string, lasts time.Duration) (drains.Key, error) {
 	c := d.core
 	drain, known := d.set.Requested(target)
 	if !known {
@@ -80,7 +100,7 @@ func (d *drainer) request(target status.Place, reason string, lasts time.Duratio
 		if hosts := drains.CutOff(c.observer.Copy(), d.set, drain); len(hosts) > 0 {
 			return drains.Key{}, CutOffError(hosts)
 		}
-		d.announce(slog.LevelInfo, status.EventDrained, &drain, fmt.Sprintf("is to be drained: %q", reason))
+		d.announce(slog.LevelInfo, status.EventDrained, &drain, fmt.Sprintf("is to be drained%s: %q", by(actor), reason))
 	}
 	drain.Reason, drain.Expires = reason, time.Time{}
 	if lasts > 0 {
@@ -96,12 +116,12 @@ type CutOffError []*topology.Port
 func (e CutOffError) Error() string { return fmt.Sprintf("the drain would cut off %d hosts", len(e)) }
 
 // undo ends all drains of a switch or a cable, whatever their cause.
-func (d *drainer) undo(target status.Place) error {
+func (d *drainer) undo(target status.Place, actor string) error {
 	far := target
 	if port := d.core.observer.Find(target); port != nil && port.Peer != nil {
 		far = status.PlaceOf(port.Peer)
 	}
-	if !d.remove("the drain was undone", func(drain *drains.Drain) bool { return drain.Names(target) || drain.Names(far) }) {
+	if !d.remove("the drain was undone"+by(actor), func(drain *drains.Drain) bool { return drain.Names(target) || drain.Names(far) }) {
 		return status.ErrNotDrained
 	}
 	return nil
@@ -126,7 +146,9 @@ func (d *drainer) automatic(port, peer *topology.Port, cause drains.Cause) (drai
 	if drain, known = d.set[key]; known && drain.Peer == far {
 		return drain, true
 	}
-	delete(d.set, key)
+	if known {
+		d.remove("its ports have other cables", func(old *drains.Drain) bool { return old.Key == key })
+	}
 	return drains.Drain{Key: key, Peer: far, Since: d.core.loop.Now()}, false
 }
 

@@ -30,9 +30,10 @@ type Upkeep struct {
 	// request is [Term.request].
 	request func(context.Context, func(*waiter)) ([]status.Problem, error)
 
-	drainer *drainer
-	census  *census
-	health  *linkHealth
+	drainer  *drainer
+	disabler *disabler
+	census   *census
+	health   *linkHealth
 }
 
 func newUpkeep(t *Term) *Upkeep {
@@ -40,6 +41,7 @@ func newUpkeep(t *Term) *Upkeep {
 	d := &drainer{core: c, set: t.router.drains, reroute: t.router.followDrains}
 	return &Upkeep{
 		core: c, ctx: t.ctx, router: t.router, verdict: t.verdict, request: t.request, drainer: d,
+		disabler: &disabler{core: c, drainer: d, verdict: t.verdict, wishes: map[status.Place]desired.Physical{}},
 		census: &census{
 			core: c, drainer: d, verdict: t.verdict,
 			rates: map[status.Place]cableRate{}, gone: map[mad.GUID]goneSwitch{}, flapping: map[status.Place]time.Time{},
@@ -50,6 +52,7 @@ func newUpkeep(t *Term) *Upkeep {
 
 func (u *Upkeep) advance() {
 	u.drainer.expire()
+	u.disabler.advance()
 	u.census.expire()
 	u.health.busy.Store(u.router.computing || !u.core.dispatcher.Idle(dispatch.BringUp))
 }
@@ -61,6 +64,9 @@ func (u *Upkeep) reconfigure() {
 
 func (u *Upkeep) link(port, peer *topology.Port, change observe.LinkChange) {
 	switch {
+	case change == observe.LinkCame:
+		u.disabler.noteCable(port, peer)
+		u.disabler.noteCable(peer, port)
 	case change != observe.LinkWent || !u.verdict.configured:
 	case ports.IsTrunk(port):
 		u.drainer.noteLoss(port, peer)
@@ -115,7 +121,7 @@ func (u *Upkeep) change(ctx context.Context, edit func() error) ([]status.Proble
 func (u *Upkeep) Drain(ctx context.Context, target status.Place, reason string, lasts time.Duration) ([]status.Problem, error) {
 	var key drains.Key
 	problems, err := u.change(ctx, func() (err error) {
-		key, err = u.drainer.request(target, reason, lasts)
+		key, err = u.drainer.request(target, reason, "", lasts)
 		return err
 	})
 	if err != nil {
@@ -137,7 +143,7 @@ func (u *Upkeep) Drain(ctx context.Context, target status.Place, reason string, 
 
 // Undrain ends all drains of a switch or a cable, and waits until the routes have followed.
 func (u *Upkeep) Undrain(ctx context.Context, target status.Place) error {
-	_, err := u.change(ctx, func() error { return u.drainer.undo(target) })
+	_, err := u.change(ctx, func() error { return u.drainer.undo(target, "") })
 	return err
 }
 
@@ -145,6 +151,54 @@ func (u *Upkeep) Undrain(ctx context.Context, target status.Place) error {
 func (u *Upkeep) Drains(ctx context.Context) ([]DrainStatus, error) {
 	var all []DrainStatus
 	if err := u.ask(ctx, func() { all = u.drainer.list(!u.verdict.open) }); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// Disable keeps a port disabled. There are problems only if its link has not been seen to go down.
+func (u *Upkeep) Disable(ctx context.Context, port status.Place, reason string) ([]status.Problem, error) {
+	var key drains.Key
+	_, err := u.change(ctx, func() (err error) {
+		key, err = u.disabler.disable(port, reason, "")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The link goes down only now, when the routes have left it.
+	problems, err := u.request(ctx, func(*waiter) {})
+	if err != nil {
+		return nil, err
+	}
+	all, err := u.Disabled(ctx)
+	if err != nil || slices.ContainsFunc(all, func(d DisabledPort) bool { return d.Key == key && d.Down }) {
+		return nil, err
+	}
+	return append([]status.Problem{{Err: errors.New("the port is not disabled yet")}}, problems...), nil
+}
+
+// Enable ends the disabling of a port. There are problems only if it is still disabled.
+func (u *Upkeep) Enable(ctx context.Context, port status.Place) ([]status.Problem, error) {
+	var ends []status.Place
+	problems, err := u.change(ctx, func() (err error) {
+		ends, err = u.disabler.enable(port, "")
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var stillDisabled bool
+	if err := u.ask(ctx, func() { stillDisabled = slices.ContainsFunc(ends, u.disabler.isSeenDisabled) }); err != nil || !stillDisabled {
+		return nil, err
+	}
+	return append([]status.Problem{{Err: errors.New("the port is not enabled yet")}}, problems...), nil
+}
+
+// Disabled returns the ports that are kept disabled, oldest first.
+func (u *Upkeep) Disabled(ctx context.Context) ([]DisabledPort, error) {
+	var all []DisabledPort
+	if err := u.ask(ctx, func() { all = u.disabler.list() }); err != nil {
 		return nil, err
 	}
 	return all, nil

@@ -129,6 +129,14 @@ func (o *Observer) Find(place status.Place) *topology.Port {
 	return nil
 }
 
+// Remembered returns the port at a place as it was last read, whether or not it is present, or nil.
+func (o *Observer) Remembered(place status.Place) *topology.Port { return place.In(o.fabric) }
+
+// IsOnlyWayIn reports whether the manager can reach a switch by no other cable than that in one of its ports.
+func (o *Observer) IsOnlyWayIn(port *topology.Port) bool {
+	return port.Peer != nil && o.ends.Of(port).way == port.Peer && !isReachedWithout(o.fabric, port)
+}
+
 // ByGUID returns the present end port with a port GUID, or nil.
 func (o *Observer) ByGUID(guid mad.GUID) *topology.Port {
 	if end := o.owners[guid]; end != nil && o.Present(end) {

@@ -59,3 +59,18 @@ func shortestWays(fabric *topology.Fabric, silent func(*topology.Port) bool) (wa
 	}
 	return ways
 }
+
+// isReachedWithout reports whether cables lead to a port's switch without the one in that port.
+func isReachedWithout(fabric *topology.Fabric, port *topology.Port) bool {
+	seen := make([]bool, len(fabric.Nodes()))
+	for next := []*topology.Port{fabric.Local}; len(next) > 0; next = next[1:] {
+		exits := ports.Served(next[0])
+		for i := range exits {
+			far := exits[i].Peer
+			if far != nil && far != port && far.Node.IsSwitch() && !seen[far.Node.Index()] {
+				seen[far.Node.Index()], next = true, append(next, far.EndPort())
+			}
+		}
+	}
+	return seen[port.Node.Index()]
+}

@@ -24,6 +24,7 @@ var (
 	ErrBadLink           = errors.New("bad link")
 	ErrSwitchGone        = errors.New("a switch has gone")
 	ErrNoSuchTarget      = errors.New("the fabric has no such switch or cable")
+	ErrNotDisabled       = errors.New("the port is not disabled")
 	ErrNotDrained        = errors.New("there is no such drain")
 )
 

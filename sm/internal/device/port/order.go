@@ -21,6 +21,9 @@ type order struct {
 
 // Next implements [dispatch.Source].
 func (k *Kind) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, bool) {
+	if physical := k.physicalDue(port); physical != 0 && k.env.Observer.Current(port) {
+		return k.physicalJob(port, physical), true
+	}
 	var o order
 	due := false
 	switch {
@@ -137,6 +140,8 @@ func (k *Kind) advanceLink(port *topology.Port, wish device.PortWish) (order, bo
 	case state >= mad.PortActive:
 		k.records.Of(port).restarts = 0
 		return o, differs
+	case k.isKeptDown(port):
+		return o, false
 	case state == mad.PortArmed && differs:
 		return o, true
 	case !k.isReady(port, state+1) || port.Peer != nil && !k.isReady(port.Peer, state+1):

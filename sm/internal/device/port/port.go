@@ -73,6 +73,10 @@ func (k *Kind) Want(state, before *desired.State) {
 		}
 		return
 	}
+	if state.Physical != before.Physical {
+		k.wakeListed(before.Physical)
+		k.wakeListed(state.Physical)
+	}
 	k.predecessor = nil
 	k.rules.Subnet.SMLID, k.rules.Subnet.Prefix = state.Addresses.Master, state.Addresses.Prefix
 	switch {
@@ -97,6 +101,17 @@ func (k *Kind) wakeAll(all iter.Seq[*topology.Port]) {
 	}
 }
 
+func (k *Kind) wakeListed(listed *desired.PhysicalStates) {
+	if listed == nil {
+		return
+	}
+	for place := range listed.Ports {
+		if port := k.env.Observer.Find(place); port != nil {
+			k.Reconsider(port, dispatch.BringUp)
+		}
+	}
+}
+
 // Changed implements [device.Kind].
 func (k *Kind) Changed(port *topology.Port) {
 	k.Reconsider(port, dispatch.BringUp)
@@ -110,13 +125,13 @@ func (k *Kind) Reconsider(port *topology.Port, class dispatch.Class) {
 	switch {
 	case k.isPointing() && ports.IsEnd(port):
 		class = dispatch.Takeover
-	case k.state.Addresses == nil || !ports.IsEnd(port) && port.Info.State <= mad.PortDown:
+	case k.state.Addresses == nil || !ports.IsEnd(port) && port.Info.State <= mad.PortDown && k.physicalWish(port) == desired.AsItIs:
 		return
 	}
 	if k.env.Observer.Current(port) {
 		k.queue.Wake(port, class)
 	}
-	if peer := port.Peer; peer != nil && peer.Info.State != mad.PortActive && k.env.Observer.Current(peer) {
+	if peer := port.Peer; peer != nil && (peer.Info.State != mad.PortActive || k.isKeptDown(port)) && k.env.Observer.Current(peer) {
 		k.queue.Wake(peer, class)
 	}
 }
