@@ -39,7 +39,8 @@ func (m *Manager) Sweep(ctx context.Context) error {
 }
 
 // Rebalance routes the subnet from scratch, which moves traffic. Otherwise routes
-// change only where they break. It returns a [*DegradedError] if problems remain.
+// change only where they break. The places of the hosts that are away are forgotten. It
+// returns a [*DegradedError] if problems remain.
 func (m *Manager) Rebalance(ctx context.Context) error {
 	t, err := m.awaitTerm(ctx)
 	if err != nil {

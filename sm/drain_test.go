@@ -28,8 +28,8 @@ func (r *rig) spines() []*topology.Node {
 	})
 }
 
-// uplinks returns the ports of a switch that lead to other switches.
-func uplinks(node *topology.Node) (ports []*topology.Port) {
+// trunksOf returns the ports of a switch that lead to other switches.
+func trunksOf(node *topology.Node) (ports []*topology.Port) {
 	for port, peer := range node.Links() {
 		if peer.Node.IsSwitch() {
 			ports = append(ports, port)
@@ -125,10 +125,10 @@ func TestDrainsThatAreRefused(t *testing.T) {
 	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
 		m, standby := r.startPair(sm.Config{}, sm.Config{})
 		leaf := r.hosts[4].Peer.Node
-		require.NoError(t, m.Drain(t.Context(), cableAt(uplinks(leaf)[0]), sm.DrainOptions{}))
+		require.NoError(t, m.Drain(t.Context(), cableAt(trunksOf(leaf)[0]), sm.DrainOptions{}))
 		r.ResetCounts()
 		for target, want := range map[sm.DrainTarget][]*topology.Port{
-			wholeSwitch(leaf): r.hosts[3:6], cableAt(uplinks(leaf)[1]): r.hosts[3:6], wholeSwitch(uplinks(leaf)[1].Peer.Node): r.hosts[3:6],
+			wholeSwitch(leaf): r.hosts[3:6], cableAt(trunksOf(leaf)[1]): r.hosts[3:6], wholeSwitch(trunksOf(leaf)[1].Peer.Node): r.hosts[3:6],
 			cableAt(r.hosts[7]): r.hosts[7:8], cableAt(r.hosts[7].Peer): r.hosts[7:8],
 		} {
 			var refusal *sm.CutOffError
@@ -142,7 +142,7 @@ func TestDrainsThatAreRefused(t *testing.T) {
 			assert.ErrorIs(t, m.Drain(t.Context(), target, sm.DrainOptions{}), sm.ErrNoSuchTarget)
 			assert.ErrorIs(t, m.Undrain(t.Context(), target), sm.ErrNotDrained)
 		}
-		spine := wholeSwitch(uplinks(leaf)[0].Peer.Node)
+		spine := wholeSwitch(trunksOf(leaf)[0].Peer.Node)
 		assert.ErrorIs(t, m.Drain(t.Context(), spine, sm.DrainOptions{For: -1}), sm.ErrInvalidDrain)
 		assert.ErrorIs(t, m.Drain(t.Context(), spine, sm.DrainOptions{Reason: strings.Repeat("x", sm.MaxDrainReason+1)}), sm.ErrInvalidDrain)
 		assert.ErrorIs(t, standby.Drain(t.Context(), spine, sm.DrainOptions{}), sm.ErrNotMaster)
@@ -153,7 +153,7 @@ func TestDrainsThatAreRefused(t *testing.T) {
 
 func TestADrainGivesWayWhenHostsHaveNoOtherWay(t *testing.T) {
 	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
-		m, cables := r.bringUp(sm.Config{}), uplinks(r.hosts[4].Peer.Node)
+		m, cables := r.bringUp(sm.Config{}), trunksOf(r.hosts[4].Peer.Node)
 		require.NoError(t, m.Drain(t.Context(), wholeSwitch(cables[0].Peer.Node), sm.DrainOptions{}))
 		r.Cut(cables[1])
 		r.settle()
@@ -208,7 +208,7 @@ func countStates(list []sm.Drain) map[sm.DrainState]int {
 
 func TestAutomaticDrainsLeaveALeafHalfOfItsCapacity(t *testing.T) {
 	simulate(t, "ft2-64", testfabric.Options{}, func(t *testing.T, r *rig) {
-		m, cables := r.bringUp(sm.Config{}), uplinks(r.hosts[20].Peer.Node)
+		m, cables := r.bringUp(sm.Config{}), trunksOf(r.hosts[20].Peer.Node)
 		half := len(cables) / 2
 		r.flap(cables...)
 		assert.Equal(t, map[sm.DrainState]int{sm.DrainComplete: half, sm.DrainDeferred: half}, countStates(m.drains()))
@@ -227,8 +227,8 @@ func TestAutomaticDrainsLeaveALeafHalfOfItsCapacity(t *testing.T) {
 func TestAllCablesOfOneBadSpineCanBeDrained(t *testing.T) {
 	simulate(t, "ft2-64", testfabric.Options{}, func(t *testing.T, r *rig) {
 		m, spine := r.bringUp(sm.Config{}), r.spines()[1]
-		r.flap(uplinks(spine)...)
-		assert.Equal(t, map[sm.DrainState]int{sm.DrainComplete: len(uplinks(spine))}, countStates(m.drains()))
+		r.flap(trunksOf(spine)...)
+		assert.Equal(t, map[sm.DrainState]int{sm.DrainComplete: len(trunksOf(spine))}, countStates(m.drains()))
 		assert.False(t, r.usesSwitch(spine))
 	})
 }

@@ -49,6 +49,12 @@ func (k Key) IsSwitch() bool { return k.Target.Number == 0 }
 // IsAutomatic reports whether the manager has decided on the drain.
 func (k Key) IsAutomatic() bool { return k.Cause != Requested && k.Cause != Disabled }
 
+// Equal reports whether two drains say the same.
+func (d *Drain) Equal(other *Drain) bool {
+	return d.Key == other.Key && d.Peer == other.Peer && d.Reason == other.Reason && d.Serials == other.Serials &&
+		d.Since.Equal(other.Since) && d.Expires.Equal(other.Expires)
+}
+
 // Names reports whether a place is the drained switch, or an end of the drained cable.
 func (d *Drain) Names(place status.Place) bool {
 	return place == d.Target || place == d.Peer && !d.IsSwitch()

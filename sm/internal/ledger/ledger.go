@@ -259,7 +259,7 @@ func (p publisher) Failed(peer mad.GUID, err error) { p.Policy.Failed(peer, err)
 
 // Wanted spares the fabric the large values that a peer reads from a shared Store.
 func (p publisher) Wanted(peer replica.Description, key string) bool {
-	bulky := key == keyLIDs || key == keyCoverage || saserver.IsKey(key)
+	bulky := key == keyLIDs || key == keySeats || key == keyCoverage || saserver.IsKey(key)
 	return !bulky || !peer.Shared || !p.values.latest().Shared
 }
 

@@ -21,6 +21,9 @@ const (
 	keyMKeys  = "mkeys"  // the M_Keys that ports may have, latest first: 8 bytes each, big-endian
 	// keyCoverage has a bit for each LID, the lowest first: see [Coverage].
 	keyCoverage = "covered"
+	keyDrains   = "drains" // the operator's drains and disabled ports
+	keyDamped   = "damped" // the manager's own drains
+	keySeats    = "seats"  // the places of the hosts that are or were present
 
 	recordFormat = 1
 )
@@ -31,6 +34,7 @@ type records struct {
 	lids    lids.Memory
 	mkeys   []mad.Key
 	covered Coverage
+	upkeep  Upkeep
 }
 
 func encodeMaster(guid mad.GUID) []byte {
@@ -79,6 +83,9 @@ func decodeRecords(values keeper.Values) (*records, error) {
 			r.lids[mad.GUID(binary.BigEndian.Uint64(b))] = mad.LID(binary.BigEndian.Uint16(b[8:]))
 			return nil
 		}},
+		{keyDrains, 0, func(b []byte) (err error) { r.upkeep.Requested, err = decodeDrains(b); return err }},
+		{keyDamped, 0, func(b []byte) (err error) { r.upkeep.Automatic, err = decodeDrains(b); return err }},
+		{keySeats, 0, func(b []byte) (err error) { r.upkeep.Seats, err = decodeSeats(b); return err }},
 		{keyCoverage, 0, func(b []byte) error { r.covered = b; return nil }},
 	} {
 		if value, ok := values[field.key]; ok {

@@ -62,7 +62,7 @@ func (d *disabler) names(place status.Place) func(*drains.Drain) bool {
 }
 
 // disable puts a port on the list, or gives it a new reason.
-func (d *disabler) disable(place status.Place, reason, actor string) (drains.Key, error) {
+func (d *disabler) disable(place status.Place, reason string) (drains.Key, error) {
 	c := d.core
 	entry, known := d.drainer.set.Find(d.names(place))
 	if !known {
@@ -78,7 +78,7 @@ func (d *disabler) disable(place status.Place, reason, actor string) (drains.Key
 		if hosts := drains.CutOff(fabric, d.drainer.set, entry); len(hosts) > 0 {
 			return drains.Key{}, CutOffError(hosts)
 		}
-		d.drainer.announce(slog.LevelInfo, status.EventPortDisabled, &entry, fmt.Sprintf("is to be disabled%s: %q", by(actor), reason))
+		d.drainer.announce(slog.LevelInfo, status.EventPortDisabled, &entry, fmt.Sprintf("is to be disabled: %q", reason))
 	}
 	entry.Reason = reason
 	d.drainer.put(entry)
@@ -86,7 +86,7 @@ func (d *disabler) disable(place status.Place, reason, actor string) (drains.Key
 }
 
 // enable takes a port off the list, and returns the ports that are to be enabled. One that another tool has disabled will do too.
-func (d *disabler) enable(place status.Place, actor string) (enabled []status.Place, err error) {
+func (d *disabler) enable(place status.Place) (enabled []status.Place, err error) {
 	entries := d.drainer.take(d.names(place))
 	if len(entries) == 0 {
 		port := d.switchPort(place)
@@ -96,7 +96,7 @@ func (d *disabler) enable(place status.Place, actor string) (enabled []status.Pl
 		entries = []drains.Drain{{Key: drains.Key{Target: status.PlaceOf(port)}}}
 	}
 	for _, entry := range entries {
-		d.drainer.announce(slog.LevelInfo, status.EventPortEnabled, &entry, "is to be enabled"+by(actor))
+		d.drainer.announce(slog.LevelInfo, status.EventPortEnabled, &entry, "is to be enabled")
 		enabled = append(enabled, d.release(&entry)...)
 	}
 	d.want()

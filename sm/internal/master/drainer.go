@@ -16,6 +16,9 @@ type drainer struct {
 	// reroute is called when the list has gained or lost a drain.
 	reroute func(urgent bool)
 
+	// actor names who has asked for the change that is being made, if that is known.
+	actor string
+
 	set           drains.Set
 	nextExpiry    time.Time
 	losses, traps tally
@@ -66,9 +69,6 @@ func (d *drainer) remove(why string, matches func(*drains.Drain) bool) bool {
 	return len(removed) > 0
 }
 
-// by words who has asked for a change, if that is known.
-func by(actor string) string { return when(actor != "", fmt.Sprintf(" (asked by %q)", actor)) }
-
 func (d *drainer) announce(level slog.Level, kind status.EventKind, drain *drains.Drain, what string) {
 	name := func(place status.Place) string {
 		if port := d.core.observer.Find(place); port != nil {
@@ -84,11 +84,14 @@ func (d *drainer) announce(level slog.Level, kind status.EventKind, drain *drain
 	} else if drain.Peer != (status.Place{}) {
 		subject = fmt.Sprintf("the link between %s and %s", name(drain.Target), name(drain.Peer))
 	}
+	if d.actor != "" {
+		what += fmt.Sprintf(" (asked by %q)", d.actor)
+	}
 	d.core.Audience.Emit(status.Event{Level: level, Kind: kind, Where: drain.Target, Message: subject + " " + what})
 }
 
 // request adds an operator's drain, or gives one that is there a new reason and expiry.
-func (d *drainer) request(target status.Place, reason, actor string, lasts time.Duration) (drains.Key, error) {
+func (d *drainer) request(target status.Place, reason string, lasts time.Duration) (drains.Key, error) {
 	c := d.core
 	drain, known := d.set.Requested(target)
 	if !known {
@@ -100,7 +103,7 @@ func (d *drainer) request(target status.Place, reason, actor string, lasts time.
 		if hosts := drains.CutOff(c.observer.Copy(), d.set, drain); len(hosts) > 0 {
 			return drains.Key{}, CutOffError(hosts)
 		}
-		d.announce(slog.LevelInfo, status.EventDrained, &drain, fmt.Sprintf("is to be drained%s: %q", by(actor), reason))
+		d.announce(slog.LevelInfo, status.EventDrained, &drain, fmt.Sprintf("is to be drained: %q", reason))
 	}
 	drain.Reason, drain.Expires = reason, time.Time{}
 	if lasts > 0 {
@@ -116,12 +119,12 @@ type CutOffError []*topology.Port
 func (e CutOffError) Error() string { return fmt.Sprintf("the drain would cut off %d hosts", len(e)) }
 
 // undo ends all drains of a switch or a cable, whatever their cause.
-func (d *drainer) undo(target status.Place, actor string) error {
+func (d *drainer) undo(target status.Place) error {
 	far := target
 	if port := d.core.observer.Find(target); port != nil && port.Peer != nil {
 		far = status.PlaceOf(port.Peer)
 	}
-	if !d.remove("the drain was undone"+by(actor), func(drain *drains.Drain) bool { return drain.Names(target) || drain.Names(far) }) {
+	if !d.remove("the drain was undone", func(drain *drains.Drain) bool { return drain.Names(target) || drain.Names(far) }) {
 		return status.ErrNotDrained
 	}
 	return nil

@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/ibkit/ibkit/routing"
@@ -32,10 +33,10 @@ type router struct {
 	core    *Core
 	ctx     context.Context
 	scratch routing.Scratch
-	// drains is the drainer's. seats are those of the latest routes, or the stored ones before there are any.
-	drains   drains.Set
-	seats    []routing.Seat
-	settling settling
+	// drains is the drainer's. seats are those of the latest routes, and storedSeats those that no request has had yet.
+	drains             drains.Set
+	seats, storedSeats []routing.Seat
+	settling           settling
 
 	// routes is the latest. It is provisional, or nil, until the switches have been read in this term.
 	routes *desired.Routes
@@ -242,6 +243,13 @@ func (r *router) start(provisional bool, settle int) {
 		}
 	}
 	request := desired.RouteRequest{Fabric: c.observer.Copy(), Engines: c.Settings().Engines, Scratch: &r.scratch}
+	switch {
+	case provisional:
+	case r.fresh:
+		r.seats, r.storedSeats = nil, nil // an operator who asks for a balance wants it for the hosts that are there
+	case r.storedSeats != nil:
+		r.seats, r.storedSeats = slices.Concat(r.seats, r.storedSeats), nil
+	}
 	request.Drains, request.Seats, request.Settle = r.drains.List(), r.seats, settle
 	request.Previous, request.Avoid = r.previous(request.Fabric, provisional), r.avoided(request.Fabric)
 	if !provisional {

@@ -99,6 +99,7 @@ func (t *Term) run() {
 	c.term = t
 	defer func() { c.term = nil }()
 	t.entry.begin()
+	t.post(t.upkeep.store.load)
 	c.run(t.ctx, t.advance, t.stage)
 }
 
@@ -149,6 +150,7 @@ func (t *Term) takeStoreNews() {
 	c, news := t.core, t.ledger.TakeNews()
 	if news.Opened {
 		t.planner.remember(news.LIDs)
+		t.upkeep.store.load()
 		c.dispatcher.RetryAll() // the Store may have had more M_Keys
 	}
 	t.admin.reregister = append(t.admin.reregister, news.Reregister...)

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/drains"
+	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/linkwatch"
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/observe"
@@ -34,6 +36,7 @@ type Upkeep struct {
 	disabler *disabler
 	census   *census
 	health   *linkHealth
+	store    *upkeepStore
 }
 
 func newUpkeep(t *Term) *Upkeep {
@@ -42,6 +45,7 @@ func newUpkeep(t *Term) *Upkeep {
 	return &Upkeep{
 		core: c, ctx: t.ctx, router: t.router, verdict: t.verdict, request: t.request, drainer: d,
 		disabler: &disabler{core: c, drainer: d, verdict: t.verdict, wishes: map[status.Place]desired.Physical{}},
+		store:    &upkeepStore{core: c, ledger: t.ledger, drainer: d, router: t.router},
 		census: &census{
 			core: c, drainer: d, verdict: t.verdict,
 			rates: map[status.Place]cableRate{}, gone: map[mad.GUID]goneSwitch{}, flapping: map[status.Place]time.Time{},
@@ -53,6 +57,7 @@ func newUpkeep(t *Term) *Upkeep {
 func (u *Upkeep) advance() {
 	u.drainer.expire()
 	u.disabler.advance()
+	u.store.advance()
 	u.census.expire()
 	u.health.busy.Store(u.router.computing || !u.core.dispatcher.Idle(dispatch.BringUp))
 }
@@ -105,45 +110,83 @@ func (u *Upkeep) ask(ctx context.Context, do func()) error {
 	}
 }
 
-// change edits the drains, and waits until the routes have followed.
-func (u *Upkeep) change(ctx context.Context, edit func() error) ([]status.Problem, error) {
-	var refusal error
-	if err := u.ask(ctx, func() { refusal = edit() }); err != nil {
+// change makes an edit, and waits until the fabric has followed and the edit is stored. It returns
+// problems only if remains, which runs on the loop like edit, then tells of something that has not happened.
+func (u *Upkeep) change(ctx context.Context, edit, remains func() error) ([]status.Problem, error) {
+	var refusal, remainder error
+	var saving *ledger.Saving
+	err := u.ask(ctx, func() {
+		u.drainer.actor = status.Actor(ctx)
+		refusal = edit()
+		u.drainer.actor = ""
+		if refusal == nil {
+			saving = u.store.saveNow()
+		}
+	})
+	if err != nil {
 		return nil, err
 	}
 	if refusal != nil {
 		return nil, refusal
 	}
-	return u.request(ctx, func(*waiter) {})
+	// A link is taken down only after a first verdict, when the routes have left it.
+	var problems []status.Problem
+	for range 2 {
+		if problems, err = u.request(ctx, func(*waiter) {}); err != nil {
+			return nil, err
+		}
+		if err := u.ask(ctx, func() { remainder = remains() }); err != nil {
+			return nil, err
+		}
+		if remainder == nil {
+			return nil, u.awaitSaved(ctx, saving)
+		}
+	}
+	return append([]status.Problem{{Err: remainder}}, problems...), u.awaitSaved(ctx, saving)
+}
+
+// awaitSaved returns once the Store and the standbys hold a change, and this manager is known to be master still.
+func (u *Upkeep) awaitSaved(ctx context.Context, saving *ledger.Saving) error {
+	if saving == nil {
+		return fmt.Errorf("%w: it has not been read yet", status.ErrStoreUnavailable)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(u.ctx, func() { cancel(election.ErrNotMaster) })()
+	unstored := saving.Stored.Wait(ctx)
+	err := cmp.Or(saving.Copied.Wait(ctx), u.core.Election.Lease().Wait(ctx))
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case unstored != nil:
+		return fmt.Errorf("%w: %w", status.ErrStoreUnavailable, unstored)
+	}
+	return err
 }
 
 // Drain moves the traffic off a switch, which is named by its port 0, or off a cable. There are problems only if some remains.
 func (u *Upkeep) Drain(ctx context.Context, target status.Place, reason string, lasts time.Duration) ([]status.Problem, error) {
 	var key drains.Key
-	problems, err := u.change(ctx, func() (err error) {
-		key, err = u.drainer.request(target, reason, "", lasts)
+	return u.change(ctx, func() (err error) {
+		key, err = u.drainer.request(target, reason, lasts)
 		return err
+	}, func() error {
+		all := u.drainer.list(!u.verdict.open)
+		switch i := slices.IndexFunc(all, func(s DrainStatus) bool { return s.Key == key }); {
+		case i < 0:
+			return errors.New("the drain has ended meanwhile")
+		case all[i].Progress == Drained:
+			return nil
+		case all[i].Obstacle != nil:
+			return fmt.Errorf("the traffic has not all moved off: %w", all[i].Obstacle)
+		}
+		return errors.New("the traffic has not all moved off")
 	})
-	if err != nil {
-		return nil, err
-	}
-	all, err := u.Drains(ctx)
-	i := slices.IndexFunc(all, func(s DrainStatus) bool { return s.Key == key })
-	switch {
-	case err != nil:
-		return nil, err
-	case i < 0:
-		return nil, fmt.Errorf("the drain has ended meanwhile: %w", status.ErrNotDrained)
-	case all[i].Progress == Drained:
-		return nil, nil
-	}
-	remains := errors.Join(errors.New("the traffic has not all moved off"), all[i].Obstacle)
-	return append([]status.Problem{{Err: remains}}, problems...), nil
 }
 
 // Undrain ends all drains of a switch or a cable, and waits until the routes have followed.
 func (u *Upkeep) Undrain(ctx context.Context, target status.Place) error {
-	_, err := u.change(ctx, func() error { return u.drainer.undo(target, "") })
+	_, err := u.change(ctx, func() error { return u.drainer.undo(target) }, func() error { return nil })
 	return err
 }
 
@@ -159,40 +202,29 @@ func (u *Upkeep) Drains(ctx context.Context) ([]DrainStatus, error) {
 // Disable keeps a port disabled. There are problems only if its link has not been seen to go down.
 func (u *Upkeep) Disable(ctx context.Context, port status.Place, reason string) ([]status.Problem, error) {
 	var key drains.Key
-	_, err := u.change(ctx, func() (err error) {
-		key, err = u.disabler.disable(port, reason, "")
+	return u.change(ctx, func() (err error) {
+		key, err = u.disabler.disable(port, reason)
 		return err
+	}, func() error {
+		if slices.ContainsFunc(u.disabler.list(), func(d DisabledPort) bool { return d.Key == key && d.Down }) {
+			return nil
+		}
+		return errors.New("the port is not disabled yet")
 	})
-	if err != nil {
-		return nil, err
-	}
-	// The link goes down only now, when the routes have left it.
-	problems, err := u.request(ctx, func(*waiter) {})
-	if err != nil {
-		return nil, err
-	}
-	all, err := u.Disabled(ctx)
-	if err != nil || slices.ContainsFunc(all, func(d DisabledPort) bool { return d.Key == key && d.Down }) {
-		return nil, err
-	}
-	return append([]status.Problem{{Err: errors.New("the port is not disabled yet")}}, problems...), nil
 }
 
 // Enable ends the disabling of a port. There are problems only if it is still disabled.
 func (u *Upkeep) Enable(ctx context.Context, port status.Place) ([]status.Problem, error) {
 	var ends []status.Place
-	problems, err := u.change(ctx, func() (err error) {
-		ends, err = u.disabler.enable(port, "")
+	return u.change(ctx, func() (err error) {
+		ends, err = u.disabler.enable(port)
 		return err
+	}, func() error {
+		if slices.ContainsFunc(ends, u.disabler.isSeenDisabled) {
+			return errors.New("the port is not enabled yet")
+		}
+		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	var stillDisabled bool
-	if err := u.ask(ctx, func() { stillDisabled = slices.ContainsFunc(ends, u.disabler.isSeenDisabled) }); err != nil || !stillDisabled {
-		return nil, err
-	}
-	return append([]status.Problem{{Err: errors.New("the port is not enabled yet")}}, problems...), nil
 }
 
 // Disabled returns the ports that are kept disabled, oldest first.
