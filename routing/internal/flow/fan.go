@@ -34,11 +34,16 @@ type Tracker struct {
 	fans             [256]*Fan
 	load             []int64
 	oneClass         bool // there are too few columns to repay a Fan for each class
+
+	// carried counts the columns, and relinked the first links in which they differed from the last of their class.
+	carried, relinked int
+	// walker carries the columns once the classes have proved to be of little use.
+	walker *Walker
 }
 
 // NewTracker returns a Tracker that has carried nothing.
 func NewTracker(g *graph.Graph) *Tracker {
-	t := &Tracker{g: g, words: len(NewSet(g.Radix)), sources: NewSet(g.Len()), differs: NewSet(g.Len()), load: make([]int64, len(g.Peer))}
+	t := &Tracker{g: g, words: inletWords(g), sources: NewSet(g.Len()), differs: NewSet(g.Len()), load: make([]int64, len(g.Peer))}
 	for _, s := range g.Sources {
 		t.sources.Add(s)
 	}
@@ -49,25 +54,68 @@ func NewTracker(g *graph.Graph) *Tracker {
 func (t *Tracker) Fan(column []byte) *Fan {
 	f := t.class(column)
 	kernel.Differ(t.differs, column, f.ports)
-	emptied := false
-	for i, word := range t.differs {
-		word &= t.sources[i]
-		for f.Changed[i] |= word; word != 0; word &= word - 1 {
-			s := int32(i*64 + bits.TrailingZeros64(word))
-			emptied = t.leave(f, s) || emptied
-			t.enter(f, s, column[s])
+	// A new Fan must change all links, and so must the one for the LIDs of the first switch. Neither tells anything.
+	telling := len(f.Met) > 0 && (t.oneClass || f != t.fans[graph.NoPort])
+	changes := 0
+	for i := range t.differs {
+		t.differs[i] &= t.sources[i]
+		f.Changed[i] |= t.differs[i]
+		changes += bits.OnesCount64(t.differs[i])
+	}
+	if telling {
+		t.relinked += changes
+	}
+	if changes > 0 {
+		t.relink(f, column, t.differs)
+	}
+	return f
+}
+
+// relink gives some switches with hosts the first links that they have in column, and books the load of their old ones.
+func (t *Tracker) relink(f *Fan, column []byte, switches Set) {
+	peers, peerPorts, radix, words := t.g.Peer, t.g.PeerPort, t.g.Radix, t.words
+	flows, inlets, columns, emptied := f.Flow, f.inlets, f.columns, false
+	for i, word := range switches {
+		for ; word != 0; word &= word - 1 {
+			s := i*64 + bits.TrailingZeros64(word)
+			old, hosts, port := f.links[s], t.g.Hosts[s], column[s]
+			channel := s*radix + min(int(port), radix-1)
+			peer, inlet := peers[channel], peerPorts[channel]
+			f.ports[s], f.links[s] = port, firstLink{peer: peer + 1, channel: int32(channel), since: columns, inlet: inlet}
+			if before := old.peer - 1; before == graph.None {
+				f.stuck--
+			} else {
+				t.load[old.channel] += int64(hosts) * int64(columns-old.since)
+				Inlets(inlets[int(before)*words:]).Remove(old.inlet)
+				flows[before] -= hosts
+				emptied = emptied || flows[before] == 0
+			}
+			if peer == graph.None {
+				f.stuck++
+				continue
+			}
+			Inlets(inlets[int(peer)*words:]).Add(inlet)
+			flows[peer] += hosts
+			if !f.listed[peer] {
+				f.listed[peer], f.Met = true, append(f.Met, peer)
+			}
 		}
 	}
 	if emptied {
-		met := f.Met[:0]
-		for _, s := range f.Met {
-			if f.listed[s] = f.Flow[s] != 0; f.listed[s] {
-				met = append(met, s)
-			}
-		}
-		f.Met = met
+		f.dropEmptied()
 	}
-	return f
+}
+
+// dropEmptied takes the switches that no first link leads to any more out of Met.
+func (f *Fan) dropEmptied() {
+	met := f.Met[:0]
+	for _, s := range f.Met {
+		f.listed[s] = f.Flow[s] != 0
+		if f.listed[s] {
+			met = append(met, s)
+		}
+	}
+	f.Met = met
 }
 
 // class tells the classes apart by the entry of the first switch that has hosts. For the LIDs of that
@@ -90,62 +138,51 @@ func (t *Tracker) class(column []byte) *Fan {
 
 // firstLink is where a switch with hosts forwards to.
 type firstLink struct {
-	peer  int32 // counted from 1, so that the zero value leads nowhere
-	since int32 // the Fan's columns when the link was chosen
-	inlet uint8
-}
-
-// leave takes the first link of s out of f, and reports whether it was the last to its peer.
-func (t *Tracker) leave(f *Fan, s int32) bool {
-	link, hosts := f.links[s], t.g.Hosts[s]
-	peer := link.peer - 1
-	if peer == graph.None {
-		f.stuck--
-		return false
-	}
-	if columns := f.columns - link.since; columns != 0 {
-		t.load[t.g.Channel(s, f.ports[s])] += int64(hosts) * int64(columns)
-	}
-	t.Inlets(f, peer).Remove(int32(link.inlet))
-	f.Flow[peer] -= hosts
-	return f.Flow[peer] == 0
-}
-
-func (t *Tracker) enter(f *Fan, s int32, port byte) {
-	g := t.g
-	channel := g.Channel(s, port)
-	peer, inlet := g.Peer[channel], g.PeerPort[channel]
-	f.ports[s], f.links[s] = port, firstLink{peer + 1, f.columns, inlet}
-	if peer == graph.None {
-		f.stuck++
-		return
-	}
-	t.Inlets(f, peer).Add(int32(inlet))
-	if f.Flow[peer] += g.Hosts[s]; !f.listed[peer] {
-		f.listed[peer], f.Met = true, append(f.Met, peer)
-	}
+	peer    int32 // counted from 1, so that the zero value leads nowhere
+	channel int32
+	since   int32 // the Fan's columns when the link was chosen
+	inlet   uint8
 }
 
 // Inlets returns the ports of s by which first links come in.
-func (t *Tracker) Inlets(f *Fan, s int32) Set { return f.inlets[int(s)*t.words:][:t.words] }
+func (t *Tracker) Inlets(f *Fan, s int32) Inlets { return f.inlets[int(s)*t.words:][:t.words] }
 
 // Carry adds the load of a column, times weight. The column must hold no forwarding loop.
-// If transit is not nil, it gains the switches that forward the flows of others.
+// If transit is not nil, it gains the switches to which other switches send traffic.
 func (t *Tracker) Carry(column []byte, weight int32, transit Set) {
-	g, f := t.g, t.Fan(column)
+	// To change a first link of a Fan costs about as much as to walk this many.
+	const walksPerChange = 8
+	t.carried++
+	if t.walker == nil && t.relinked*walksPerChange > (t.carried+8*walksPerChange)*len(t.g.Sources) {
+		t.walker = NewWalker(t.g)
+		t.walker.load = t.load
+	}
+	if t.walker == nil {
+		t.carryFan(column, weight, transit)
+		return
+	}
+	streams := t.walker.carry(column, weight)
+	for i := 0; transit != nil && i < len(streams); i++ {
+		transit.Add(streams[i].Switch)
+	}
+}
+
+func (t *Tracker) carryFan(column []byte, weight int32, transit Set) {
+	f := t.Fan(column)
 	f.columns += weight
+	peers, load, radix := t.g.Peer, t.load, t.g.Radix
 	// Most of the switches that the first links meet forward to the same one, so their flows go on together.
 	joint, together := int32(graph.None), int64(0)
 	for _, s := range f.Met {
-		channel, flow := g.Channel(s, column[s]), int64(weight*f.Flow[s])
-		next := g.Peer[channel]
-		if next == graph.None {
-			continue
-		}
-		t.load[channel] += flow
+		channel, flow := int(s)*radix+min(int(column[s]), radix-1), int64(weight*f.Flow[s])
 		if transit != nil {
 			transit.Add(s)
 		}
+		next := peers[channel]
+		if next == graph.None {
+			continue
+		}
+		load[channel] += flow
 		if next != joint {
 			t.send(column, joint, together, transit)
 			joint, together = next, 0
@@ -158,14 +195,14 @@ func (t *Tracker) Carry(column []byte, weight int32, transit Set) {
 // send adds a flow to the route from s, which may be graph.None.
 func (t *Tracker) send(column []byte, s int32, flow int64, transit Set) {
 	for g := t.g; s != graph.None; {
+		if transit != nil {
+			transit.Add(s)
+		}
 		channel := g.Channel(s, column[s])
 		if g.Peer[channel] == graph.None {
 			return
 		}
 		t.load[channel] += flow
-		if transit != nil {
-			transit.Add(s)
-		}
 		s = g.Peer[channel]
 	}
 }
@@ -177,8 +214,17 @@ func (t *Tracker) Load() []int64 {
 			continue
 		}
 		for _, s := range t.g.Sources {
-			t.leave(f, s)
-			t.enter(f, s, f.ports[s])
+			if link := &f.links[s]; link.peer != 0 {
+				t.load[link.channel] += int64(t.g.Hosts[s]) * int64(f.columns-link.since)
+				link.since = f.columns
+			}
+		}
+	}
+	if t.walker != nil {
+		for channel, peer := range t.g.Peer {
+			if peer == graph.None {
+				t.load[channel] = 0
+			}
 		}
 	}
 	return t.load

@@ -3,6 +3,8 @@ package flow
 import (
 	"iter"
 	"math/bits"
+
+	"github.com/ibkit/ibkit/routing/internal/graph"
 )
 
 // Set is a set of switches, of ports or of LIDs.
@@ -46,4 +48,37 @@ func (s Set) Len() (n int) {
 		n += bits.OnesCount64(word)
 	}
 	return n
+}
+
+// Inlets is a set of the ports by which traffic comes into a switch. No cable
+// ends at port 0, so the bits count from port 1, and one word serves a switch of 64 ports.
+type Inlets []uint64
+
+// inletWords returns the length of the Inlets of g's switches.
+func inletWords(g *graph.Graph) int { return max(g.Radix-2+63, 64) / 64 }
+
+// NewInlets returns an empty set with room for the ports of any switch of g.
+func NewInlets(g *graph.Graph) Inlets { return make(Inlets, inletWords(g)) }
+
+// Add adds a port.
+func (s Inlets) Add(port byte) { Set(s).Add(int32(port - 1)) }
+
+// Remove removes a port.
+func (s Inlets) Remove(port byte) { Set(s).Remove(int32(port - 1)) }
+
+// Has reports whether a port is a member.
+func (s Inlets) Has(port byte) bool { return Set(s).Has(int32(port - 1)) }
+
+// Unite adds the members of another set for the same graph.
+func (s Inlets) Unite(other Inlets) { Set(s).Unite(Set(other)) }
+
+// All yields the ports in order.
+func (s Inlets) All() iter.Seq[byte] {
+	return func(yield func(byte) bool) {
+		for bit := range Set(s).All() {
+			if !yield(byte(bit + 1)) {
+				return
+			}
+		}
+	}
 }

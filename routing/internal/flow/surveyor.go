@@ -179,7 +179,7 @@ func (w *surveyor) markTurns(column []byte, switches []int32) {
 	for _, s := range switches {
 		channel := int(s)*radix + min(int(column[s]), radix-1)
 		if next := peers[channel]; next != graph.None {
-			inlet := inlets[channel]
+			inlet := inlets[channel] - 1 // See Inlets.
 			word, bit := &turns[(int(next)*radix+min(int(column[next]), radix-1))*words+int(inlet>>6)], uint64(1)<<(inlet&63)
 			// Nearly every turn is known already, and not storing it again saves waiting for the last store.
 			if *word&bit == 0 {

@@ -16,16 +16,16 @@ type Turns struct {
 
 // NewTurns returns none.
 func NewTurns(g *graph.Graph) *Turns {
-	words := (g.Radix + 63) / 64
+	words := inletWords(g)
 	return &Turns{g: g, words: words, bits: make([]uint64, words*len(g.Peer))}
 }
 
 // Into returns the set of ports whose traffic waits for a channel.
-func (t *Turns) Into(channel int) Set { return t.bits[channel*t.words:][:t.words] }
+func (t *Turns) Into(channel int) Inlets { return Inlets(t.bits[channel*t.words:][:t.words]) }
 
 // Add notes that traffic which comes in by a port of a channel's switch waits for the channel.
 func (t *Turns) Add(inlet byte, channel int) {
-	t.bits[channel*t.words+int(inlet>>6)] |= 1 << (inlet & 63)
+	Inlets(t.bits[channel*t.words:]).Add(inlet)
 }
 
 // Unite adds the turns of a graph that has the same switches, and returns t.
@@ -39,7 +39,7 @@ func (t *Turns) Within(other *Turns) bool {
 	g := t.g
 	for i, word := range t.bits {
 		for word &^= other.bits[i]; word != 0 && g.Peer[i/t.words] != graph.None; word &= word - 1 {
-			inlet := i%t.words*64 + bits.TrailingZeros64(word)
+			inlet := i%t.words*64 + bits.TrailingZeros64(word) + 1
 			if g.Peer[i/t.words/g.Radix*g.Radix+inlet] != graph.None {
 				return false
 			}
@@ -66,7 +66,7 @@ func (t *Turns) Cycle() []int {
 		for w, word := range t.Into(channel) {
 			for done := &finished[s*t.words+w]; word&^*done != 0; {
 				bit := bits.TrailingZeros64(word &^ *done)
-				back := s*g.Radix + w*64 + bit
+				back := s*g.Radix + w*64 + bit + 1
 				if g.Wired[back] == graph.None {
 					*done |= 1 << bit
 				} else if cycle := visit(g.Back(back), int(g.Wired[back])); cycle != nil {
@@ -75,13 +75,13 @@ func (t *Turns) Cycle() []int {
 			}
 		}
 		open[channel], trail = false, trail[:len(trail)-1]
-		Set(finished[int(g.Wired[channel])*t.words:]).Add(int32(g.PeerPort[channel]))
+		Inlets(finished[int(g.Wired[channel])*t.words:]).Add(g.PeerPort[channel])
 		return nil
 	}
 	for s := range g.Len() {
 		for channel := s * g.Radix; channel < (s+1)*g.Radix; channel++ {
 			peer := g.Wired[channel]
-			if peer == graph.None || Set(finished[int(peer)*t.words:]).Has(int32(g.PeerPort[channel])) {
+			if peer == graph.None || Inlets(finished[int(peer)*t.words:]).Has(g.PeerPort[channel]) {
 				continue
 			}
 			if cycle := visit(channel, s); cycle != nil {

@@ -157,18 +157,13 @@ func (g *Graph) readPorts() {
 		s := int32(i)
 		g.addEnd(&node.Ports[0], s, 0, false)
 		for number := 1; number < min(len(node.Ports), int(NoPort)); number++ {
-			far := node.Ports[number].Peer
-			if far == nil {
-				continue
+			port, channel := &node.Ports[number], g.Channel(s, byte(number))
+			// Reading the far end misses the cache, so each cable between switches is read from one end only.
+			if port.Peer != nil && g.Peer[channel] == None {
+				g.readCable(s, byte(number), port.Peer)
 			}
-			if peer := g.Index[far.Node.Index()]; peer == None {
-				g.addEnd(far, s, byte(number), !far.Node.IsAggregationNode())
-			} else if peer != s && far.Number != mad.NoPort {
-				channel := g.Channel(s, byte(number))
-				g.Peer[channel], g.PeerPort[channel] = peer, uint8(far.Number)
-				if own := modeOf(&node.Ports[number]); own != last || modes == 0 {
-					last, modes = own, modes+1
-				}
+			if g.Peer[channel] != None && (modeOf(port) != last || modes == 0) {
+				last, modes = modeOf(port), modes+1
 			}
 		}
 		g.closeEnds(s)
@@ -177,6 +172,21 @@ func (g *Graph) readPorts() {
 	if modes > 1 {
 		g.weigh()
 	}
+}
+
+// readCable notes what a port of switch s is cabled to. It leaves out a cable between two ports of one switch.
+func (g *Graph) readCable(s int32, port byte, far *topology.Port) {
+	peer := g.Index[far.Node.Index()]
+	if peer == None {
+		g.addEnd(far, s, port, !far.Node.IsAggregationNode())
+		return
+	}
+	if peer == s || far.Number == 0 || far.Number == mad.NoPort {
+		return
+	}
+	out, back := g.Channel(s, port), g.Channel(peer, byte(far.Number))
+	g.Peer[out], g.PeerPort[out] = peer, byte(far.Number)
+	g.Peer[back], g.PeerPort[back] = s, port
 }
 
 // closeEnds follows the last addEnd for a switch.

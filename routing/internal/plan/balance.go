@@ -57,7 +57,7 @@ type balancer struct {
 	pinned []int32 // the switches that must keep to their guarded links
 }
 
-// newBalancer starts from the sum of some loads by channel.
+// newBalancer starts from the sum of some loads by channel. If tracker is nil, it makes one when it needs one.
 func newBalancer(p *Plan, tracker *flow.Tracker, loads ...[]int64) *balancer {
 	g := p.Graph
 	b := &balancer{Plan: p, tracker: tracker, radix: g.Radix, channels: make([]channel, len(g.Peer)), flow: make([]int32, g.Len())}
@@ -140,10 +140,13 @@ func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, f
 	if len(hot) == 0 {
 		return nil
 	}
-	b.tracker.MarkAll()
 	if len(columns) > 0 && columns[0].Transit != nil {
 		return b.relieveHotspots(ctx, columns, hot)
 	}
+	if b.tracker == nil {
+		b.tracker = flow.NewTracker(b.Graph)
+	}
+	b.tracker.MarkAll()
 	for i := range columns {
 		if i%256 == 0 && ctx.Err() != nil {
 			return ctx.Err()

@@ -75,7 +75,7 @@ func (l *layer) balanceAll(ctx context.Context, byLID [][]byte) error {
 		loads[i] = tracker.Load()
 	}
 	// The order in which a tracker lists switches depends on what it has seen, so the balancer needs a new one.
-	b := newBalancer(l.Plan, flow.NewTracker(g), loads...)
+	b := newBalancer(l.Plan, nil, loads...)
 	b.turn = l.offset
 	return b.run(ctx, columns)
 }

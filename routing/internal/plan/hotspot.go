@@ -27,6 +27,7 @@ type hotspots struct {
 	sources  flow.Set
 	failures []uint8 // by channel
 	hits     []hit
+	walker   *flow.Walker
 }
 
 // hit is an overloaded channel that a column sends a flow along.
@@ -39,6 +40,7 @@ type hit struct {
 func (b *balancer) relieveHotspots(ctx context.Context, columns []Column, hot []exit) error {
 	g := b.Graph
 	h := &hotspots{balancer: b, exits: hot, switches: flow.NewSet(g.Len()), sources: flow.NewSet(g.Len()), failures: make([]uint8, len(b.channels))}
+	h.walker = flow.NewWalker(g)
 	for _, s := range g.Sources {
 		h.sources.Add(s)
 	}
@@ -62,23 +64,28 @@ func (h *hotspots) prune() {
 	}
 }
 
-func (h *hotspots) visit(c *Column) {
+// findHits lists the overloaded channels by which a column sends traffic.
+func (h *hotspots) findHits(c *Column) {
+	channels, ports, radix := h.channels, c.Ports, h.radix
 	h.hits = h.hits[:0]
-	shared := false // some hit carries the flows of several switches
 	for i, word := range h.switches {
 		for word &= h.sources[i] | c.Transit[i]; word != 0; word &= word - 1 {
-			s := int32(i*64 + bits.TrailingZeros64(word))
-			channel := h.Graph.Channel(s, c.Ports[s])
-			if out := &h.channels[channel]; out.isOver() {
-				h.hits, shared = append(h.hits, hit{s, out.load, channel}), shared || c.Transit.Has(s)
+			s := i*64 + bits.TrailingZeros64(word)
+			channel := s*radix + min(int(ports[s]), radix-1)
+			if out := &channels[channel]; out.isOver() {
+				h.hits = append(h.hits, hit{int32(s), out.load, channel})
 			}
 		}
 	}
+}
+
+func (h *hotspots) visit(c *Column) {
+	h.findHits(c)
 	switch {
 	case len(h.hits) == 0:
 		return
-	case shared:
-		h.improve(c)
+	case slices.ContainsFunc(h.hits, func(hit hit) bool { return c.Transit.Has(hit.s) }):
+		h.moveShared(c)
 	default:
 		h.begin(c)
 		for _, hit := range h.hits {
@@ -94,6 +101,49 @@ func (h *hotspots) visit(c *Column) {
 			*failures++
 		} else {
 			out.limit = out.load
+		}
+	}
+}
+
+// moveShared is improve for large tables. It tries the flows that have merged, then those whose first link
+// is overloaded, and then the single flows that feed the merged ones, for as long as that has some success.
+func (h *hotspots) moveShared(c *Column) {
+	h.begin(c)
+	h.transit = h.transit[:0]
+	for _, stream := range h.walker.Walk(c.Ports) {
+		s := stream.Switch
+		if h.flow[s] == 0 && h.overLimit(c.Ports, s) {
+			h.transit = append(h.transit, s)
+		}
+		h.flow[s] += stream.Hosts
+	}
+	for _, s := range h.transit {
+		h.try(s)
+	}
+	for _, hit := range h.hits {
+		if h.flow[hit.s] == 0 {
+			h.try(hit.s)
+		}
+	}
+	h.balancer.failures = 0
+	for _, s := range h.transit {
+		if h.balancer.failures <= patience && h.overLimit(c.Ports, s) {
+			h.tryFeeders(c.Ports, s)
+		}
+	}
+	clear(h.flow)
+}
+
+// tryFeeders tries the switches with hosts that forward to s, until the route from s is within its limits.
+func (h *hotspots) tryFeeders(ports []byte, s int32) {
+	hosts := h.Graph.Hosts
+	for _, link := range h.Graph.Links(s) {
+		if ports[link.Peer] != link.PeerPort || hosts[link.Peer] == 0 {
+			continue
+		}
+		h.try(link.Peer)
+		if h.balancer.failures > patience || !h.overLimit(ports, s) {
+			return
 		}
 	}
 }

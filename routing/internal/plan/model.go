@@ -166,21 +166,21 @@ func (m *Model) OnBackbone(s, peer int32) bool {
 func (m *Model) Turns() *flow.Turns {
 	g := m.g
 	turns := flow.NewTurns(g)
-	all, below, children, parent := flow.NewSet(g.Radix), flow.NewSet(g.Radix), flow.NewSet(g.Radix), flow.NewSet(g.Radix)
+	all, below, children, parent := flow.NewInlets(g), flow.NewInlets(g), flow.NewInlets(g), flow.NewInlets(g)
 	for s := range int32(g.Len()) {
-		for _, set := range [...]flow.Set{all, below, children, parent} {
+		for _, set := range [...]flow.Inlets{all, below, children, parent} {
 			clear(set)
 		}
 		links := g.Links(s)
 		for _, link := range links {
-			all.Add(int32(link.Port))
+			all.Add(link.Port)
 			switch {
 			case !m.above(link.Peer, s):
-				below.Add(int32(link.Port))
+				below.Add(link.Port)
 			case m.OnBackbone(s, link.Peer) && m.parent[s] == link.Peer:
-				parent.Add(int32(link.Port))
+				parent.Add(link.Port)
 			case m.OnBackbone(s, link.Peer):
-				children.Add(int32(link.Port))
+				children.Add(link.Port)
 			}
 		}
 		for len(links) > 0 {
@@ -201,7 +201,7 @@ func (m *Model) Turns() *flow.Turns {
 			}
 			// No packet goes back to where it came from, not even by another cable.
 			for _, link := range links[:parallel] {
-				inlets.Remove(int32(link.Port))
+				inlets.Remove(link.Port)
 			}
 			for _, link := range links[1:parallel] {
 				copy(turns.Into(g.Channel(s, link.Port)), inlets)

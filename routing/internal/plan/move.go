@@ -40,13 +40,12 @@ func (b *balancer) improve(c *Column) {
 	for _, s := range b.sources {
 		b.try(s)
 	}
-	b.failures = 0
 	for _, s := range b.transit {
 		for inlet := range b.tracker.Inlets(fan, s).All() {
-			if c.Transit != nil && b.failures > patience || !b.overLimit(c.Ports, s) {
+			if !b.overLimit(c.Ports, s) {
 				break
 			}
-			b.try(b.out(s, byte(inlet)).peer)
+			b.try(b.out(s, inlet).peer)
 		}
 	}
 	clear(b.flow)
@@ -172,7 +171,12 @@ func (b *balancer) allowed(from, to byte) bool {
 // It gives up at bound. fits says that the route stays within every limit.
 func (b *balancer) cost(ports []byte, s int32, port byte, flow int32, bound float64) (cost float64, fits bool) {
 	fits = true
-	for c := b.out(s, port); c.peer != graph.None; c = b.out(c.peer, ports[c.peer]) {
+	channels, radix := b.channels, b.radix
+	for at := s; ; port = ports[at] {
+		c := &channels[int(at)*radix+min(int(port), radix-1)]
+		if c.peer == graph.None {
+			return cost, fits
+		}
 		load := float64(c.load + flow/2 + 1)
 		if c.slowness != 1 {
 			// One flow fills much of a slow cable, so the price must count more of it.
@@ -182,10 +186,11 @@ func (b *balancer) cost(ports []byte, s int32, port byte, flow int32, bound floa
 		load *= load
 		load *= load
 		// The conversion forbids a fused multiply and add, which would round differently.
-		if cost += float64(load * load); cost >= bound || c.peer == s {
+		cost += float64(load * load)
+		if cost >= bound || c.peer == s {
 			return math.MaxFloat64, false
 		}
 		fits = fits && c.load+flow <= c.limit
+		at = c.peer
 	}
-	return cost, fits
 }

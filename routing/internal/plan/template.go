@@ -40,7 +40,7 @@ func (l *layer) makeTemplates() {
 	for _, i := range l.Memo.HostOrder {
 		l.findTemplates(&l.lanes[i], g.Ends[i].Switch, first)
 	}
-	c := &cone{layer: l, used: make([]int32, len(l.order.links)), slot: make([]uint8, g.Len()), least: make([]int32, g.Len()), ports: make([]byte, g.Width())}
+	c := &cone{layer: l, used: make([]int32, len(l.order.links)), slot: make([]uint8, g.Len()), best: make([]int64, g.Len()), ports: make([]byte, g.Width())}
 	for _, top := range l.order.fromLeaves {
 		if first[top] == 0 {
 			continue
@@ -79,16 +79,27 @@ type cone struct {
 	used        []int32 // by index in the order's links: the lanes that it has served
 	members     []int32 // the top, then the others by distance
 	rise, ports []byte
-	slot        []uint8 // by switch: its way up
-	least       []int32 // by switch: the use of that way, while fill compares them
+	slot        []uint8 // by switch: the first way up that the search found
+	best        []int64 // by switch, while fill compares its ways up: the least use, and the index in others of that way
 	others      []fork  // every way up of the switches that have several
 	forks       []int32 // those switches
 	steps       []step
 }
 
+// fork is one of several ways up from a switch.
 type fork struct {
-	s    int32
-	slot uint8
+	s, link int32 // link is the index in the order's links.
+	// below is the number of hops from s to the top, or maxLane+1 if it is more.
+	// key is what a template's slots hold for that level if its lanes take this way.
+	below, key uint8
+}
+
+func (c *cone) addFork(s int32, slot, rise uint8) {
+	way := fork{s: s, link: c.order.first[s] + int32(slot), below: min(rise/kernel.Hop, maxLane+1), key: slot}
+	if way.below == 1 {
+		way.key = c.order.links[way.link].Slot
+	}
+	c.others = append(c.others, way)
 }
 
 func (c *cone) search(top int32) {
@@ -110,10 +121,10 @@ func (c *cone) search(top int32) {
 				rises[s], c.slot[s], c.ports[s], members = rise, link.Slot, link.PeerPort, append(members, s)
 			case rise:
 				rises[s], c.forks = rise|1, append(c.forks, s)
-				c.others = append(c.others, fork{s, c.slot[s]})
+				c.addFork(s, c.slot[s], rise)
 				fallthrough
 			case rise | 1:
-				c.others = append(c.others, fork{s, link.Slot})
+				c.addFork(s, link.Slot, rise)
 			}
 		}
 	}
@@ -128,23 +139,28 @@ func (c *cone) isFew() bool { return len(c.members) <= c.Graph.Width()/fewSteps 
 // fill has each switch with several ways up take the one that has served
 // the fewest lanes. It favours the way that t's own lanes take at its level, so that switches act alike.
 func (c *cone) fill(t *template) {
-	o := c.order
-	for _, s := range c.forks {
-		c.least[s] = math.MaxInt32
+	// own has, by the number of hops below the top, the key of the way that t's lanes take. No key is -1.
+	own := [8]int32{-1, -1, -1, -1, -1, -1, -1, -1}
+	for k := range t.length {
+		own[t.length-k] = int32(t.slots[k])
 	}
-	for _, other := range c.others {
-		used := c.used[o.first[other.s]+int32(other.slot)]
-		if c.mirrors(t, other) {
-			used -= used/64 + t.lanes
+	best, uses, others, lanes := c.best, c.used, c.others, t.lanes
+	for _, s := range c.forks {
+		best[s] = math.MaxInt64
+	}
+	for i, way := range others {
+		used := uses[way.link]
+		favoured := used - int32(uint32(used)/64) - lanes
+		if own[way.below%8] == int32(way.key) {
+			used = favoured
 		}
-		if used < c.least[other.s] {
-			c.slot[other.s], c.least[other.s] = other.slot, used
-		}
+		// Packing the index beside the use spares a branch that would often be mispredicted.
+		best[way.s] = min(best[way.s], int64(used)<<32|int64(i))
 	}
 	for _, s := range c.forks {
-		at := o.first[s] + int32(c.slot[s])
-		c.ports[s] = o.links[at].Port
-		c.used[at] += t.lanes
+		link := others[uint32(best[s])].link
+		c.ports[s] = c.order.links[link].Port
+		uses[link] += lanes
 	}
 	if !c.isFew() {
 		t.rise, t.ports = c.rise, c.ports
@@ -160,14 +176,6 @@ func (c *cone) fill(t *template) {
 		c.steps = append(c.steps, step{s, c.rise[s], c.ports[s]})
 	}
 	t.few, c.steps = c.steps, c.steps[len(c.steps):]
-}
-
-func (c *cone) mirrors(t *template, way fork) bool {
-	below := c.rise[way.s] / kernel.Hop
-	if below == 1 {
-		return t.slots[t.length-1] == c.order.up(way.s)[way.slot].Slot
-	}
-	return below <= t.length && t.slots[t.length-below] == way.slot
 }
 
 // finish leaves rise to the templates, or else clears it for the next top.

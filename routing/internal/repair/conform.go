@@ -55,5 +55,5 @@ func turn(g *graph.Graph, column []byte, s int32, allowed *flow.Turns) (next int
 		return next, true
 	}
 	onward := g.Channel(next, column[next])
-	return next, g.Peer[onward] == graph.None || allowed.Into(onward).Has(int32(g.PeerPort[channel]))
+	return next, g.Peer[onward] == graph.None || allowed.Into(onward).Has(g.PeerPort[channel])
 }
