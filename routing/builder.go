@@ -18,12 +18,9 @@ import (
 // not two at once. No result refers to it. The zero value is ready.
 type Scratch struct{ arena memory.Arena }
 
-type seal = plan.Seal //nolint:unused // package plan calls its promoted method
-
 // Builder holds tables while an engine fills them. Finishing it does
 // the repair that a [Request] asks for, so the engine can always start afresh.
 type Builder struct {
-	seal    //nolint:unused // as above
 	request Request
 	graph   *graph.Graph
 	draft   *Tables
@@ -95,15 +92,26 @@ func (b *Builder) Exact() { b.exact = true }
 // entries to other shortest routes where that evens the load and closes no credit loop, unless [Builder.Exact] was called.
 // Do not use the Builder or its rows afterwards.
 func (b *Builder) Finish(ctx context.Context, engine string) (*Result, error) {
-	vacant := b.vacantSeats()
-	j := &job{Request: &b.request, graph: b.graph.Seated(vacant), previous: b.request.Previous.planned()}
-	j.rule = plan.Chosen(b)
-	if j.rule == nil {
-		j.draft, j.exact = b.drafted(), b.exact
+	return b.finish(ctx, engine, &job{draft: b.drafted(), exact: b.exact})
+}
+
+// FinishByRule is [Builder.Finish] for an engine that fills no rows. The Builder computes the routes that
+// the rule allows, and balances them by the cables' rates. The engines ftree, updn and minhop are written this way.
+// It fails with [ErrUnsuitable] if the rule cannot route the fabric.
+func (b *Builder) FinishByRule(ctx context.Context, engine string, rule Rule) (*Result, error) {
+	planned, err := rule.planned()
+	if err != nil {
+		return nil, err
 	}
+	return b.finish(ctx, engine, &job{rule: planned})
+}
+
+func (b *Builder) finish(ctx context.Context, engine string, j *job) (*Result, error) {
+	vacant := b.vacantSeats()
+	j.Request, j.graph, j.previous = &b.request, b.graph.Seated(vacant), b.request.Previous.planned()
 	tables, drift, err := j.run(ctx)
 	if err == nil {
-		tables, err = b.unseat(ctx, tables, vacant)
+		tables, err = b.withoutVacant(ctx, tables, vacant)
 	}
 	if why, ok := errors.AsType[plan.UnsuitableError](err); ok {
 		return nil, fmt.Errorf("%w: %w", ErrUnsuitable, why)

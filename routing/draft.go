@@ -27,7 +27,8 @@ func (j *job) repairFromDraft(ctx context.Context) (*Tables, error) {
 func (j *job) balanceRepair(ctx context.Context, plain *revision, added []repair.Channel) (*revision, error) {
 	var p *plan.Plan
 	for _, rule := range [...]plan.Rule{{Kind: plan.Ranked, TreeOnly: true}, {Kind: plan.Shortest}} {
-		p, _ = j.plan(ctx, plan.Input{Rule: rule}) // a rule that does not suit leaves the next one, or the plain repair
+		// If a rule does not suit the fabric, the next one may. If none does, the plain repair stands.
+		p, _ = j.plan(ctx, plan.Input{Rule: rule})
 		if p != nil {
 			break
 		}
@@ -41,7 +42,7 @@ func (j *job) balanceRepair(ctx context.Context, plain *revision, added []repair
 	}
 	lost := func(s *flow.Survey) int { return s.Unreachable + s.Unmanaged + s.Stranded }
 	comparison := revision{before: plain.after, after: balanced.after}
-	if lost(balanced.after) > lost(plain.after) || !comparison.sound() || maxRatedLoad(j.graph, balanced.after) > maxRatedLoad(j.graph, plain.after) {
+	if lost(balanced.after) > lost(plain.after) || !comparison.addsNoLoop() || maxRatedLoad(j.graph, balanced.after) > maxRatedLoad(j.graph, plain.after) {
 		return plain, nil
 	}
 	return balanced, nil

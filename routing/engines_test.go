@@ -44,7 +44,8 @@ func TestEnginesOnRandomFabrics(t *testing.T) {
 
 		result, err := ftree.Engine{}.Route(t.Context(), &routing.Request{Fabric: fabric})
 		if strings.Contains(t.Name(), "/tree") {
-			if trees++; err != nil {
+			trees++
+			if err != nil {
 				refused++
 			}
 		}

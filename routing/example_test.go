@@ -86,3 +86,48 @@ func ExampleTables_Trace() {
 	// spine002 -> leaf003
 	// leaf003 -> node00014 mlx5_0
 }
+
+// Take the traffic off a spine before it is serviced, and bring it back.
+func Example_drain() {
+	ctx, fabric := context.Background(), numbered("ft2-16")
+	uplink := fabric.Local.Peer.Node.Port(5)
+	var tables *routing.Tables
+	for _, drained := range [][]*topology.Node{nil, {uplink.Peer.Node}, nil} {
+		request := &routing.Request{Fabric: fabric, Previous: tables, AvoidSwitches: drained}
+		if hosts := routing.CutOff(request); len(hosts) > 0 {
+			log.Fatal("the drain would cut off ", hosts)
+		}
+		result, err := ftree.Engine{}.Route(ctx, request)
+		if err != nil {
+			log.Fatal(err)
+		}
+		tables = result.Tables()
+		report, err := routing.Verify(ctx, tables, routing.VerifyOptions{})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println(len(drained), "drained:", report.Load(uplink), "routes to", uplink.Peer.Node.Description)
+	}
+	// Output:
+	// 0 drained: 12 routes to spine000
+	// 1 drained: 0 routes to spine000
+	// 0 drained: 12 routes to spine000
+}
+
+func ExampleTables_PortGroups() {
+	ctx, fabric := context.Background(), numbered("ft2-16")
+	result, err := ftree.Engine{}.Route(ctx, &routing.Request{Fabric: fabric})
+	if err != nil {
+		log.Fatal(err)
+	}
+	groups, err := result.Tables().PortGroups(ctx, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	const lid = 15
+	leaf := fabric.Local.Peer.Node
+	if group, ok := groups.Group(leaf, lid); ok {
+		fmt.Println("the table has port", result.Tables().Port(leaf, lid), "and all of", groups.Ports(leaf, group), "are safe")
+	}
+	// Output: the table has port 7 and all of [5 6 7 8] are safe
+}

@@ -15,9 +15,11 @@ type job struct {
 	*Request
 	graph    *graph.Graph
 	previous *Tables
-	rule     *plan.Rule // of a built-in engine
-	draft    *Tables    // of any other engine
-	exact    bool       // see [Builder.Exact]
+	// Either rule says how to compute the routes, or draft holds those that the engine has filled in.
+	rule  *plan.Rule
+	draft *Tables
+	// exact is set by [Builder.Exact].
+	exact bool
 }
 
 func (j *job) run(ctx context.Context) (tables *Tables, drift Drift, err error) {
@@ -49,7 +51,7 @@ func (j *job) plan(ctx context.Context, in plan.Input) (*plan.Plan, error) {
 	return plan.New(ctx, in)
 }
 
-// fresh routes from scratch. See [plan.Input] for settling.
+// fresh computes routes from scratch. [plan.Input] tells what settling is for.
 func (j *job) fresh(ctx context.Context, settling *plan.Memo) (*Tables, error) {
 	if j.draft != nil {
 		j.draft.routed = true
@@ -91,7 +93,7 @@ func (j *job) repairByRule(ctx context.Context) (_ *Tables, err error) {
 	}
 	if model := p.Memo.Model; model != nil && r.after.HostLoop == nil {
 		fits, err := r.fit(ctx, model)
-		if err == nil && !fits && (!r.sound() || previous.fits && (r.changed || in.Memo == previous.memo)) {
+		if err == nil && !fits && (!r.addsNoLoop() || previous.fits && (r.changed || in.Memo == previous.memo)) {
 			// The order or the backbone has changed, and the routes that were kept must follow.
 			_, err = r.conform(ctx, model, p)
 		}
@@ -99,14 +101,14 @@ func (j *job) repairByRule(ctx context.Context) (_ *Tables, err error) {
 			return nil, err
 		}
 	}
-	if !r.sound() && j.rule.Kind != plan.Shortest {
+	if !r.addsNoLoop() && j.rule.Kind != plan.Shortest {
 		return nil, nil
 	}
 	r.tables.rule, r.tables.memo = j.rule, p.Memo
 	return r.finish(), nil
 }
 
-// revision is tables that were made from others, and the surveys of both.
+// revision holds tables that were made from others, and the surveys of both.
 type revision struct {
 	tables        *Tables
 	before, after *flow.Survey
@@ -142,12 +144,12 @@ func (j *job) mend(ctx context.Context, guide repair.Guide, added []repair.Chann
 	return r, err
 }
 
-// sound reports whether the tables have only such credit loops as there were before.
-func (r *revision) sound() bool {
+// addsNoLoop reports whether the tables have only such credit loops as there were before.
+func (r *revision) addsNoLoop() bool {
 	return (r.after.HostLoop == nil || r.before.HostLoop != nil) && (r.after.AnyLoop == nil || r.before.AnyLoop != nil)
 }
 
-func (r *revision) closesSwitchLoop() bool { return !r.sound() && r.after.HostLoop == nil }
+func (r *revision) closesSwitchLoop() bool { return !r.addsNoLoop() && r.after.HostLoop == nil }
 
 // fit notes and reports whether the tables close no credit loop with the turns of a model.
 func (r *revision) fit(ctx context.Context, model *plan.Model) (bool, error) {

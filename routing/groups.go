@@ -36,8 +36,10 @@ type PortGroups struct {
 }
 
 type switchGroups struct {
-	byDestination []GroupID      // by switch
-	sets          []plan.PortSet // by GroupID; empty if the number is not in use
+	// byDestination holds the group that leads to each other switch.
+	byDestination []GroupID
+	// sets holds the ports of each group. A number that is not in use has none.
+	sets []plan.PortSet
 }
 
 // PortGroups works out the port groups that go with the tables. Given those of earlier tables, each

@@ -94,7 +94,8 @@ func traceAll(tables *routing.Tables) *traced {
 			shortest, joined := distances[switchOf(to)]
 			for offset := 0; joined && offset < to.LMC().Count(); offset++ {
 				var err error
-				if path, err = tables.Trace(path[:0], &node.Ports[0], to.LID()+mad.LID(offset)); err != nil {
+				path, err = tables.Trace(path[:0], &node.Ports[0], to.LID()+mad.LID(offset))
+				if err != nil {
 					r.fault(err, senders[node] > 0, isHost(to))
 				} else if senders[node] > 0 && isHost(to) {
 					r.carry(path[:len(path)-1], senders[node], shortest)
@@ -120,7 +121,8 @@ func (r *traced) fault(err error, fromHosts, toHost bool) {
 }
 
 func (r *traced) carry(trunks []*topology.Port, flow int64, shortest int) {
-	if r.MaxHops = max(r.MaxHops, len(trunks)); len(trunks) > shortest {
+	r.MaxHops = max(r.MaxHops, len(trunks))
+	if len(trunks) > shortest {
 		r.detours++
 	}
 	for i, port := range trunks {
@@ -159,7 +161,8 @@ func congestion(t testing.TB, tables *routing.Tables, hosts []*topology.Port, to
 	load, paths := map[*topology.Port]int{}, make([][]*topology.Port, len(hosts))
 	for i, host := range hosts {
 		var err error
-		if paths[i], err = tables.Trace(nil, host, hosts[to[i]].LID()); err != nil {
+		paths[i], err = tables.Trace(nil, host, hosts[to[i]].LID())
+		if err != nil {
 			t.Fatalf("from %v to %v: %v", host, hosts[to[i]], err)
 		}
 		for _, port := range paths[i] {

@@ -14,7 +14,8 @@ import (
 // the backbone, and each to another switch. Ports are matched by their nodes' GUIDs, so they may belong to another Fabric.
 type Hierarchy struct {
 	graph *graph.Graph
-	model *plan.Model // nil if none fits even the routes between hosts
+	// model is nil if none fits even the routes between hosts.
+	model *plan.Model
 	fits  bool
 }
 

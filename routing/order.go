@@ -61,7 +61,8 @@ func blockOf(row []byte, block int) []byte {
 
 type writePlan struct {
 	wanted *Tables
-	held   [][]byte // by switch
+	// held is the row that each switch has now.
+	held   [][]byte
 	stager *flow.Stager
 	waves  [][]Write
 }
@@ -79,7 +80,8 @@ func (p *writePlan) addBlock(block int, switches []int32) {
 			}
 		}
 	}
-	due := map[int32][]uint64{} // by switch, then wave: the entries that must be written in that wave
+	// For each switch and wave, due has a bit for each entry that must be written in that wave.
+	due := map[int32][]uint64{}
 	for ; diverted != 0; diverted &= diverted - 1 {
 		i := bits.TrailingZeros64(diverted)
 		for _, step := range p.stager.Stage(p.held, p.wanted.entries, block*mad.LIDsPerBlock+i, switches) {
@@ -115,7 +117,8 @@ func (p *writePlan) addWrites(s int32, block int, due []uint64) {
 		}
 		for rest := later; rest != 0; rest &= rest - 1 {
 			i := bits.TrailingZeros64(rest)
-			if write.Ports[i] = graph.NoPort; old != nil {
+			write.Ports[i] = graph.NoPort
+			if old != nil {
 				write.Ports[i] = old[i]
 			}
 		}

@@ -212,13 +212,13 @@ func (e firstFit) Route(ctx context.Context, request *routing.Request) (*routing
 func TestOutsideEnginesGetBalancedRepairs(t *testing.T) {
 	whole := routetest.Generate(t, topology.TwoLevel{Leaves: 16, Spines: 8, Hosts: 8}, topology.GenerateOptions{})
 	fabric, before := routetest.Without(whole, routetest.Trunks(whole)[20]), route(t, firstFit{}, whole, nil)
-	lane := verify(t, before).MaxLoad
+	even := verify(t, before).MaxLoad
 
 	balanced := route(t, firstFit{}, fabric, before)
 	require.NoError(t, verify(t, balanced).Err())
-	assert.LessOrEqual(t, verify(t, balanced).MaxLoad, lane*5/4)
+	assert.LessOrEqual(t, verify(t, balanced).MaxLoad, even*5/4)
 	_, needless := churn(before, balanced)
 	assert.Zero(t, needless)
 
-	assert.Equal(t, 2*lane, verify(t, route(t, firstFit{exact: true}, fabric, before)).MaxLoad)
+	assert.Equal(t, 2*even, verify(t, route(t, firstFit{exact: true}, fabric, before)).MaxLoad)
 }

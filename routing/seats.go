@@ -57,8 +57,8 @@ func (b *Builder) vacantSeats() []graph.Seat {
 	return b.graph.Vacant(seats)
 }
 
-// unseat returns the tables for the switches, which have no routes to the hosts that are away.
-func (b *Builder) unseat(ctx context.Context, planned *Tables, vacant []graph.Seat) (*Tables, error) {
+// withoutVacant returns the tables for the switches, which have no routes to the hosts that are away.
+func (b *Builder) withoutVacant(ctx context.Context, planned *Tables, vacant []graph.Seat) (*Tables, error) {
 	if planned.graph == b.graph {
 		planned.vacant = vacant
 		return planned, nil

@@ -32,19 +32,19 @@ func (j *job) settle(ctx context.Context, tables *Tables) (*Tables, Drift, error
 		return nil, Drift{}, err
 	}
 	var drift Drift
-	astray := driftingLIDs(g, tables, fresh)
-	if j.Settle > 0 && astray.Len() > 0 {
-		moved, err := j.step(ctx, tables, fresh, nextToSettle(g, astray, j.Settle))
+	drifting := driftingLIDs(g, tables, fresh)
+	if j.Settle > 0 && drifting.Len() > 0 {
+		moved, err := j.step(ctx, tables, fresh, nextToSettle(g, drifting, j.Settle))
 		if err != nil {
 			return nil, Drift{}, err
 		}
 		drift.Stuck = moved == nil
 		if moved != nil {
 			left := driftingLIDs(g, moved, fresh)
-			drift.Moved, tables, astray = astray.Len()-left.Len(), moved, left
+			drift.Moved, tables, drifting = drifting.Len()-left.Len(), moved, left
 		}
 	}
-	drift.LIDs = astray.Len()
+	drift.LIDs = drifting.Len()
 	if drift.LIDs == 0 {
 		tables.memo, tables.fits = fresh.memo, fresh.fits
 	}
@@ -52,7 +52,7 @@ func (j *job) settle(ctx context.Context, tables *Tables) (*Tables, Drift, error
 	for s := range int32(g.Len()) {
 		kernel.Differ(row, g.Row(tables.entries, s), g.Row(fresh.entries, s))
 		for i := range row {
-			row[i] &= astray[i]
+			row[i] &= drifting[i]
 		}
 		drift.Entries += row.Len()
 	}
@@ -82,12 +82,12 @@ func driftingLIDs(g *graph.Graph, tables, fresh *Tables) flow.Set {
 
 // nextToSettle picks at most limit LIDs. Those of one switch go together if they can:
 // they mostly trade their cables among themselves, so the load stays even on the way.
-func nextToSettle(g *graph.Graph, astray flow.Set, limit int) (lids []int) {
+func nextToSettle(g *graph.Graph, drifting flow.Set, limit int) (lids []int) {
 	for s := range int32(g.Len()) {
 		whole := len(lids)
 		for _, end := range g.EndsOf(s) {
 			for lid := int(end.LID); lid < int(end.LID)+int(end.LIDs); lid++ {
-				if astray.Has(int32(lid)) {
+				if drifting.Has(int32(lid)) {
 					lids = append(lids, lid)
 				}
 			}
@@ -121,7 +121,7 @@ func (j *job) step(ctx context.Context, tables, fresh *Tables, lids []int) (_ *T
 	if fresh.fits {
 		fits, err := r.fit(ctx, fresh.memo.Model)
 		disturbed := 0
-		if err == nil && !fits && (!r.sound() || tables.fits) {
+		if err == nil && !fits && (!r.addsNoLoop() || tables.fits) {
 			// The fresh routes have another backbone. Routes that carry nothing between hosts can all follow it at once.
 			disturbed, err = r.conform(ctx, fresh.memo.Model, newTablesGuide(fresh))
 		}
@@ -135,7 +135,7 @@ func (j *job) step(ctx context.Context, tables, fresh *Tables, lids []int) (_ *T
 		if err != nil || own.AnyLoop == nil {
 			return nil, err
 		}
-	} else if !r.sound() {
+	} else if !r.addsNoLoop() {
 		return nil, nil
 	}
 	if fresh.memo != nil {

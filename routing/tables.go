@@ -17,20 +17,26 @@ import (
 type Tables struct {
 	graph   *graph.Graph
 	entries []byte
-	routed  bool                        // made by a Builder, and so immutable
-	survey  atomic.Pointer[flow.Survey] // kept for routed tables only
+	// routed says that a Builder made the tables, so that they never change.
+	routed bool
+	// survey is kept for routed tables only.
+	survey atomic.Pointer[flow.Survey]
 
 	// vacant is the seats of the hosts that are away, and seated the tables that have routes
 	// from and to those too, or nil if there are none. Repairs work on the seated tables.
 	vacant []graph.Seat
 	seated *Tables
 
-	hierarchy atomic.Pointer[Hierarchy] // kept for routed tables only
+	// hierarchy is kept for routed tables only.
+	hierarchy atomic.Pointer[Hierarchy]
 
-	keptLoop bool       // their credit loop was there before the repair that made them
-	fits     bool       // they close no credit loop with the turns of the memo's Model
-	rule     *plan.Rule // with memo, set by the built-in engines
-	memo     *plan.Memo
+	// keptLoop says that their credit loop was there before the repair that made them.
+	keptLoop bool
+	// fits says that they close no credit loop with the turns of the memo's Model.
+	fits bool
+	// rule and memo are nil unless the tables were routed by a [Rule].
+	rule *plan.Rule
+	memo *plan.Memo
 }
 
 // NewTables returns tables for fabric that have no routes. Fill them by copying into

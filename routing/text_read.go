@@ -64,17 +64,23 @@ type tableReader struct {
 	// beginning is the start of the file, which tells its kind if it is no dump.
 	beginning string
 
-	row       []byte // nil for a switch that the fabric lacks
-	open      int    // the first line of the table in hand, or 0
-	multicast bool   // a multicast table is in hand
-	closed    bool   // this file's tables have closing lines
-	found     bool
-	stranger  mad.GUID
+	// row is nil for a switch that the fabric lacks.
+	row []byte
+	// open is the first line of the current table, or 0 between tables.
+	open int
+	// multicast says that a multicast table is being read.
+	multicast bool
+	// closed says that the tables of this file have closing lines.
+	closed      bool
+	found       bool
+	unknownGUID mad.GUID
 
 	// A table of an fdbs file has no closing line, but it lists every LID, reachable or not.
-	fdbs              bool
-	entries, shortest int // of the table in hand, and of those before it
-	lastEntry         int // its line
+	fdbs bool
+	// entries counts the entries of the current table, and shortest those of the shortest one before it.
+	entries, shortest int
+	// lastEntry is the line of the latest entry.
+	lastEntry int
 }
 
 func (p *tableReader) read(line string) error {
@@ -111,13 +117,15 @@ func (p *tableReader) start(line string, fdbs bool) error {
 	if err := p.unclosed(); err != nil {
 		return err
 	}
-	guid, _ := strconv.ParseUint(match[1], 16, 64) // the pattern has checked it
+	// The pattern has checked the digits.
+	guid, _ := strconv.ParseUint(match[1], 16, 64)
 	p.row, p.open, p.multicast = p.tables.RowByGUID(mad.GUID(guid)), p.line, false
 	if p.row == nil {
-		p.stranger = mad.GUID(guid)
+		p.unknownGUID = mad.GUID(guid)
 	}
 	p.shortest = min(cmp.Or(p.shortest, p.entries), p.entries)
-	p.fdbs, p.entries, p.lastEntry = fdbs, 0, p.line+1 // the captions of the columns come next
+	// The next line holds the captions of the columns.
+	p.fdbs, p.entries, p.lastEntry = fdbs, 0, p.line+1
 	p.found = p.found || p.row != nil
 	return nil
 }
@@ -168,8 +176,8 @@ func (p *tableReader) finish() error {
 		return fmt.Errorf("the table that starts on line %d is cut short: it lists %d LIDs, and the others at least %d", p.open, p.entries, p.shortest)
 	case p.found:
 		return p.unclosed()
-	case p.stranger != 0:
-		return fmt.Errorf("no table is for a switch of this fabric: the last is for %v", p.stranger)
+	case p.unknownGUID != 0:
+		return fmt.Errorf("no table is for a switch of this fabric: the last is for %v", p.unknownGUID)
 	case p.tables.graph.Len() > 0:
 		return cmp.Or(p.otherKind(), errors.New("no forwarding table found: "+wantedDumps))
 	}
@@ -181,7 +189,7 @@ const wantedDumps = "want the output of dump_fts or ibroute, opensm-lfts.dump or
 // otherKind returns an error if the file has had no table so far, and is of a kind that has a name.
 func (p *tableReader) otherKind() error {
 	kind := filekind.Of(p.beginning)
-	if p.found || p.stranger != 0 || kind == "" || kind == filekind.UnicastTables {
+	if p.found || p.unknownGUID != 0 || kind == "" || kind == filekind.UnicastTables {
 		return nil
 	}
 	return fmt.Errorf("this is %s, which holds no unicast forwarding table: %s", kind, wantedDumps)

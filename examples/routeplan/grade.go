@@ -95,7 +95,8 @@ func (p *planner) print(g *grade) error {
 	fmt.Fprintf(w, "No route\t%d to hosts, %d to switches and aggregation nodes, %d from switches without hosts\n", g.Unreachable, g.Unmanaged, g.Stranded)
 	list("Such as", g.Faults)
 	fmt.Fprintf(w, "Forwarding loops\t%d\n", g.ForwardingLoops)
-	if list("Credit loop", g.CreditLoop); g.CreditLoop == nil {
+	list("Credit loop", g.CreditLoop)
+	if g.CreditLoop == nil {
 		fmt.Fprintln(w, "Credit loop\tnone")
 	}
 	if g.Busiest != "" {

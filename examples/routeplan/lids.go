@@ -35,7 +35,8 @@ func assignLIDs(fabric, old *topology.Fabric, lmc mad.LMC) error {
 			if port.Node.IsSwitch() != switches {
 				continue
 			}
-			if port.Info.LMC = lmc; switches {
+			port.Info.LMC = lmc
+			if switches {
 				port.Info.LMC = 0
 			}
 			count := port.Info.LMC.Count()
@@ -43,7 +44,8 @@ func assignLIDs(fabric, old *topology.Fabric, lmc mad.LMC) error {
 				if next > int(mad.MaxUnicastLID) {
 					return fmt.Errorf("no LID is left for %v: a subnet has %d", port, int(mad.MaxUnicastLID))
 				}
-				if free++; taken.ByLID(mad.LID(next)) != nil || free == 1 && next%count != 0 {
+				free++
+				if taken.ByLID(mad.LID(next)) != nil || free == 1 && next%count != 0 {
 					free = 0
 				}
 			}

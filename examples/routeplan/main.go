@@ -93,7 +93,8 @@ func (p *planner) checkTables(ctx context.Context, fabric *topology.Fabric, fabr
 	if err := result.verify(ctx, tables, p.verify); err != nil {
 		return err
 	}
-	if err = p.print(&result); err == nil && result.unfit != nil {
+	err = p.print(&result)
+	if err == nil && result.unfit != nil {
 		err = cli.Exit(cli.ExitFailure, errors.New("the tables are not fit for use"))
 	}
 	return err
@@ -167,10 +168,12 @@ func (p *planner) request(fabric *topology.Fabric) (*routing.Request, error) {
 	old := fabric
 	if p.repair != "" {
 		var err error
-		if old, err = topology.ReadFile(filepath.Join(p.repair, fabricFile)); err != nil {
+		old, err = topology.ReadFile(filepath.Join(p.repair, fabricFile))
+		if err != nil {
 			return nil, err
 		}
-		if request.Previous, err = routing.ReadTablesFile(filepath.Join(p.repair, tablesFile), old); err != nil {
+		request.Previous, err = routing.ReadTablesFile(filepath.Join(p.repair, tablesFile), old)
+		if err != nil {
 			return nil, err
 		}
 	}

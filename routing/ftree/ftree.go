@@ -3,8 +3,8 @@
 // It infers the levels from the cables, and gives each host a path of its own down from a top switch.
 // On a regular tree the routes are those of D-mod-K, so shift patterns in [routing.Result.HostOrder]
 // meet no congestion. Where cables are missing or leaves are uneven, the flows that cannot take
-// their paths are placed by load. Every switch and aggregation node is reachable, and the
-// routes between hosts have no credit loop.
+// their paths are placed by load. Every switch and aggregation node is reachable, and no
+// route closes a credit loop, not even those from and to switches.
 //
 // A fabric that is nothing like a tree, such as a torus, is refused with [routing.ErrUnsuitable].
 // Put updn after ftree in a [routing.Chain] to route anything.
@@ -15,7 +15,6 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing"
-	"github.com/ibkit/ibkit/routing/internal/plan"
 )
 
 // Engine routes fat trees. The zero value needs no hints.
@@ -36,6 +35,5 @@ func (e Engine) Route(ctx context.Context, request *routing.Request) (*routing.R
 	if err != nil {
 		return nil, err
 	}
-	plan.Choose(builder, plan.Rule{Kind: plan.Ranked, TreeOnly: true, Roots: e.Roots, ComputeNodes: e.ComputeNodes})
-	return builder.Finish(ctx, e.Name())
+	return builder.FinishByRule(ctx, e.Name(), routing.Rule{Paths: routing.TreePaths, Roots: e.Roots, ComputeNodes: e.ComputeNodes})
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 
 	"github.com/ibkit/ibkit/routing"
-	"github.com/ibkit/ibkit/routing/internal/plan"
 )
 
 // Engine routes along shortest paths.
@@ -22,6 +21,5 @@ func (e Engine) Route(ctx context.Context, request *routing.Request) (*routing.R
 	if err != nil {
 		return nil, err
 	}
-	plan.Choose(builder, plan.Rule{Kind: plan.Shortest})
-	return builder.Finish(ctx, e.Name())
+	return builder.FinishByRule(ctx, e.Name(), routing.Rule{Paths: routing.ShortestPaths})
 }

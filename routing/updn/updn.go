@@ -11,13 +11,11 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing"
-	"github.com/ibkit/ibkit/routing/internal/plan"
 )
 
 // Engine routes up, then down. The zero value picks its own root.
 type Engine struct {
-	// Roots, if not empty, are the node GUIDs of the switches at the top. At least one must
-	// be in the fabric. With several, only the routes between hosts are sure to be free of credit loops.
+	// Roots, if not empty, are the node GUIDs of the switches at the top. At least one must be in the fabric.
 	Roots []mad.GUID
 }
 
@@ -30,10 +28,5 @@ func (e Engine) Route(ctx context.Context, request *routing.Request) (*routing.R
 	if err != nil {
 		return nil, err
 	}
-	rule := plan.Rule{Kind: plan.Rooted}
-	if len(e.Roots) > 0 {
-		rule = plan.Rule{Kind: plan.Ranked, Roots: e.Roots}
-	}
-	plan.Choose(builder, rule)
-	return builder.Finish(ctx, e.Name())
+	return builder.FinishByRule(ctx, e.Name(), routing.Rule{Paths: routing.UpDownPaths, Roots: e.Roots})
 }

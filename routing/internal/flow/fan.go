@@ -10,30 +10,37 @@ import (
 
 // Fan is the first links of the routes from all hosts to one LID.
 type Fan struct {
-	// Met is the switches that those links lead to, and Flow, by switch, the number of hosts that each gets.
+	// Met lists the switches that those links lead to. Flow counts the hosts whose first links lead to each switch.
 	Met  []int32
 	Flow []int32
 	// Changed gains each switch whose first link changes. It is for the user to empty.
 	Changed Set
 
-	stuck  int // switches with hosts that forward to no switch
-	ports  []byte
-	inlets []uint64 // by switch: the set of ports by which first links come in
-	listed []bool   // by switch: it is in Met
+	// stuck counts the switches with hosts that forward to no switch.
+	stuck int
+	ports []byte
+	// inlets holds, for each switch, the ports by which first links come in.
+	inlets []uint64
+	// listed says for each switch whether it is in Met.
+	listed []bool
 
-	columns int32       // carried so far
-	links   []firstLink // by switch
+	// columns counts the columns that have been carried.
+	columns int32
+	// links holds the first link of each switch.
+	links []firstLink
 }
 
 // Tracker adds up the load of many columns. On a tree the switches with hosts treat whole classes of
 // LIDs nearly alike, so it keeps a Fan for each class, and works only on what differs from the last member.
 type Tracker struct {
-	g                *graph.Graph
-	words            int // in a set of ports
+	g *graph.Graph
+	// words is the length of a set of Inlets.
+	words            int
 	sources, differs Set
 	fans             [256]*Fan
 	load             []int64
-	oneClass         bool // there are too few columns to repay a Fan for each class
+	// oneClass says that there are too few columns to repay a Fan for each class.
+	oneClass bool
 
 	// carried counts the columns, and relinked the first links in which they differed from the last of their class.
 	carried, relinked int
@@ -138,10 +145,12 @@ func (t *Tracker) class(column []byte) *Fan {
 
 // firstLink is where a switch with hosts forwards to.
 type firstLink struct {
-	peer    int32 // counted from 1, so that the zero value leads nowhere
+	// peer counts from 1, so that the zero value leads nowhere.
+	peer    int32
 	channel int32
-	since   int32 // the Fan's columns when the link was chosen
-	inlet   uint8
+	// since is the Fan's count of columns when the link was chosen.
+	since int32
+	inlet uint8
 }
 
 // Inlets returns the ports of s by which first links come in.
@@ -207,7 +216,7 @@ func (t *Tracker) send(column []byte, s int32, flow int64, transit Set) {
 	}
 }
 
-// Load returns, by channel, all that has been carried.
+// Load returns what has been carried on each channel.
 func (t *Tracker) Load() []int64 {
 	for _, f := range t.fans {
 		if f == nil {

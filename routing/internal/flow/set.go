@@ -19,7 +19,7 @@ func (s Set) Add(i int32) { s[i>>6] |= 1 << (i & 63) }
 // Remove removes a member.
 func (s Set) Remove(i int32) { s[i>>6] &^= 1 << (i & 63) }
 
-// All yields the members in order. The one in hand may be removed.
+// All yields the members in order. The one that was yielded last may be removed.
 func (s Set) All() iter.Seq[int32] {
 	return func(yield func(int32) bool) {
 		for i, word := range s {

@@ -22,16 +22,21 @@ type Stager struct {
 	nodes []stageNode
 	stack []int32
 	steps []Step
-	clock int64 // counts visits over all LIDs, so that nodes need no clearing
-	start int64 // its value when this LID began
+	// clock counts the visits for all LIDs, so that the nodes need no clearing.
+	clock int64
+	// start is the clock's value when work on this LID began.
+	start int64
 }
 
 type stageNode struct {
 	visit, low int64
-	part       int64 // the visit of the part's first node; 0 while on the stack
-	next       int32 // on the new route
-	waves      int32 // changes from here to where the new route leaves the part; -1 if not known
-	changed    bool
+	// part is the visit of the first node of this node's part, or 0 while the node is on the stack.
+	part int64
+	// next is the following switch on the new route.
+	next int32
+	// waves counts the changes from here to where the new route leaves the part. It is -1 until that is known.
+	waves   int32
+	changed bool
 }
 
 // NewStager returns a Stager for g.
@@ -94,7 +99,8 @@ func (t *Stager) visit(s int32) {
 func (t *Stager) waves(s int32) int32 {
 	node := &t.nodes[s]
 	if node.waves < 0 {
-		node.waves = 0 // ends the recursion if the new routes loop themselves
+		// This ends the recursion if the new routes have a loop of their own.
+		node.waves = 0
 		if node.next != graph.None && t.nodes[node.next].part == node.part {
 			node.waves = t.waves(node.next)
 		}

@@ -19,19 +19,24 @@ const manyLIDs = 512
 // Fault is a route that does not arrive, although cables join its ends.
 type Fault struct {
 	Switch, LID int32
-	Minor       bool // it starts at a switch that has no hosts
+	// Minor says that the route starts at a switch that has no hosts.
+	Minor bool
 }
 
 // Survey is what following every route has shown.
 type Survey struct {
-	// Routes that do not arrive: from switches with hosts to hosts, from those to
-	// other destinations, and from the other switches.
+	// These count the routes that do not arrive. Unreachable ones lead from switches with hosts to hosts,
+	// Unmanaged ones from those switches to other destinations, and Stranded ones start at the other switches.
 	Unreachable, Unmanaged, Stranded int
-	Looping                          int // those of the three that circle
-	Faults                           []Fault
-	Faulty                           []bool  // by LID: some switch has no route that arrives
-	Load                             []int64 // by channel: routes from a host to a host's LID
-	MaxHops                          int     // the most links between switches on such a route
+	// Looping counts those of all three kinds that circle.
+	Looping int
+	Faults  []Fault
+	// Faulty says for each LID whether some switch has no route to it that arrives.
+	Faulty []bool
+	// Load counts, for each channel, the routes from a host to a host's LID.
+	Load []int64
+	// MaxHops is the most links between switches on such a route.
+	MaxHops int
 
 	// HostTurns are those of the routes between hosts, and AllTurns those of every route.
 	HostTurns, AllTurns *Turns
@@ -42,10 +47,11 @@ type Survey struct {
 
 	// Omitted, if not nil, is the LIDs that Load leaves out. They are all Faulty. See [Damage].
 	Omitted Set
-	// Columns has, by LID, the old columns of those.
+	// Columns holds the old column of each of those LIDs.
 	Columns map[int][]byte
 
-	hops []int32 // by LID: its own MaxHops
+	// hops holds the MaxHops of each LID alone.
+	hops []int32
 }
 
 // Take surveys tables.

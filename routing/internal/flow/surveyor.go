@@ -16,16 +16,19 @@ type surveyor struct {
 	tracker *Tracker
 	former  *former
 
-	hostless []int32 // the switches that are no sources
-	changed  []int32 // the switches whose first turns are new, for amend
-	differs  Set
-	sound    [][]byte // by destination switch: a column of it in which every route arrives
+	// hostless lists the switches that have no hosts.
+	hostless []int32
+	// changed lists the switches whose first turns amend has found to be new.
+	changed []int32
+	differs Set
+	// complete holds, for each destination switch, one of its columns in which every route arrives.
+	complete [][]byte
 }
 
 func newSurveyor(g *graph.Graph, tables []byte, shared Survey) *surveyor {
 	w := &surveyor{
 		Survey: shared, g: g, reader: NewReader(g, tables), tree: NewTree(g), tracker: NewTracker(g),
-		differs: NewSet(g.Len()), sound: make([][]byte, g.Len()),
+		differs: NewSet(g.Len()), complete: make([][]byte, g.Len()),
 	}
 	w.HostTurns, w.AllTurns = NewTurns(g), NewTurns(g)
 	for s, hosts := range g.Hosts {
@@ -47,21 +50,26 @@ func (w *surveyor) block(block int, offsets Set) {
 }
 
 func (w *surveyor) column(column []byte, end *graph.End, lid int) {
-	if w.former != nil && w.amend(column, end, lid) {
-		return
+	if w.former != nil {
+		amended := w.amend(column, end, lid)
+		if amended {
+			return
+		}
 	}
 	var fan *Fan
-	if w.sound[end.Switch] != nil {
-		if fan = w.tracker.Fan(column); !w.arrives(column, fan, end) {
+	if w.complete[end.Switch] != nil {
+		fan = w.tracker.Fan(column)
+		if !w.arrives(column, fan, end) {
 			fan = nil
 		}
 	}
 	if fan == nil {
-		if !w.tree.Resolve(column, end) {
+		allArrive := w.tree.Resolve(column, end)
+		if !allArrive {
 			w.countFaults(column, end, lid)
 			w.tree.Prune(column)
 		} else if len(w.g.EndsOf(end.Switch)) > 1 {
-			w.sound[end.Switch] = append(w.sound[end.Switch][:0], column...)
+			w.complete[end.Switch] = append(w.complete[end.Switch][:0], column...)
 		}
 	}
 	if end.Host {
@@ -115,7 +123,7 @@ func (w *surveyor) amend(column []byte, end *graph.End, lid int) bool {
 // arrives reports whether every route of a column arrives, or false if that is not quickly seen.
 //
 // The switches with hosts arrive if those that they forward to do. Any other switch that has the same entry as
-// in the sound column follows that column's route, which has no loop, until it meets a switch that is checked here.
+// in the complete column follows that column's route, which has no loop, until it meets a switch that is checked here.
 func (w *surveyor) arrives(column []byte, fan *Fan, end *graph.End) bool {
 	if column[end.Switch] != end.Exit || fan.stuck != min(int(w.g.Hosts[end.Switch]), 1) {
 		return false
@@ -125,7 +133,7 @@ func (w *surveyor) arrives(column []byte, fan *Fan, end *graph.End) bool {
 			return false
 		}
 	}
-	kernel.Differ(w.differs, column, w.sound[end.Switch])
+	kernel.Differ(w.differs, column, w.complete[end.Switch])
 	for i, word := range w.differs {
 		for word &^= w.tracker.sources[i]; word != 0; word &= word - 1 {
 			if s := int32(i*64 + bits.TrailingZeros64(word)); int(s) < w.g.Len() && !w.leads(column, s, end.Switch) {
@@ -140,7 +148,8 @@ func (w *surveyor) arrives(column []byte, fan *Fan, end *graph.End) bool {
 func (w *surveyor) leads(column []byte, s, d int32) bool {
 	const few = 8
 	for hops := 0; s != d; hops++ {
-		if s = w.g.Next(s, column[s]); s == graph.None || hops == few {
+		s = w.g.Next(s, column[s])
+		if s == graph.None || hops == few {
 			return false
 		}
 	}
@@ -179,7 +188,8 @@ func (w *surveyor) markTurns(column []byte, switches []int32) {
 	for _, s := range switches {
 		channel := int(s)*radix + min(int(column[s]), radix-1)
 		if next := peers[channel]; next != graph.None {
-			inlet := inlets[channel] - 1 // See Inlets.
+			// The bits of Inlets count from port 1.
+			inlet := inlets[channel] - 1
 			word, bit := &turns[(int(next)*radix+min(int(column[next]), radix-1))*words+int(inlet>>6)], uint64(1)<<(inlet&63)
 			// Nearly every turn is known already, and not storing it again saves waiting for the last store.
 			if *word&bit == 0 {

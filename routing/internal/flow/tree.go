@@ -10,8 +10,10 @@ import (
 
 // The values of [Tree.Hops] for a switch whose packets do not arrive.
 const (
-	Lost    = -1 // they are dropped, or handed to the wrong port
-	Looping = -2 // they circle
+	// Lost packets are dropped, or handed to the wrong port.
+	Lost = -1
+	// Looping packets circle.
+	Looping = -2
 
 	unknown = -3
 	pending = -4
@@ -19,11 +21,12 @@ const (
 
 // Tree is the routes of all switches to one LID.
 type Tree struct {
-	// Hops is by switch: the links between switches that its route takes, Lost or Looping.
+	// Hops counts, for each switch, the links between switches that its route takes. It may be Lost or Looping instead.
 	Hops []int32
 
-	g     *graph.Graph
-	hops  []int32 // Hops, after an entry for graph.None
+	g *graph.Graph
+	// hops is Hops with one more entry in front, which stands for graph.None.
+	hops  []int32
 	blank []int32
 	trail []int32
 }

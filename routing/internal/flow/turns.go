@@ -9,8 +9,9 @@ import (
 
 // Turns is the channel dependency graph: for each channel, the ports of its switch by which its traffic has come in.
 type Turns struct {
-	g     *graph.Graph
-	words int // for each channel
+	g *graph.Graph
+	// words is the length of each channel's Inlets.
+	words int
 	bits  Set
 }
 
@@ -52,7 +53,7 @@ func (t *Turns) Within(other *Turns) bool {
 // It counts the avoided cables, but not those that are gone.
 func (t *Turns) Cycle() []int {
 	g := t.g
-	// The search runs against the traffic. By switch, finished holds the ports whose
+	// The search runs against the traffic. For each switch, finished holds the ports whose
 	// incoming channels are in no cycle, so that one AND skips them all.
 	finished := make([]uint64, t.words*g.Len())
 	open := make([]bool, len(g.Peer))

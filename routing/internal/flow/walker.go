@@ -17,12 +17,12 @@ type Walker struct {
 	sources []Stream
 	streams []Stream
 	hops    []hop
-	// During a hop, arriving sums the hosts by switch, and marks has a 1 for each switch that gets any. Both
+	// During a hop, arriving sums the hosts for each switch, and marks has a 1 for each switch that gets any. Both
 	// count the switches from 1, so that a port which leads to no switch needs no branch.
 	arriving     []int32
 	marks, zeros []byte
 	reached      Set
-	// load is by channel. What it holds for a channel that leads to no switch means nothing.
+	// load has an entry for each channel. What it holds for a channel that leads to no switch means nothing.
 	load []int64
 }
 
@@ -32,7 +32,7 @@ type hop struct{ channel, next int32 }
 // NewWalker returns a Walker for g.
 func NewWalker(g *graph.Graph) *Walker {
 	w := &Walker{g: g, hops: make([]hop, g.Len()), arriving: make([]int32, g.Len()+1), reached: NewSet(g.Len() + 1)}
-	w.marks, w.zeros = make([]byte, len(w.reached)*kernel.Lanes), make([]byte, len(w.reached)*kernel.Lanes)
+	w.marks, w.zeros = make([]byte, len(w.reached)*kernel.Batch), make([]byte, len(w.reached)*kernel.Batch)
 	for _, s := range g.Sources {
 		w.sources = append(w.sources, Stream{s, g.Hosts[s]})
 	}

@@ -13,7 +13,7 @@ type Avoided struct {
 }
 
 // withdraw takes the avoided cables, and those of the avoided switches, out of Peer.
-// It returns their channels in order, and by switch whether it is avoided.
+// It returns their channels in order, and for each switch whether it is avoided.
 func (g *Graph) withdraw(avoid Avoided) (channels []int, avoided []bool) {
 	avoided = make([]bool, g.Len())
 	if len(avoid.Cables)+len(avoid.Switches) > 0 {
@@ -75,11 +75,10 @@ func (p Parts) Find(s int32) int32 {
 	return s
 }
 
-// Join joins the parts of a and b, and reports whether they were apart.
-func (p Parts) Join(a, b int32) bool {
+// Join joins the parts of a and b.
+func (p Parts) Join(a, b int32) {
 	a, b = p.Find(a), p.Find(b)
 	p[max(a, b)] = min(a, b)
-	return a != b
 }
 
 // parts joins the switches by the cables that are in Peer.
@@ -104,7 +103,8 @@ func (g *Graph) findIslands(spare []int, avoided []bool) {
 	for ends := range 3 {
 		for _, channel := range spare {
 			s, peer := int32(channel/g.Radix), g.Wired[channel]
-			if count(avoided[s], avoided[peer]) == ends && parts.Join(s, peer) {
+			if count(avoided[s], avoided[peer]) == ends && parts.Find(s) != parts.Find(peer) {
+				parts.Join(s, peer)
 				g.Peer[channel], g.Peer[g.Back(channel)] = peer, s
 			}
 		}

@@ -28,9 +28,12 @@ type End struct {
 	Port   *topology.Port
 	Switch int32
 	LID    uint16
-	LIDs   uint8 // how many, from LID on
-	Exit   uint8 // the port of Switch that leads to it
-	Host   bool  // neither a switch nor an aggregation node
+	// LIDs is the number of LIDs that it has, from LID on.
+	LIDs uint8
+	// Exit is the port of Switch that leads to it.
+	Exit uint8
+	// Host says that it is neither a switch nor an aggregation node.
+	Host bool
 }
 
 // Graph is the switches of a Fabric, numbered in the order of their GUIDs. A channel
@@ -38,24 +41,36 @@ type End struct {
 type Graph struct {
 	Fabric   *topology.Fabric
 	Switches []*topology.Node
-	Index    []int32 // by node index: the switch's number, or None
-	Hosts    []int32 // by switch: how many host ports are cabled to it
-	Sources  []int32 // the switches that have hosts
-	Island   []int32 // by switch: the lowest switch that cables join it to
-	Peer     []int32 // by channel: the switch that it leads to, or None
-	Wired    []int32 // Peer with the avoided cables too
-	PeerPort []uint8 // by channel: the port by which it comes in there
-	Ends     []End   // by switch, then port
-	Owner    []int32 // by LID: the index in Ends, or None; as long as a row
-	Radix    int     // channels for each switch; the last stands for every port that it lacks
-	Top      mad.LID
+	// Index maps the index of a node to the number of the switch, or to None.
+	Index []int32
+	// Hosts counts the host ports that are cabled to each switch.
+	Hosts []int32
+	// Sources lists the switches that have hosts.
+	Sources []int32
+	// Island holds, for each switch, the lowest switch that cables join it to.
+	Island []int32
+	// Peer holds the switch that each channel leads to, or None.
+	Peer []int32
+	// Wired is Peer with the avoided cables too.
+	Wired []int32
+	// PeerPort holds the port by which each channel enters its peer.
+	PeerPort []uint8
+	// Ends lists the destinations, ordered by switch and then by port.
+	Ends []End
+	// Owner maps each LID of a row to an index in Ends, or to None.
+	Owner []int32
+	// Radix is the number of channels of each switch. The last one stands for every port that the switch lacks.
+	Radix int
+	Top   mad.LID
 	// Clash is two ports that claim the same LID, if there are any. The first keeps it.
 	Clash [2]*topology.Port
 
 	links               []Link
 	firstLink, firstEnd []int32
-	mbps                []int32 // by channel; nil if all are alike
-	usualMbps           int32   // 0 if no rate is known
+	// mbps holds the rate of each channel. It is nil if all are alike.
+	mbps []int32
+	// usualMbps is the most common rate, or 0 if no rate is known.
+	usualMbps int32
 }
 
 // New builds the graph of f. It leaves out the cables that are avoided,
@@ -86,7 +101,7 @@ func (g *Graph) Len() int { return len(g.Switches) }
 
 // Width returns the length of a LID's column, which is also the number
 // of rows in the flat tables: the number of switches, padded for the kernels.
-func (g *Graph) Width() int { return (g.Len() + kernel.Lanes - 1) &^ (kernel.Lanes - 1) }
+func (g *Graph) Width() int { return (g.Len() + kernel.Batch - 1) &^ (kernel.Batch - 1) }
 
 // Size returns the length of the flat tables.
 func (g *Graph) Size() int { return g.Width() * g.Stride() }
@@ -152,7 +167,8 @@ func (g *Graph) readPorts() {
 	g.Ends = make([]End, 0, len(g.Index))
 	g.firstEnd = make([]int32, g.Len()+1)
 	var last mode
-	modes := 0 // how often the mode has changed, counting from that of the first cable
+	// modes counts how often the mode has changed, and that of the first cable is the first change.
+	modes := 0
 	for i, node := range g.Switches {
 		s := int32(i)
 		g.addEnd(&node.Ports[0], s, 0, false)

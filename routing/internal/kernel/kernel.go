@@ -4,8 +4,8 @@ package kernel
 
 //go:generate go run -C _gen . -out ../kernel_amd64.s -stubs ../stubs_amd64.go -pkg kernel
 
-// Lanes is the number of bytes on which the kernels work at once.
-const Lanes = 64
+// Batch is the number of bytes on which the kernels work at once. Every length is a multiple of it.
+const Batch = 64
 
 // A distance is twice a number of hops, so that the lowest bit is free for a mark.
 const (
@@ -25,9 +25,9 @@ type Link struct {
 	Slot uint8
 }
 
-// Cell is the routes of one switch to [Lanes] destinations. The assembly knows its layout.
+// Cell is the routes of one switch to [Batch] destinations. The assembly knows its layout.
 type Cell struct {
-	Distance, Port [Lanes]byte
+	Distance, Port [Batch]byte
 }
 
 // set is an instruction set.
@@ -39,7 +39,7 @@ const (
 	avx512
 )
 
-// Transpose sets dst[c*dstStride+r] to src[r*srcStride+c]. Rows and columns are multiples of [Lanes].
+// Transpose sets dst[c*dstStride+r] to src[r*srcStride+c]. Rows and columns are multiples of [Batch].
 func Transpose(dst []byte, dstStride int, src []byte, srcStride, rows, columns int) {
 	if rows > 0 && columns > 0 {
 		_, _ = dst[(columns-1)*dstStride+rows-1], src[(rows-1)*srcStride+columns-1]
@@ -48,7 +48,7 @@ func Transpose(dst []byte, dstStride int, src []byte, srcStride, rows, columns i
 }
 
 // Steer copies ports[i] to column[i] wherever first[i]+rest, which saturates, equals total[i].
-// The length of column is a multiple of [Lanes].
+// The length of column is a multiple of [Batch].
 func Steer(column, ports, first, total []byte, rest byte) {
 	if n := len(column); n > 0 {
 		best.steer(column, ports[:n], first[:n], total[:n], rest)
@@ -65,7 +65,7 @@ func Relax(cell *Cell, cells []Cell, links []Link, start int, floor, mark byte) 
 
 // Differ sets bit i%64 of masks[i/64] where a[i] and b[i] differ, and clears it elsewhere.
 func Differ(masks []uint64, a, b []byte) {
-	if n := len(masks) * Lanes; n > 0 {
+	if n := len(masks) * Batch; n > 0 {
 		best.differ(masks, a[:n], b[:n])
 	}
 }

@@ -30,7 +30,8 @@ func eachSet[T interface {
 func noise(random *rand.Rand, n int) []byte {
 	b := make([]byte, n)
 	for i := range b {
-		if b[i] = byte(random.IntN(256)); random.IntN(4) > 0 {
+		b[i] = byte(random.IntN(256))
+		if random.IntN(4) > 0 {
 			b[i] = byte(random.IntN(14) - 5)
 		}
 	}
@@ -41,7 +42,7 @@ func TestTranspose(t *testing.T) {
 	eachSet(t, func(t *testing.T, s set) {
 		random := rand.New(rand.NewPCG(1, 1))
 		for range 20 {
-			rows, columns := Lanes*(1+random.IntN(3)), Lanes*(1+random.IntN(3))
+			rows, columns := Batch*(1+random.IntN(3)), Batch*(1+random.IntN(3))
 			srcStride, dstStride := columns+random.IntN(70), rows+random.IntN(70)
 			src, got := noise(random, rows*srcStride), noise(random, columns*dstStride)
 			want := slices.Clone(got)
@@ -60,7 +61,7 @@ func TestSteer(t *testing.T) {
 	eachSet(t, func(t *testing.T, s set) {
 		random := rand.New(rand.NewPCG(1, 2))
 		for range 300 {
-			n, rest := Lanes*(1+random.IntN(4)), noise(random, 1)[0]
+			n, rest := Batch*(1+random.IntN(4)), noise(random, 1)[0]
 			got, ports, first, total := noise(random, n+1), noise(random, n), noise(random, n), noise(random, n)
 			want := slices.Clone(got)
 			for i := range n {
@@ -79,7 +80,7 @@ func TestDiffer(t *testing.T) {
 		random := rand.New(rand.NewPCG(1, 6))
 		for range 100 {
 			n := 1 + random.IntN(4)
-			a, b, got, want := noise(random, n*Lanes), noise(random, n*Lanes), slices.Repeat([]uint64{5}, n), make([]uint64, n)
+			a, b, got, want := noise(random, n*Batch), noise(random, n*Batch), slices.Repeat([]uint64{5}, n), make([]uint64, n)
 			for i := range a {
 				if a[i] != b[i] {
 					want[i/64] |= 1 << (i % 64)
@@ -94,7 +95,7 @@ func TestDiffer(t *testing.T) {
 func randomCells(random *rand.Rand, n, degree int) ([]Cell, []Link) {
 	cells, links := make([]Cell, n), make([]Link, degree)
 	for i := range cells {
-		cells[i] = Cell{[Lanes]byte(noise(random, Lanes)), [Lanes]byte(noise(random, Lanes))}
+		cells[i] = Cell{[Batch]byte(noise(random, Batch)), [Batch]byte(noise(random, Batch))}
 	}
 	for i := range links {
 		links[i] = Link{Peer: random.Int32N(int32(n)), Port: byte(random.IntN(256)), PeerPort: 7, Slot: 9}
@@ -126,14 +127,14 @@ func TestRelax(t *testing.T) {
 }
 
 // The benchmarks have the sizes of a three-level tree of 36-port switches.
-const benchSwitches, benchLinks = 26 * Lanes, 18
+const benchSwitches, benchLinks = 26 * Batch, 18
 
 func BenchmarkTranspose(b *testing.B) {
 	eachSet(b, func(b *testing.B, s set) {
-		src, dst := make([]byte, Lanes*benchSwitches), make([]byte, Lanes*benchSwitches)
+		src, dst := make([]byte, Batch*benchSwitches), make([]byte, Batch*benchSwitches)
 		b.SetBytes(int64(len(src)))
 		for b.Loop() {
-			s.transpose(dst, Lanes, src, benchSwitches, Lanes, benchSwitches)
+			s.transpose(dst, Batch, src, benchSwitches, Batch, benchSwitches)
 		}
 	})
 }
@@ -150,7 +151,7 @@ func BenchmarkSteer(b *testing.B) {
 
 func BenchmarkDiffer(b *testing.B) {
 	eachSet(b, func(b *testing.B, s set) {
-		masks, in := make([]uint64, benchSwitches/Lanes), noise(rand.New(rand.NewPCG(1, 7)), 2*benchSwitches)
+		masks, in := make([]uint64, benchSwitches/Batch), noise(rand.New(rand.NewPCG(1, 7)), 2*benchSwitches)
 		b.SetBytes(benchSwitches)
 		for b.Loop() {
 			s.differ(masks, in[:benchSwitches], in[benchSwitches:])
@@ -161,7 +162,7 @@ func BenchmarkDiffer(b *testing.B) {
 func BenchmarkRelax(b *testing.B) {
 	eachSet(b, func(b *testing.B, s set) {
 		cells, links := randomCells(rand.New(rand.NewPCG(1, 5)), benchSwitches, benchLinks)
-		b.SetBytes(Lanes * benchLinks)
+		b.SetBytes(Batch * benchLinks)
 		for b.Loop() {
 			s.relax(&cells[0], cells, links, 3, Far, 0)
 		}

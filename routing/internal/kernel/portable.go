@@ -66,7 +66,7 @@ func steerPortable(column, ports, first, total []byte, rest byte) {
 
 func relaxPortable(cell *Cell, cells []Cell, links []Link, start int, floor, mark byte) bool {
 	var changed uint64
-	for i := 0; i < Lanes; i += 8 {
+	for i := 0; i < Batch; i += 8 {
 		nearest, port := uint64(lows), uint64(0)
 		for _, part := range [...][]Link{links[start:], links[:start]} {
 			for _, link := range part {
@@ -87,11 +87,12 @@ func relaxPortable(cell *Cell, cells []Cell, links []Link, start int, floor, mar
 }
 
 func differPortable(masks []uint64, a, b []byte) {
-	const gather = 0x0102040810204080 // moves the low bit of each byte into the top byte
+	// Multiplying by gather moves the low bit of each byte into the top byte.
+	const gather = 0x0102040810204080
 	for m := range masks {
 		mask := uint64(0)
-		for i := 0; i < Lanes; i += 8 {
-			mask |= (nonzero(load(a, m*Lanes+i)^load(b, m*Lanes+i)) >> 7 & ones) * gather >> 56 << i
+		for i := 0; i < Batch; i += 8 {
+			mask |= (nonzero(load(a, m*Batch+i)^load(b, m*Batch+i)) >> 7 & ones) * gather >> 56 << i
 		}
 		masks[m] = mask
 	}

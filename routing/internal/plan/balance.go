@@ -12,8 +12,10 @@ import (
 // channel is one direction of a cable. Its load is in routes from a host to a LID.
 type channel struct {
 	peer, load int32
-	limit      int32   // the load above which flows look for another way in this pass
-	slowness   float32 // the usual capacity divided by its own
+	// limit is the load above which flows look for another way in this pass.
+	limit int32
+	// slowness is the usual capacity divided by that of this channel.
+	slowness float32
 }
 
 // rated returns the load that would fill a usual cable as far as this one is filled.
@@ -29,35 +31,42 @@ func scale(load int32, factor float64) int32 {
 type stage uint8
 
 const (
-	straysOnly stage = iota // flows that miss their lanes may move
+	// In offPathOnly, only the flows that miss their main paths may move.
+	offPathOnly stage = iota
 	anyFlow
-	worstOnly // flows may also take longer routes, and try every link
+	// In worstOnly, flows may also take longer routes, and they try every link.
+	worstOnly
 )
 
 // balancer moves flows off the channels that carry more than their share, one entry at a time.
 type balancer struct {
 	*Plan
 	channels []channel
-	radix    int // the graph's
-	turn     int // varies the link that is tried first
+	// radix is a copy of the graph's, which the inner loops reach sooner.
+	radix int
+	// rotation varies the link that is tried first.
+	rotation int
 
 	stage stage
 
-	tracker          *flow.Tracker
-	flow             []int32 // by switch, for the column in hand: what others send through it
+	tracker *flow.Tracker
+	// flow holds, for the current column, what other switches send through each switch.
+	flow             []int32
 	transit, sources []int32
 
-	failures int // how many tries in a row have moved no flow
+	// failures counts the tries in a row that have moved no flow.
+	failures int
 
-	// The column in hand, and what belongs to its LID.
+	// These are the current column, and what belongs to its LID.
 	column *Column
 	layer  *layer
 	end    int32
 	reach  []byte
-	pinned []int32 // the switches that must keep to their guarded links
+	// pinned lists the switches that must keep to their guarded links.
+	pinned []int32
 }
 
-// newBalancer starts from the sum of some loads by channel. If tracker is nil, it makes one when it needs one.
+// newBalancer starts from the sum of some loads of all channels. If tracker is nil, it makes one when it needs one.
 func newBalancer(p *Plan, tracker *flow.Tracker, loads ...[]int64) *balancer {
 	g := p.Graph
 	b := &balancer{Plan: p, tracker: tracker, radix: g.Radix, channels: make([]channel, len(g.Peer)), flow: make([]int32, g.Len())}
@@ -79,24 +88,24 @@ func (b *balancer) out(s int32, port byte) *channel {
 	return &b.channels[int(s)*b.radix+min(int(port), b.radix-1)]
 }
 
-// A channel may exceed its share by these parts of one lane's load. Closer limits would
-// move many more flows out of their lanes, which costs bandwidth in random traffic.
-const straySlack, laneSlack = 32, 8
+// A channel may exceed its share by these parts of one main path's load. Closer limits would
+// move many more flows out of their main paths, which costs bandwidth in random traffic.
+const offPathSlack, mainSlack = 32, 8
 
-// run first places the flows that miss their lanes, since moving those spoils nothing.
+// run first places the flows that miss their main paths, since moving those spoils nothing.
 // Then it lets any flow leave a channel that has more than its share, and at last works on the worst.
 func (b *balancer) run(ctx context.Context, columns []Column) error {
 	const lastPasses = 6
-	lane := int32(len(b.Memo.HostOrder))
-	least := b.lanesPerLink()*lane + lane/laneSlack
-	// In large tables the strays are so many that placing them first takes longer than all the rest, and gains nothing.
+	pathLoad := int32(len(b.Memo.HostOrder))
+	least := b.pathsPerLink()*pathLoad + pathLoad/mainSlack
+	// In large tables those are so many that placing them first takes longer than all the rest, and gains nothing.
 	if !b.isLarge() {
-		b.stage = straysOnly
-		if err := b.pass(ctx, columns, b.fairShares(lane/straySlack, lane/straySlack), 0); err != nil {
+		b.stage = offPathOnly
+		if err := b.pass(ctx, columns, b.fairShares(pathLoad/offPathSlack, pathLoad/offPathSlack), 0); err != nil {
 			return err
 		}
 	}
-	shares := b.fairShares(lane/laneSlack, lane/straySlack)
+	shares := b.fairShares(pathLoad/mainSlack, pathLoad/offPathSlack)
 	if !b.tree {
 		shares, least = b.fairShares(0, 0), 0
 	}
@@ -116,10 +125,10 @@ func (b *balancer) run(ctx context.Context, columns []Column) error {
 	return nil
 }
 
-// lanesPerLink returns how many lanes some links of a usual leaf carry even when it has all its cables.
-// Splitting those lanes would lower the highest load, but cost bandwidth in random traffic, since
+// pathsPerLink returns how many main paths some links of a usual leaf carry even when it has all its cables.
+// Splitting those main paths would lower the highest load, but cost bandwidth in random traffic, since
 // the flows would cross into other planes. That does not hold for two levels, so there it returns 1.
-func (b *balancer) lanesPerLink() int32 {
+func (b *balancer) pathsPerLink() int32 {
 	var hosts []int32
 	links := 1
 	for _, s := range b.Graph.Sources {
@@ -153,14 +162,14 @@ func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, f
 		}
 		// Looking for a few channels in a column is cheaper than following its flows.
 		const few = 256
-		if ports := columns[i].Ports; len(hot) > few || slices.ContainsFunc(hot, func(e exit) bool { return ports[e.s] == e.port }) {
+		if ports := columns[i].Ports; len(hot) > few || slices.ContainsFunc(hot, func(e egress) bool { return ports[e.s] == e.port }) {
 			b.improve(&columns[i])
 		}
 	}
 	return nil
 }
 
-// fairShares returns, by channel, the mean load of its level and direction or what its leaf cannot avoid, each with some slack.
+// fairShares returns, for each channel, the mean load of its level and direction or what its leaf cannot avoid, each with some slack.
 func (b *balancer) fairShares(levelSlack, leafSlack int32) []int32 {
 	g, o := b.Graph, b.order
 	type sum struct{ load, capacity int64 }
@@ -175,7 +184,7 @@ func (b *balancer) fairShares(levelSlack, leafSlack int32) []int32 {
 		}
 		return o.height[s]
 	}
-	// Both are by direction, up first.
+	// Both hold one sum for each direction, up first.
 	levels, leaves := make([][2]sum, g.Len()), make([][2]sum, g.Len())
 	each := func(visit func(s int32, direction, channel int)) {
 		for s := range int32(g.Len()) {
@@ -198,14 +207,14 @@ func (b *balancer) fairShares(levelSlack, leafSlack int32) []int32 {
 	return shares
 }
 
-// exit names a channel as a column does.
-type exit struct {
+// egress names a channel as a column does.
+type egress struct {
 	s    int32
 	port byte
 }
 
 // setLimits returns the channels that are over their new limits.
-func (b *balancer) setLimits(shares []int32, floor int32) (hot []exit) {
+func (b *balancer) setLimits(shares []int32, floor int32) (hot []egress) {
 	for i := range b.channels {
 		c := &b.channels[i]
 		c.limit = max(shares[i], floor)
@@ -213,7 +222,7 @@ func (b *balancer) setLimits(shares []int32, floor int32) (hot []exit) {
 			c.limit = scale(c.limit, 1/float64(c.slowness))
 		}
 		if c.load > c.limit {
-			hot = append(hot, exit{int32(i / b.Graph.Radix), byte(i % b.Graph.Radix)})
+			hot = append(hot, egress{int32(i / b.Graph.Radix), byte(i % b.Graph.Radix)})
 		}
 	}
 	return hot

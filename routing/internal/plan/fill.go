@@ -14,7 +14,8 @@ import (
 func (p *Plan) Fill(ctx context.Context, tables []byte) error {
 	g := p.Graph
 	width := g.Width()
-	var balanced [][]byte // by LID
+	// balanced holds the finished column of each LID that has one.
+	var balanced [][]byte
 	if !p.regular || p.layers[0].valleys {
 		balanced = make([][]byte, g.Stride())
 		for _, l := range p.layers {
@@ -76,7 +77,7 @@ func (l *layer) balanceAll(ctx context.Context, byLID [][]byte) error {
 	}
 	// The order in which a tracker lists switches depends on what it has seen, so the balancer needs a new one.
 	b := newBalancer(l.Plan, nil, loads...)
-	b.turn = l.offset
+	b.rotation = l.offset
 	return b.run(ctx, columns)
 }
 
@@ -84,9 +85,9 @@ func (l *layer) balanceAll(ctx context.Context, byLID [][]byte) error {
 type Column struct {
 	LID   int
 	Ports []byte
-	// Free says by switch which entries may change. If it is nil, all may.
+	// Free says for each switch which entries may change. If it is nil, all may.
 	Free []bool
-	// Loose frees every entry that is not steered toward the LID's lane.
+	// Loose frees every entry that is not steered toward the LID's main path.
 	Loose bool
 	// Before is the column that Ports replaces, with graph.NoPort for the routes that did not arrive.
 	// It is nil if the load does not count it.
@@ -108,7 +109,7 @@ func (p *Plan) addTransit(columns []Column) {
 }
 
 // Balance evens out the load by changing the free entries of some hosts' columns.
-// load is by channel, for all hosts, and counts each of these columns as it was before.
+// load holds the routes to all hosts on each channel, and counts each of these columns as it was before.
 // It writes the columns to the flat tables.
 func (p *Plan) Balance(ctx context.Context, tables []byte, columns []Column, load []int64) error {
 	tracker := flow.NewTracker(p.Graph)
@@ -151,13 +152,13 @@ func (p *Plan) write(tables []byte, columns []Column) {
 // may move only what broke leave such channels behind, and added cables make room to undo that.
 func (b *balancer) relieve(ctx context.Context, tables []byte) error {
 	const few = 4
-	g, lane := b.Graph, int32(len(b.Memo.HostOrder))
-	hot := b.setLimits(b.fairShares(lane/4, lane/4), lane+lane/4)
-	slices.SortStableFunc(hot, func(x, y exit) int { return int(b.out(y.s, y.port).rated() - b.out(x.s, x.port).rated()) })
+	g, pathLoad := b.Graph, int32(len(b.Memo.HostOrder))
+	hot := b.setLimits(b.fairShares(pathLoad/4, pathLoad/4), pathLoad+pathLoad/4)
+	slices.SortStableFunc(hot, func(x, y egress) int { return int(b.out(y.s, y.port).rated() - b.out(x.s, x.port).rated()) })
 	hot = hot[:min(len(hot), few)]
 	var columns []Column
 	for lid, owner := range g.Owner {
-		uses := func(e exit) bool { return g.Row(tables, e.s)[lid] == e.port }
+		uses := func(e egress) bool { return g.Row(tables, e.s)[lid] == e.port }
 		if owner != graph.None && g.Ends[owner].Host && slices.ContainsFunc(hot, uses) {
 			columns = append(columns, Column{LID: lid, Ports: make([]byte, g.Width())})
 			g.ReadColumn(columns[len(columns)-1].Ports, tables, lid)
@@ -167,12 +168,12 @@ func (b *balancer) relieve(ctx context.Context, tables []byte) error {
 		return nil
 	}
 	b.stage = anyFlow
-	err := b.pass(ctx, columns, b.fairShares(lane/laneSlack, lane/straySlack), lane+lane/laneSlack)
+	err := b.pass(ctx, columns, b.fairShares(pathLoad/mainSlack, pathLoad/offPathSlack), pathLoad+pathLoad/mainSlack)
 	b.write(tables, columns)
 	return err
 }
 
-// Loose reports whether a LID could go by a port of s, and has no lane that decides whether it does.
+// Loose reports whether a LID could go by a port of s, and has no main path that decides whether it does.
 func (p *Plan) Loose(lid int, s int32, port byte) bool {
 	l, i := p.find(lid)
 	end := &p.Graph.Ends[i]
@@ -180,6 +181,6 @@ func (p *Plan) Loose(lid int, s int32, port byte) bool {
 	if !end.Host || reach[p.Graph.Next(s, port)]|kernel.Mark >= reach[s] || l.steered(i, s) {
 		return false
 	}
-	// Under the ranks of a tree, a switch that has no hosts and is off the lane carries next to nothing.
-	return p.Graph.Hosts[s] > 0 || l.lanes[i].length == 0 || p.Rule.Kind == Rooted
+	// Under the ranks of a tree, a switch that has no hosts and is off the main path carries next to nothing.
+	return p.Graph.Hosts[s] > 0 || l.paths[i].length == 0 || p.Rule.Kind == Rooted
 }

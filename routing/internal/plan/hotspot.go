@@ -13,21 +13,23 @@ import (
 // and costs a few percent of the highest load.
 const largeTables = 1 << 20
 
-// patience is the number of columns in a row that may fail to relieve a channel before a pass leaves it, and
+// maxFailures is the number of columns in a row that may fail to relieve a channel before a pass leaves it, and
 // the number of flows in a row that may find no better way before it leaves a column.
-const patience = 16
+const maxFailures = 16
 
 func (p *Plan) isLarge() bool { return p.tree && len(p.Memo.HostOrder)*p.Graph.Len() > largeTables }
 
-// hotspots is the channels that a pass has yet to relieve.
+// hotspots holds the channels that a pass has yet to relieve.
 type hotspots struct {
 	*balancer
-	exits    []exit
-	switches flow.Set // those of exits, and maybe some that have been relieved since
+	exits []egress
+	// switches holds the switches of exits, and maybe some that have been relieved since.
+	switches flow.Set
 	sources  flow.Set
-	failures []uint8 // by channel
-	hits     []hit
-	walker   *flow.Walker
+	// fruitless counts, for each channel, the columns in a row that have not relieved it.
+	fruitless []uint8
+	hits      []hit
+	walker    *flow.Walker
 }
 
 // hit is an overloaded channel that a column sends a flow along.
@@ -37,9 +39,9 @@ type hit struct {
 }
 
 // relieveHotspots is a pass for large tables. The columns must have their Transit.
-func (b *balancer) relieveHotspots(ctx context.Context, columns []Column, hot []exit) error {
+func (b *balancer) relieveHotspots(ctx context.Context, columns []Column, hot []egress) error {
 	g := b.Graph
-	h := &hotspots{balancer: b, exits: hot, switches: flow.NewSet(g.Len()), sources: flow.NewSet(g.Len()), failures: make([]uint8, len(b.channels))}
+	h := &hotspots{balancer: b, exits: hot, switches: flow.NewSet(g.Len()), sources: flow.NewSet(g.Len()), fruitless: make([]uint8, len(b.channels))}
 	h.walker = flow.NewWalker(g)
 	for _, s := range g.Sources {
 		h.sources.Add(s)
@@ -57,7 +59,7 @@ func (b *balancer) relieveHotspots(ctx context.Context, columns []Column, hot []
 }
 
 func (h *hotspots) prune() {
-	h.exits = slices.DeleteFunc(h.exits, func(e exit) bool { return !h.out(e.s, e.port).isOver() })
+	h.exits = slices.DeleteFunc(h.exits, func(e egress) bool { return !h.out(e.s, e.port).isOver() })
 	clear(h.switches)
 	for _, e := range h.exits {
 		h.switches.Add(e.s)
@@ -94,10 +96,10 @@ func (h *hotspots) visit(c *Column) {
 		clear(h.flow)
 	}
 	for _, hit := range h.hits {
-		out, failures := &h.channels[hit.channel], &h.failures[hit.channel]
+		out, failures := &h.channels[hit.channel], &h.fruitless[hit.channel]
 		if out.load < hit.load {
 			*failures = 0
-		} else if *failures < patience {
+		} else if *failures < maxFailures {
 			*failures++
 		} else {
 			out.limit = out.load
@@ -125,9 +127,9 @@ func (h *hotspots) moveShared(c *Column) {
 			h.try(hit.s)
 		}
 	}
-	h.balancer.failures = 0
+	h.failures = 0
 	for _, s := range h.transit {
-		if h.balancer.failures <= patience && h.overLimit(c.Ports, s) {
+		if h.failures <= maxFailures && h.overLimit(c.Ports, s) {
 			h.tryFeeders(c.Ports, s)
 		}
 	}
@@ -142,7 +144,7 @@ func (h *hotspots) tryFeeders(ports []byte, s int32) {
 			continue
 		}
 		h.try(link.Peer)
-		if h.balancer.failures > patience || !h.overLimit(ports, s) {
+		if h.failures > maxFailures || !h.overLimit(ports, s) {
 			return
 		}
 	}

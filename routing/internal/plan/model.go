@@ -14,20 +14,21 @@ import (
 // joins each two parts of the fabric at one switch only, as high up as it can. On a whole fat tree the
 // valleys lie at one leaf and at the switches above it.
 type Model struct {
-	g      *graph.Graph
-	slope  *order
-	parent []int32 // by switch: its neighbour toward the backbone's root; nil if no valley is allowed
+	g     *graph.Graph
+	slope *order
+	// parent holds each switch's neighbour toward the backbone's root. It is nil if no valley is allowed.
+	parent []int32
 	// escape lists parents before their children. Its links that go up are those by
 	// which a switch that has no route up and then down may send a packet toward the root.
 	escape *order
-	// guarded has, by switch, the links up that a packet may take after a valley, if those are not all.
+	// guarded lists, for each switch, the links up that a packet may take after a valley, if those are not all.
 	guarded [][]graph.Link
 }
 
 // newModel grows the backbone for routes that follow slope, from the first switch of the rooted order.
 // It returns nil if its valleys could close a credit loop.
 func newModel(g *graph.Graph, slope *order, rooted []int32) *Model {
-	j := &joining{g: g, slope: slope, parts: graph.NewParts(g.Len()), place: places(rooted), seen: make([]bool, g.Len()), peers: make([][]int32, g.Len())}
+	j := &backboneBuilder{g: g, slope: slope, parts: graph.NewParts(g.Len()), place: places(rooted), seen: make([]bool, g.Len()), peers: make([][]int32, g.Len())}
 	// If all valleys lie from the root upward, and there is one way from it to each switch there, the
 	// model allows only routes that go up and then down the rooted order. Anything else has to be checked.
 	sure, valleys := true, 0
@@ -50,21 +51,25 @@ func newModel(g *graph.Graph, slope *order, rooted []int32) *Model {
 	return m
 }
 
-// joining finds the cables of the backbone.
-type joining struct {
+// backboneBuilder finds the cables of the backbone.
+type backboneBuilder struct {
 	g     *graph.Graph
 	slope *order
 	parts graph.Parts
-	place []int32 // by switch: its place in the rooted order
+	// place holds each switch's index in the rooted order.
+	place []int32
 	seen  []bool
-	peers [][]int32 // by switch: its neighbours on the backbone
+	// peers lists each switch's neighbours on the backbone.
+	peers [][]int32
 
-	valleys  int  // switches that join several parts
-	bypassed bool // some switch has an upper neighbour that is not its neighbour on the backbone
+	// valleys counts the switches that join several parts.
+	valleys int
+	// bypassed says that some switch has an upper neighbour which is not its neighbour on the backbone.
+	bypassed bool
 }
 
 // join first joins all that is above s. Then it joins s to each part up there, by the neighbour that is nearest to the root.
-func (j *joining) join(s int32) {
+func (j *backboneBuilder) join(s int32) {
 	if j.seen[s] {
 		return
 	}
@@ -93,7 +98,7 @@ func (j *joining) join(s int32) {
 }
 
 // parents hangs each island's backbone from its first switch.
-func (j *joining) parents(rooted []int32) []int32 {
+func (j *backboneBuilder) parents(rooted []int32) []int32 {
 	parent, seen := slices.Repeat([]int32{graph.None}, len(rooted)), make([]bool, len(rooted))
 	queue := make([]int32, 0, len(rooted))
 	for _, root := range rooted {

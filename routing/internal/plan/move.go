@@ -9,7 +9,7 @@ import (
 )
 
 // improve offers another way to each flow of a column that meets a channel over its limit.
-// Flows that have merged go first, because moving them together keeps them out of others' lanes.
+// Flows that have merged go first, because moving them together keeps them out of others' main paths.
 func (b *balancer) improve(c *Column) {
 	b.begin(c)
 	l, end := b.layer, b.end
@@ -23,8 +23,8 @@ func (b *balancer) improve(c *Column) {
 		}
 	}
 	for _, s := range fan.Met {
-		// What joins a lane is steered too.
-		if b.overLimit(c.Ports, s) && (b.stage != straysOnly || !l.steered(end, s)) {
+		// What joins a main path is steered too.
+		if b.overLimit(c.Ports, s) && (b.stage != offPathOnly || !l.steered(end, s)) {
 			b.transit = append(b.transit, s)
 		}
 	}
@@ -51,7 +51,7 @@ func (b *balancer) improve(c *Column) {
 	clear(b.flow)
 }
 
-// begin takes a column in hand.
+// begin makes c the current column.
 func (b *balancer) begin(c *Column) {
 	b.column, b.failures = c, 0
 	b.layer, b.end = b.find(c.LID)
@@ -65,11 +65,12 @@ func (b *balancer) try(s int32) {
 	if !b.overLimit(c.Ports, s) {
 		return
 	}
-	steered := (b.stage == straysOnly || c.Free != nil) && b.layer.steered(b.end, s)
+	steered := (b.stage == offPathOnly || c.Free != nil) && b.layer.steered(b.end, s)
 	if !b.mayMove(c, steered, s) {
 		return
 	}
-	if !b.move(c.Ports, s, b.reach) {
+	moved := b.move(c.Ports, s, b.reach)
+	if !moved {
 		b.failures++
 		return
 	}
@@ -84,12 +85,12 @@ func (b *balancer) try(s int32) {
 
 func (b *balancer) mayMove(c *Column, steered bool, s int32) bool {
 	if c.Free == nil || c.Free[s] {
-		return !steered || b.stage != straysOnly
+		return !steered || b.stage != offPathOnly
 	}
 	return c.Loose && !steered
 }
 
-// sumFlows sets flow.
+// sumFlows works out what the other switches send through each switch.
 func (b *balancer) sumFlows(ports []byte, fan *flow.Fan) {
 	for _, first := range fan.Met {
 		for s := first; s != graph.None; s = b.out(s, ports[s]).peer {
@@ -115,8 +116,8 @@ func (b *balancer) send(ports []byte, s, flow int32) {
 	}
 }
 
-// fewTries is the number of routes that a flow looks at. More would gain little.
-const fewTries = 6
+// usualTries is the number of routes that a flow looks at. More would gain little.
+const usualTries = 6
 
 // move sends all that s forwards along the first route that has room for it, or else along the cheapest.
 // It reports whether that is another route than before.
@@ -127,16 +128,17 @@ func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
 	}
 	b.send(ports, s, -flow)
 	least, _ := b.cost(ports, s, ports[s], flow, math.MaxFloat64)
-	if b.stage != straysOnly {
-		least *= 0.97 // a lane is worth keeping to
+	if b.stage != offPathOnly {
+		// A flow leaves its main path only for a clear gain.
+		least *= 0.97
 	}
 	best := ports[s]
-	b.turn++
-	tries := fewTries
+	b.rotation++
+	tries := usualTries
 	if b.stage == worstOnly {
 		tries = len(links)
 	}
-	for k, at := 0, b.turn%len(links); k < len(links) && tries > 0; k, at = k+1, at+1 {
+	for k, at := 0, b.rotation%len(links); k < len(links) && tries > 0; k, at = k+1, at+1 {
 		if at == len(links) {
 			at = 0
 		}
@@ -146,7 +148,8 @@ func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
 		}
 		tries--
 		if cost, fits := b.cost(ports, s, link.Port, flow, least); cost < least {
-			if best, least = link.Port, cost; fits {
+			best, least = link.Port, cost
+			if fits {
 				break
 			}
 		}

@@ -9,19 +9,25 @@ import (
 
 // order gives every cable an upper and a lower end.
 type order struct {
-	fromTop []int32 // the switches
-	place   []int32 // by switch: its index in fromTop
+	// fromTop lists the switches, the highest first.
+	fromTop []int32
+	// place holds each switch's index in fromTop.
+	place []int32
 
-	links        []graph.Link // by switch: those that go up, then those that go down
+	// links holds each switch's links: from first on those that go up, and from split on those that go down.
+	links        []graph.Link
 	first, split []int32
 
 	// The rest is set by arrangeTree.
-	fromLeaves []int32 // the switches, each after those below it, and subtree by subtree
-	plane      []int32 // by switch: the first top switch above it
-	height     []int32 // by switch: the longest way down
+	// fromLeaves lists the switches subtree by subtree, each after those below it.
+	fromLeaves []int32
+	// plane holds the first top switch above each switch.
+	plane []int32
+	// height holds the length of each switch's longest way down.
+	height []int32
 }
 
-// places returns, by switch, its index in a list of all switches.
+// places returns each switch's index in a list of all switches.
 func places(switches []int32) []int32 {
 	place := make([]int32, len(switches))
 	for i, s := range switches {
@@ -87,7 +93,8 @@ func (o *order) arrangeTree() {
 			}
 			return int(cmp.Or(o.plane[a.Peer]-o.plane[b.Peer], a.Peer-b.Peer))
 		})
-		if o.plane[s] = s; len(up) > 0 {
+		o.plane[s] = s
+		if len(up) > 0 {
 			o.plane[s] = o.plane[up[0].Peer]
 		}
 	}

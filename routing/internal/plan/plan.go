@@ -1,10 +1,17 @@
 // Package plan computes the routes of the built-in engines, which differ only in their [Rule].
 //
-// First come the distances between all switches under the rule (reach.go). Then each host gets a
-// lane: a path of its own down from a top switch (lanes.go). A LID's column of entries starts
-// as the shortest routes to its switch, and is steered toward the lane wherever that costs no
-// extra hop (steer.go). On a regular tree that is all, and amounts to D-mod-K. On any other
+// It first finds the distances between all switches under the rule (reach.go). Then it gives each host a
+// main path, which leads down to the host from a top switch (mainpath.go). A column is the entries of all switches
+// for one LID. It starts as the shortest routes to the LID's switch, and is steered toward the main path wherever
+// that costs no extra hop (steer.go). On a regular tree that is all, and amounts to D-mod-K. On any other
 // fabric, flows are then moved off the cables that carry more than their share (balance.go).
+//
+// These words have one meaning each here:
+//
+//   - A flow is all that one switch forwards to one LID.
+//   - A slot is the place of a link among those that go up from its switch.
+//   - A plane is the switches that lie below the same first top switch.
+//   - A turn is a packet's step from one cable to the next, and a valley is a turn from down to up.
 package plan
 
 import (
@@ -40,8 +47,9 @@ const (
 
 // Rule is what an engine asks for.
 type Rule struct {
-	Kind                Kind
-	TreeOnly            bool // refuse other fabrics, unless Roots are given
+	Kind Kind
+	// TreeOnly refuses a fabric that is no tree, unless Roots are given.
+	TreeOnly            bool
 	Roots, ComputeNodes []mad.GUID
 }
 
@@ -74,30 +82,38 @@ type Plan struct {
 	order        *order
 	tree         bool
 	evenlyCabled bool
-	regular      bool   // evenly cabled, and with the same number of hosts on each leaf: lanes alone are best
-	compute      []bool // by end; nil if there is no list
-	layers       []*layer
+	// regular says that the tree is evenly cabled and has as many hosts on each leaf. The main paths then need no balancing.
+	regular bool
+	// compute marks the ends that are compute nodes. It is nil if the rule lists none.
+	compute []bool
+	layers  []*layer
 }
 
 // layer routes the LIDs that lie at one offset from their ports' base LIDs.
 type layer struct {
 	*Plan
-	offset, shift int // shift is the offset as a share of 256
-	// By destination switch, then switch: the distance by the rule's own routes, marked
-	// if they only go down, and the port for a LID that nothing steers.
+	// shift is the offset as a share of a port's LIDs, in 256ths.
+	offset, shift int
+	// reach and way have a row for each destination switch, with an entry for each switch. reach holds the distance by
+	// the rule's own routes, with a mark if they only go down. way holds the port for a LID that nothing steers.
 	reach, way []byte
-	lanes      []lane // by end
-	templates  []template
-	room       func() []byte // for the columns of its hosts, if they are likely to be balanced
-	valleys    bool          // some route between hosts goes down and then up
-	pins       []pins        // by destination switch
+	// paths holds the main path of each end.
+	paths     []mainPath
+	templates []template
+	// room waits for the memory of the hosts' columns. It is nil unless those are likely to be balanced.
+	room func() []byte
+	// valleys says that some route between hosts goes down and then up.
+	valleys bool
+	// pins holds the pins of each destination switch.
+	pins []pins
 }
 
 // New makes a Plan.
 func New(ctx context.Context, in Input) (*Plan, error) {
 	g := in.Graph
-	p := &Plan{Input: in, Memo: &Memo{Kind: in.Rule.Kind, lanes: make([][maxLane]uint8, g.Stride())}}
-	if p.Memo.displaced = map[int]bool{}; in.Memo != nil && !in.Grown {
+	p := &Plan{Input: in, Memo: &Memo{Kind: in.Rule.Kind, paths: make([][maxPathLinks]uint8, g.Stride())}}
+	p.Memo.displaced = map[int]bool{}
+	if in.Memo != nil && !in.Grown {
 		maps.Copy(p.Memo.displaced, in.Memo.displaced)
 	}
 	if err := p.arrange(); err != nil {
@@ -115,7 +131,7 @@ func New(ctx context.Context, in Input) (*Plan, error) {
 		if in.Memo == nil && offset == 0 && !p.regular {
 			l.room = p.Arena.Prepare(len(p.Memo.HostOrder) * g.Width())
 		}
-		l.assignLanes()
+		l.assignMainPaths()
 		if err := l.prepareSteering(ctx); err != nil {
 			return nil, err
 		}
@@ -179,7 +195,8 @@ func (p *Plan) chooseModel(switches []treerank.Switch, ranks []int32) {
 
 func (p *Plan) rank(switches []treerank.Switch) (ranks []int32, err error) {
 	if len(p.Rule.Roots) == 0 {
-		if ranks, p.tree = treerank.Infer(switches); !p.tree && p.Rule.TreeOnly {
+		ranks, p.tree = treerank.Infer(switches)
+		if !p.tree && p.Rule.TreeOnly {
 			return nil, UnsuitableError("it is no tree, for most cables join switches that are equally far from the hosts")
 		}
 		return ranks, nil

@@ -26,11 +26,12 @@ func (l *layer) measure(ctx context.Context) error {
 	l.reach, l.way = l.Arena.Take(width*width), l.Arena.Take(width*width)
 	l.pins = make([]pins, l.Graph.Len())
 	var valleys, tooFar atomic.Bool
-	err := parallel.Each(ctx, width/kernel.Lanes, 1, func() func(int) {
+	err := parallel.Each(ctx, width/kernel.Batch, 1, func() func(int) {
 		raw := l.Arena.Take(width * cellSize)
 		w := &stripe{layer: l, raw: raw, cells: unsafe.Slice((*kernel.Cell)(unsafe.Pointer(unsafe.SliceData(raw))), width)}
 		return func(i int) {
-			if w.measure(i) {
+			needsValley := w.measure(i)
+			if needsValley {
 				valleys.Store(true)
 			}
 			if w.incomplete() {
@@ -38,28 +39,33 @@ func (l *layer) measure(ctx context.Context) error {
 			}
 		}
 	})
-	if l.valleys = valleys.Load(); err == nil && tooFar.Load() {
+	l.valleys = valleys.Load()
+	if err == nil && tooFar.Load() {
 		return UnsuitableError(fmt.Sprintf("some route would take more than %d hops", kernel.Far/kernel.Hop-1))
 	}
 	return err
 }
 
-// stripe is the routes from every switch to kernel.Lanes switches.
+// stripe is the routes from every switch to kernel.Batch switches.
 type stripe struct {
 	*layer
-	raw          []byte // the same memory as cells
-	cells        []kernel.Cell
-	first, count int32 // the destinations
-	turn         int   // varies the choice among equal links
-	// entries is, by lane, the first switch in the backbone's order that has a route up and then down.
-	entries [kernel.Lanes]int32
-	entered map[int32]uint64 // by guarded switch: the lanes for which packets come down to it from its parent
+	// raw is the memory of cells, as bytes.
+	raw   []byte
+	cells []kernel.Cell
+	// The destinations are count switches, from first on.
+	first, count int32
+	// rotation varies the choice among equal links.
+	rotation int
+	// entries holds, for each destination, the first switch in the backbone's order that has a route up and then down.
+	entries [kernel.Batch]int32
+	// entered has, for each guarded switch, a bit for each destination whose packets come down to it from its parent.
+	entered map[int32]uint64
 }
 
 // measure works out stripe i, and reports whether a route between hosts needs a valley.
 func (w *stripe) measure(i int) (valleys bool) {
-	w.first, w.turn = int32(i*kernel.Lanes), i+w.offset
-	w.count = min(kernel.Lanes, int32(w.Graph.Len())-w.first)
+	w.first, w.rotation = int32(i*kernel.Batch), i+w.offset
+	w.count = min(kernel.Batch, int32(w.Graph.Len())-w.first)
 	w.entered = nil
 	switch w.Rule.Kind {
 	case Shortest:
@@ -73,31 +79,31 @@ func (w *stripe) measure(i int) (valleys bool) {
 		}
 	}
 	width := len(w.cells)
-	kernel.Transpose(w.reach[int(w.first)*width:], width, w.raw, cellSize, width, kernel.Lanes)
+	kernel.Transpose(w.reach[int(w.first)*width:], width, w.raw, cellSize, width, kernel.Batch)
 	if w.Rule.Kind == Ranked {
 		valleys = w.fillGaps()
 	}
-	kernel.Transpose(w.way[int(w.first)*width:], width, w.raw[kernel.Lanes:], cellSize, width, kernel.Lanes)
+	kernel.Transpose(w.way[int(w.first)*width:], width, w.raw[kernel.Batch:], cellSize, width, kernel.Batch)
 	return valleys
 }
 
 // clear leaves each destination with only a route to itself.
 func (w *stripe) clear(mark byte) {
 	var blank kernel.Cell
-	for lane := range w.count {
-		blank.Distance[lane], blank.Port[lane] = kernel.Far, graph.NoPort
+	for target := range w.count {
+		blank.Distance[target], blank.Port[target] = kernel.Far, graph.NoPort
 	}
 	for s := range w.cells {
 		w.cells[s] = blank
 	}
-	for lane := range w.count {
-		w.cells[w.first+lane].Distance[lane] = mark
+	for target := range w.count {
+		w.cells[w.first+target].Distance[target] = mark
 	}
 	clear(w.pins[w.first:][:w.count])
 }
 
 func (w *stripe) relax(s int32, links []graph.Link, floor, mark byte) bool {
-	return kernel.Relax(&w.cells[s], w.cells, links, w.turn, floor, mark)
+	return kernel.Relax(&w.cells[s], w.cells, links, w.rotation, floor, mark)
 }
 
 // shortest sweeps up and down the switches until no distance shrinks.
@@ -134,8 +140,8 @@ func (w *stripe) hasGap(s int32) bool {
 
 // anyGap reports whether s lacks a route to a switch that cables join it to, and that matters.
 func (w *stripe) anyGap(s int32, matters func(d int32) bool) bool {
-	for lane, distance := range w.cells[s].Distance[:w.count] {
-		if d := w.first + int32(lane); distance == kernel.Far && w.Graph.Island[d] == w.Graph.Island[s] && matters(d) {
+	for target, distance := range w.cells[s].Distance[:w.count] {
+		if d := w.first + int32(target); distance == kernel.Far && w.Graph.Island[d] == w.Graph.Island[s] && matters(d) {
 			return true
 		}
 	}

@@ -10,11 +10,12 @@ import (
 )
 
 // Recall makes up the Memo of tables that have none, such as those read from a file.
-// It takes the path by which most of a LID's traffic arrives for its lane.
+// It takes the path by which most of a LID's traffic arrives for its main path.
 func Recall(ctx context.Context, g *graph.Graph, tables []byte, rule Rule) (*Memo, error) {
-	p := &Plan{Input: Input{Graph: g, Rule: rule}, Memo: &Memo{Kind: rule.Kind, lanes: make([][maxLane]uint8, g.Stride())}}
+	p := &Plan{Input: Input{Graph: g, Rule: rule}, Memo: &Memo{Kind: rule.Kind, paths: make([][maxPathLinks]uint8, g.Stride())}}
 	if p.arrange() != nil || g.Len() == 0 {
-		return p.Memo, nil // the rule need only suit the new fabric
+		// That is no error, since the rule need only suit the new fabric.
+		return p.Memo, nil
 	}
 	width := g.Width()
 	return p.Memo, parallel.Each(ctx, g.Stride()/graph.Block, 2, func() func(int) {
@@ -26,15 +27,15 @@ func Recall(ctx context.Context, g *graph.Graph, tables []byte, rule Rule) (*Mem
 				if column := columns[i*width:][:width]; owner != graph.None && g.Ends[owner].Host {
 					tree.Resolve(column, &g.Ends[owner])
 					tree.Flows(column, through)
-					p.Memo.lanes[first+i] = p.mainPath(column, through, g.Ends[owner].Switch)
+					p.Memo.paths[first+i] = p.busiestPath(column, through, g.Ends[owner].Switch)
 				}
 			}
 		}
 	})
 }
 
-// mainPath climbs from s for as long as one link brings in at least half of what comes down.
-func (p *Plan) mainPath(column []byte, through []int32, s int32) (ports [maxLane]uint8) {
+// busiestPath climbs from s for as long as one link brings in at least half of what comes down.
+func (p *Plan) busiestPath(column []byte, through []int32, s int32) (ports [maxPathLinks]uint8) {
 	for step := range ports {
 		var (
 			main      graph.Link
@@ -44,7 +45,8 @@ func (p *Plan) mainPath(column []byte, through []int32, s int32) (ports [maxLane
 			if column[link.Peer] != link.PeerPort {
 				continue
 			}
-			if all += through[link.Peer]; through[link.Peer] > most {
+			all += through[link.Peer]
+			if through[link.Peer] > most {
 				main, most = link, through[link.Peer]
 			}
 		}

@@ -18,7 +18,7 @@ import (
 // An order from before gives the root, and roots those of the islands that it leaves out.
 func (p *Plan) rootedOrder(switches []treerank.Switch, ranks, before, roots []int32) []int32 {
 	n := p.Graph.Len()
-	w := &rooting{switches: switches, priority: make([]int32, n), placed: make([]bool, n), queued: make([]bool, n)}
+	w := &rootedSorter{switches: switches, priority: make([]int32, n), placed: make([]bool, n), queued: make([]bool, n)}
 	switch {
 	case p.Rule.Kind == Rooted && !p.Grown && len(before) > 0:
 		// The routes that are kept obey the old order, so it changes only where it must.
@@ -78,7 +78,8 @@ func (p *Plan) candidateRoots() []int32 {
 				ways[s], last = min(ways[s]+ways[link.Peer], math.MaxInt32), link.Peer
 			}
 		}
-		if ways[s] = max(ways[s], 1); len(o.down(s)) == 0 && ways[s] > most {
+		ways[s] = max(ways[s], 1)
+		if len(o.down(s)) == 0 && ways[s] > most {
 			best, most = s, ways[s]
 		}
 	}
@@ -90,10 +91,11 @@ func (p *Plan) candidateRoots() []int32 {
 	return roots
 }
 
-// rooting grows the order by one neighbour after another. It is a heap of those that wait.
-type rooting struct {
-	switches       []treerank.Switch
-	ranks          []int32 // nil unless a switch brings those above it along
+// rootedSorter grows the order by one neighbour after another. It is a heap of those that wait.
+type rootedSorter struct {
+	switches []treerank.Switch
+	// ranks is nil unless placing a switch also places those above it.
+	ranks          []int32
 	priority       []int32
 	placed, queued []bool
 	fromTop        []int32
@@ -103,7 +105,7 @@ type rooting struct {
 
 type candidate struct{ s, priority, arrival int32 }
 
-func (w *rooting) place(s int32) {
+func (w *rootedSorter) place(s int32) {
 	if w.placed[s] {
 		return
 	}
@@ -124,16 +126,16 @@ func (w *rooting) place(s int32) {
 	}
 }
 
-func (w *rooting) Len() int      { return len(w.waiting) }
-func (w *rooting) Swap(i, j int) { w.waiting[i], w.waiting[j] = w.waiting[j], w.waiting[i] }
-func (w *rooting) Push(c any)    { w.waiting = append(w.waiting, c.(candidate)) }
+func (w *rootedSorter) Len() int      { return len(w.waiting) }
+func (w *rootedSorter) Swap(i, j int) { w.waiting[i], w.waiting[j] = w.waiting[j], w.waiting[i] }
+func (w *rootedSorter) Push(c any)    { w.waiting = append(w.waiting, c.(candidate)) }
 
-func (w *rooting) Less(i, j int) bool {
+func (w *rootedSorter) Less(i, j int) bool {
 	a, b := w.waiting[i], w.waiting[j]
 	return a.priority > b.priority || a.priority == b.priority && a.arrival < b.arrival
 }
 
-func (w *rooting) Pop() any {
+func (w *rootedSorter) Pop() any {
 	last := w.waiting[len(w.waiting)-1]
 	w.waiting = w.waiting[:len(w.waiting)-1]
 	return last

@@ -10,8 +10,8 @@ import (
 	"github.com/ibkit/ibkit/routing/internal/parallel"
 )
 
-// prepareSteering makes the templates. Then it has the switches that lie off a LID's own lane steer
-// toward other lanes to the same switch, so that a flow which strays there disturbs one host only.
+// prepareSteering makes the templates. Then it has the switches that lie off a LID's own main path steer
+// toward other main paths to the same switch, so that a flow which ends up there disturbs one host only.
 func (l *layer) prepareSteering(ctx context.Context) error {
 	g := l.Graph
 	l.makeTemplates()
@@ -19,21 +19,21 @@ func (l *layer) prepareSteering(ctx context.Context) error {
 		return func(k int) {
 			d := g.Sources[k]
 			for i := g.FirstEnd(d); i < g.FirstEnd(d+1); i++ {
-				l.steer(l.row(l.way, d), &l.lanes[i], d)
+				l.steer(l.row(l.way, d), &l.paths[i], d)
 			}
 		}
 	})
 }
 
-// steer turns a column of routes to switch d toward a lane, wherever that is as short.
-func (l *layer) steer(column []byte, lane *lane, d int32) {
+// steer turns a column of routes to switch d toward a main path, wherever that is as short.
+func (l *layer) steer(column []byte, path *mainPath, d int32) {
 	reach, pins := l.row(l.reach, d), &l.pins[d]
 	var pinned []byte
 	for _, s := range pins.switches {
 		pinned = append(pinned, column[s])
 	}
-	for length := lane.length; length > 0 && !pins.detour; length-- {
-		t, rest := &l.templates[lane.templates[length-1]], kernel.Hop*length
+	for length := path.length; length > 0 && !pins.detour; length-- {
+		t, rest := &l.templates[path.templates[length-1]], kernel.Hop*length
 		if t.rise != nil {
 			kernel.Steer(column, t.ports, t.rise, reach, rest)
 		}
@@ -47,18 +47,18 @@ func (l *layer) steer(column []byte, lane *lane, d int32) {
 		column[s] = pinned[i]
 	}
 	s := d
-	for _, slot := range lane.slots[:lane.length] {
+	for _, slot := range path.slots[:path.length] {
 		link := l.order.up(s)[slot]
 		s, column[link.Peer] = link.Peer, link.PeerPort
 	}
 }
 
-// steered reports whether switch s sends the LID of end i toward its lane.
+// steered reports whether switch s sends the LID of end i toward its main path.
 func (l *layer) steered(i, s int32) bool {
-	lane := &l.lanes[i]
+	path := &l.paths[i]
 	distance := int(l.row(l.reach, l.Graph.Ends[i].Switch)[s])
-	for length := int(lane.length); length > 0; length-- {
-		t, rise := &l.templates[lane.templates[length-1]], distance-kernel.Hop*length
+	for length := int(path.length); length > 0; length-- {
+		t, rise := &l.templates[path.templates[length-1]], distance-kernel.Hop*length
 		if t.top == s || t.rise != nil && int(t.rise[s]) == rise {
 			return true
 		}
@@ -80,11 +80,11 @@ func (p *Plan) Column(column []byte, lid int) {
 	end := &p.Graph.Ends[i]
 	copy(column, l.row(l.way, end.Switch))
 	if !p.regular && end.Host {
-		// Those that cannot join the LID's own lane should not all fall into the same other one.
+		// Those that cannot join the LID's own main path should not all fall into the same other one.
 		first, count := p.Graph.FirstEnd(end.Switch), len(p.Graph.EndsOf(end.Switch))
 		const scatter = 0x9e3779b1
-		l.steer(column, &l.lanes[first+int(uint32(i)*scatter>>16)%count], end.Switch)
+		l.steer(column, &l.paths[first+int(uint32(i)*scatter>>16)%count], end.Switch)
 	}
-	l.steer(column, &l.lanes[i], end.Switch)
+	l.steer(column, &l.paths[i], end.Switch)
 	column[end.Switch] = end.Exit
 }

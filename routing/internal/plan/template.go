@@ -10,19 +10,20 @@ import (
 const (
 	// notBelow is the rise of a switch that cannot climb to a template's top. It matches no distance.
 	notBelow = 255
-	// fewSteps is the inverse of the share of the switches up to which a list beats the kernel.
-	fewSteps = 24
+	// listShare is the inverse of the share of the switches up to which a list beats the kernel.
+	listShare = 24
 )
 
-// template is the ways up to one switch, for the lanes that climb to it through the same slots.
+// template is the ways up to one switch, for the main paths that climb to it through the same slots.
 // The last link leads to the top in any case, so for that slots holds only which of the parallel cables it is.
 type template struct {
-	top    int32
-	length uint8
-	slots  [maxLane]uint8
-	lanes  int32
-	next   int32 // another template of the same top, counted from 1
-	// By switch: the distance up to the top, and the port that leads there.
+	top       int32
+	length    uint8
+	slots     [maxPathLinks]uint8
+	pathCount int32
+	// next is another template of the same top, counted from 1.
+	next int32
+	// rise holds each switch's distance up to the top, and ports the port that leads there.
 	rise, ports []byte
 	// few replaces those two if the top has few switches below it. The nearest come first.
 	few []step
@@ -35,12 +36,13 @@ type step struct {
 
 func (l *layer) makeTemplates() {
 	g := l.Graph
-	first := make([]int32, g.Len()) // by top: a template, counted from 1
+	// first holds one template of each top, counted from 1.
+	first := make([]int32, g.Len())
 	l.templates = make([]template, 0, g.Len())
 	for _, i := range l.Memo.HostOrder {
-		l.findTemplates(&l.lanes[i], g.Ends[i].Switch, first)
+		l.findTemplates(&l.paths[i], g.Ends[i].Switch, first)
 	}
-	c := &cone{layer: l, used: make([]int32, len(l.order.links)), slot: make([]uint8, g.Len()), best: make([]int64, g.Len()), ports: make([]byte, g.Width())}
+	c := &subtree{layer: l, used: make([]int32, len(l.order.links)), slot: make([]uint8, g.Len()), best: make([]int64, g.Len()), ports: make([]byte, g.Width())}
 	for _, top := range l.order.fromLeaves {
 		if first[top] == 0 {
 			continue
@@ -53,10 +55,10 @@ func (l *layer) makeTemplates() {
 	}
 }
 
-func (l *layer) findTemplates(lane *lane, s int32, first []int32) {
-	var slots [maxLane]uint8
-	for k := range lane.length {
-		link := l.order.up(s)[lane.slots[k]]
+func (l *layer) findTemplates(path *mainPath, s int32, first []int32) {
+	var slots [maxPathLinks]uint8
+	for k := range path.length {
+		link := l.order.up(s)[path.slots[k]]
 		s, slots[k] = link.Peer, link.Slot
 		found := first[s]
 		for found != 0 && (l.templates[found-1].slots != slots || l.templates[found-1].length != k+1) {
@@ -67,42 +69,49 @@ func (l *layer) findTemplates(lane *lane, s int32, first []int32) {
 			found = int32(len(l.templates))
 			first[s] = found
 		}
-		lane.templates[k] = found - 1
-		l.templates[found-1].lanes++
-		slots[k] = lane.slots[k]
+		path.templates[k] = found - 1
+		l.templates[found-1].pathCount++
+		slots[k] = path.slots[k]
 	}
 }
 
-// cone is the switches below one top at a time.
-type cone struct {
+// subtree holds the switches below one top switch at a time, while the templates of that top are made.
+type subtree struct {
 	*layer
-	used        []int32 // by index in the order's links: the lanes that it has served
-	members     []int32 // the top, then the others by distance
+	// used counts, for each of the order's links, the main paths that it has served.
+	used []int32
+	// members lists the top, and then the others by their distance from it.
+	members     []int32
 	rise, ports []byte
-	slot        []uint8 // by switch: the first way up that the search found
-	best        []int64 // by switch, while fill compares its ways up: the least use, and the index in others of that way
-	others      []fork  // every way up of the switches that have several
-	forks       []int32 // those switches
-	steps       []step
+	// slot holds the first way up that the search found for each switch.
+	slot []uint8
+	// While fill compares the ways up of a switch, best holds the least use and the index in others of that way.
+	best []int64
+	// others lists every way up of the switches that have several.
+	others []fork
+	// forks lists those switches.
+	forks []int32
+	steps []step
 }
 
 // fork is one of several ways up from a switch.
 type fork struct {
-	s, link int32 // link is the index in the order's links.
-	// below is the number of hops from s to the top, or maxLane+1 if it is more.
-	// key is what a template's slots hold for that level if its lanes take this way.
+	// link is an index in the order's links.
+	s, link int32
+	// below is the number of hops from s to the top, or maxPathLinks+1 if it is more.
+	// key is what a template's slots hold for that level if its main paths take this way.
 	below, key uint8
 }
 
-func (c *cone) addFork(s int32, slot, rise uint8) {
-	way := fork{s: s, link: c.order.first[s] + int32(slot), below: min(rise/kernel.Hop, maxLane+1), key: slot}
+func (c *subtree) addFork(s int32, slot, rise uint8) {
+	way := fork{s: s, link: c.order.first[s] + int32(slot), below: min(rise/kernel.Hop, maxPathLinks+1), key: slot}
 	if way.below == 1 {
 		way.key = c.order.links[way.link].Slot
 	}
 	c.others = append(c.others, way)
 }
 
-func (c *cone) search(top int32) {
+func (c *subtree) search(top int32) {
 	if c.rise == nil {
 		c.rise = c.Arena.Take(c.Graph.Width())
 		memory.Fill(c.rise, notBelow)
@@ -134,23 +143,23 @@ func (c *cone) search(top int32) {
 	c.members = members
 }
 
-func (c *cone) isFew() bool { return len(c.members) <= c.Graph.Width()/fewSteps }
+func (c *subtree) isFew() bool { return len(c.members) <= c.Graph.Width()/listShare }
 
 // fill has each switch with several ways up take the one that has served
-// the fewest lanes. It favours the way that t's own lanes take at its level, so that switches act alike.
-func (c *cone) fill(t *template) {
-	// own has, by the number of hops below the top, the key of the way that t's lanes take. No key is -1.
+// the fewest main paths. It favours the way that t's own main paths take at its level, so that switches act alike.
+func (c *subtree) fill(t *template) {
+	// own holds, for each number of hops below the top, the key of the way that t's main paths take. No key is -1.
 	own := [8]int32{-1, -1, -1, -1, -1, -1, -1, -1}
 	for k := range t.length {
 		own[t.length-k] = int32(t.slots[k])
 	}
-	best, uses, others, lanes := c.best, c.used, c.others, t.lanes
+	best, uses, others, count := c.best, c.used, c.others, t.pathCount
 	for _, s := range c.forks {
 		best[s] = math.MaxInt64
 	}
 	for i, way := range others {
 		used := uses[way.link]
-		favoured := used - int32(uint32(used)/64) - lanes
+		favoured := used - int32(uint32(used)/64) - count
 		if own[way.below%8] == int32(way.key) {
 			used = favoured
 		}
@@ -160,7 +169,7 @@ func (c *cone) fill(t *template) {
 	for _, s := range c.forks {
 		link := others[uint32(best[s])].link
 		c.ports[s] = c.order.links[link].Port
-		uses[link] += lanes
+		uses[link] += count
 	}
 	if !c.isFew() {
 		t.rise, t.ports = c.rise, c.ports
@@ -179,7 +188,7 @@ func (c *cone) fill(t *template) {
 }
 
 // finish leaves rise to the templates, or else clears it for the next top.
-func (c *cone) finish() {
+func (c *subtree) finish() {
 	if !c.isFew() {
 		c.rise = nil
 		return

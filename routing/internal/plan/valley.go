@@ -18,20 +18,20 @@ type pins struct {
 // packets come down to s: from its parent, or from a child that has no route of its own.
 func (w *stripe) climbGuarded(s int32, allowed []graph.Link) {
 	cell, narrow, entered := &w.cells[s], w.cells[s], w.entered[s]
-	kernel.Relax(&narrow, w.cells, allowed, w.turn, kernel.Far, 0)
+	kernel.Relax(&narrow, w.cells, allowed, w.rotation, kernel.Far, 0)
 	w.relax(s, w.order.up(s), kernel.Far, 0)
-	for lane, distance := range cell.Distance[:w.count] {
+	for target, distance := range cell.Distance[:w.count] {
 		comesDown := func(link graph.Link) bool {
-			return w.cells[link.Peer].Distance[lane] == kernel.Far && w.Memo.Model.parent[link.Peer] == s
+			return w.cells[link.Peer].Distance[target] == kernel.Far && w.Memo.Model.parent[link.Peer] == s
 		}
 		climbs := distance != kernel.Far && distance&kernel.Mark == 0
-		if !climbs || entered>>lane&1 == 0 && !slices.ContainsFunc(allowed, comesDown) {
+		if !climbs || entered>>target&1 == 0 && !slices.ContainsFunc(allowed, comesDown) {
 			continue
 		}
-		cell.Distance[lane], cell.Port[lane] = narrow.Distance[lane], narrow.Port[lane]
-		pins := &w.pins[int(w.first)+lane]
+		cell.Distance[target], cell.Port[target] = narrow.Distance[target], narrow.Port[target]
+		pins := &w.pins[int(w.first)+target]
 		pins.switches = append(pins.switches, s)
-		pins.detour = pins.detour || narrow.Distance[lane] == kernel.Far && len(w.order.down(s)) > 0
+		pins.detour = pins.detour || narrow.Distance[target] == kernel.Far && len(w.order.down(s)) > 0
 	}
 }
 
@@ -39,16 +39,16 @@ func (w *stripe) climbGuarded(s int32, allowed []graph.Link) {
 func (w *stripe) findEntries() (settled bool) {
 	model := w.Memo.Model
 	settled = true
-	for lane := range w.count {
-		first := slices.IndexFunc(model.escape.fromTop, func(s int32) bool { return w.cells[s].Distance[lane] != kernel.Far })
+	for target := range w.count {
+		first := slices.IndexFunc(model.escape.fromTop, func(s int32) bool { return w.cells[s].Distance[target] != kernel.Far })
 		s := model.escape.fromTop[first]
-		w.entries[lane] = s
+		w.entries[target] = s
 		fromAbove := model.parent[s] != graph.None && model.above(model.parent[s], s)
-		if fromAbove && model.guarded[s] != nil && w.entered[s]>>lane&1 == 0 {
+		if fromAbove && model.guarded[s] != nil && w.entered[s]>>target&1 == 0 {
 			if w.entered == nil {
 				w.entered = map[int32]uint64{}
 			}
-			w.entered[s] |= 1 << lane
+			w.entered[s] |= 1 << target
 			settled = false
 		}
 	}
@@ -65,13 +65,13 @@ func (w *stripe) fillGaps() (valleys bool) {
 		}
 	}
 	model := w.Memo.Model
-	for lane := range w.count {
-		for s := w.entries[lane]; model.parent[s] != graph.None; s = model.parent[s] {
+	for target := range w.count {
+		for s := w.entries[target]; model.parent[s] != graph.None; s = model.parent[s] {
 			links := model.escape.up(s)
 			link := links[slices.IndexFunc(links, func(link graph.Link) bool { return link.Peer == model.parent[s] })]
 			inner := &w.cells[link.Peer]
-			inner.Distance[lane] = byte(min(int(w.cells[s].Distance[lane]&^kernel.Mark)+kernel.Hop, kernel.Far))
-			inner.Port[lane] = link.PeerPort
+			inner.Distance[target] = byte(min(int(w.cells[s].Distance[target]&^kernel.Mark)+kernel.Hop, kernel.Far))
+			inner.Port[target] = link.PeerPort
 		}
 	}
 	for _, s := range model.escape.fromTop {

@@ -118,10 +118,11 @@ func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Surve
 }
 
 type mender struct {
-	g        *graph.Graph
-	guide    Guide
-	added    []Channel
-	fresh    []byte // the guide's column
+	g     *graph.Graph
+	guide Guide
+	added []Channel
+	// fresh is the guide's column for the current LID.
+	fresh    []byte
 	old, new *flow.Tree
 }
 
@@ -144,7 +145,8 @@ func (m *mender) mend(c *plan.Column, end *graph.End) bool {
 		retrained = m.freeForAdded(c)
 	}
 	for s, hops := range m.old.Hops {
-		if c.Free[s] = c.Free[s] || hops < 0; c.Free[s] {
+		c.Free[s] = c.Free[s] || hops < 0
+		if c.Free[s] {
 			c.Ports[s] = m.fresh[s]
 		}
 	}

@@ -29,7 +29,8 @@ func Named(t testing.TB, name string) *topology.Fabric {
 func Number(fabric *topology.Fabric, lmc mad.LMC) *topology.Fabric {
 	next := mad.LID(lmc.Count())
 	for port := range fabric.EndPorts() {
-		if port.Info.LID, port.Info.LMC = next, lmc; port.Node.IsSwitch() {
+		port.Info.LID, port.Info.LMC = next, lmc
+		if port.Node.IsSwitch() {
 			port.Info.LMC = 0
 		}
 		next += mad.LID(lmc.Count())

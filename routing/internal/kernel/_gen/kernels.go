@@ -12,14 +12,14 @@ func (s set) steer() {
 	rest, i := s.byteParam("rest"), GP64()
 	XORQ(i, i)
 	Label("next")
-	for offset := 0; offset < lanes; offset += s.bytes {
+	for offset := 0; offset < batch; offset += s.bytes {
 		at := func(base Register) Mem { return Mem{Base: base, Index: i, Scale: 1, Disp: offset} }
 		sum, entries := s.vector(), s.load(at(column))
 		VPADDUSB(at(first), rest, sum)
 		s.blend(s.equal(at(total), sum), at(ports), entries)
 		s.move(entries, at(column))
 	}
-	ADDQ(U8(lanes), i)
+	ADDQ(U8(batch), i)
 	CMPQ(i, n)
 	JLT(LabelRef("next"))
 	VZEROUPPER()
@@ -32,7 +32,7 @@ func (s set) relax() {
 	cell, cells, links, n, i := param("cell"), param("cells"), param("links"), param("n"), param("start")
 	unmarked, left, zero := s.constant(far), GP64(), GP64()
 	var nearest, ports []VecVirtual
-	for range lanes / s.bytes {
+	for range batch / s.bytes {
 		nearest, ports = append(nearest, s.load(unmarked)), append(ports, s.load(unmarked))
 	}
 	MOVQ(n, left)
@@ -57,7 +57,7 @@ func (s set) relax() {
 	floor, mark, step, changed := s.and(s.byteParam("floor"), unmarked), s.byteParam("mark"), s.constant(hop), zero
 	for part, offer := range nearest {
 		at := Mem{Base: cell, Disp: part * s.bytes}
-		distance, port := s.load(at), s.load(at.Offset(lanes))
+		distance, port := s.load(at), s.load(at.Offset(batch))
 		present := s.and(distance, unmarked)
 		VPADDUSB(step, offer, offer)
 		take := s.without(s.atLeast(present, floor), s.atLeast(offer, present))
@@ -65,7 +65,7 @@ func (s set) relax() {
 		s.blend(take, offer, distance)
 		s.blend(take, ports[part], port)
 		s.move(distance, at)
-		s.move(port, at.Offset(lanes))
+		s.move(port, at.Offset(batch))
 		ORQ(s.bits(take), changed)
 	}
 	result := GP8()
@@ -87,8 +87,8 @@ func (s set) differ() {
 	NOTQ(same)
 	MOVQ(same, Mem{Base: masks})
 	ADDQ(U8(8), masks)
-	ADDQ(U8(lanes), a)
-	ADDQ(U8(lanes), b)
+	ADDQ(U8(batch), a)
+	ADDQ(U8(batch), b)
 	DECQ(n)
 	JNZ(LabelRef("next"))
 	VZEROUPPER()
@@ -99,7 +99,7 @@ func (s set) differ() {
 const tile = 16
 
 // transpose moves 16 columns at a time. Each lane of a vector takes its own 16 rows,
-// so the bytes never cross lanes and each store is a whole vector of one output row.
+// so the bytes never cross 128-bit lanes and each store is a whole vector of one output row.
 func (s set) transpose() {
 	s.begin("transpose", "func(dst *byte, dstStride int, src *byte, srcStride, rows, columns int)")
 	dst, dstStride, src, srcStride, columns := param("dst"), param("dstStride"), param("src"), param("srcStride"), param("columns")

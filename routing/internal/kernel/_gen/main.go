@@ -7,8 +7,8 @@ import (
 	. "github.com/mmcloughlin/avo/reg"
 )
 
-// lanes is kernel.Lanes.
-const lanes = 64
+// batch is kernel.Batch.
+const batch = 64
 
 func main() {
 	ConstraintExpr("amd64,!purego")
