@@ -45,6 +45,26 @@ func numberedFabric(b *testing.B, name string, shuffle bool) *topology.Fabric {
 	return fabric
 }
 
+func saveFabric(b *testing.B, fabric *topology.Fabric) string {
+	var text strings.Builder
+	require.NoError(b, fabric.Write(&text, topology.FormatPlain))
+	return interop.TempFile(b, "fabric.net", text.String())
+}
+
+// routingFabric returns the file of a fabric of directors, of the corpus, or of fabricgen.
+func routingFabric(b *testing.B, name string) string {
+	if design, ok := directorFabrics[name]; ok {
+		fabric, err := design.build()
+		require.NoError(b, err)
+		return saveFabric(b, fabric)
+	}
+	if strings.HasSuffix(name, ".topo") {
+		return interop.Corpus(b, "topology", name)
+	}
+	words := strings.Fields(name)
+	return interop.Fabricgen(b, words[0], words[1:]...)
+}
+
 // freshRouting runs routeplan, and returns the time that it took to route and its peak memory in MiB.
 func freshRouting(b *testing.B, routeplan, engine, fabric string) (time.Duration, float64) {
 	result := interop.Run(b, "time", "-f", "%M", routeplan, "--json", "-R", engine, fabric)
@@ -94,12 +114,10 @@ func BenchmarkRouting(b *testing.B) {
 	routeplan := interop.Build(b, "routeplan")
 	for _, c := range []struct{ engine, fabric string }{
 		{"ftree", "ft3-11k"}, {"ftree", "ft3-8k"}, {"ftree", "ft3-8k --cut 1"}, {"ftree", "selene-compute.topo"}, {"minhop", "ft3-8k"},
+		{"ftree", "directors-24"}, {"ftree", "directors-36"},
 	} {
 		b.Run(c.engine+"/"+c.fabric, func(b *testing.B) {
-			file := interop.Corpus(b, "topology", c.fabric)
-			if words := strings.Fields(c.fabric); !strings.HasSuffix(c.fabric, ".topo") {
-				file = interop.Fabricgen(b, words[0], words[1:]...)
-			}
+			file := routingFabric(b, c.fabric)
 			out := interop.Start(b, interop.Command{
 				Name: interop.Tool(b, "opensm-time"), Args: []string{file, c.engine}, Env: []string{"ROUTE_ONLY=1"}, Limit: 10 * time.Minute,
 			}).Wait().OK()
@@ -113,9 +131,7 @@ func BenchmarkRouting(b *testing.B) {
 			b.ReportMetric(theirs, "opensm-s")
 			for label, shuffle := range map[string]bool{"": false, "-shuffled": true} {
 				fabric := numberedFabric(b, file, shuffle)
-				var text strings.Builder
-				require.NoError(b, fabric.Write(&text, topology.FormatPlain))
-				numbered := interop.TempFile(b, "fabric.net", text.String())
+				numbered := saveFabric(b, fabric)
 				fresh := medianSeconds(5, func() time.Duration {
 					took, _ := freshRouting(b, routeplan, c.engine, numbered)
 					return took

@@ -28,6 +28,18 @@ func planRoutes(t *testing.T, routeplan, engine, fabric string, flags ...string)
 	return filepath.Join(dir, "fabric.net"), filepath.Join(dir, "lfts.txt")
 }
 
+// namedFabric returns the file of a fabric of the corpus, or of one that fabricgen makes from a name and options.
+func namedFabric(t *testing.T, name string) string {
+	words := strings.Fields(name)
+	if filepath.Ext(words[0]) != "" {
+		return interop.Corpus(t, "topology", name)
+	}
+	return interop.Fabricgen(t, words[0], words[1:]...)
+}
+
+// The judge draws few permutations for its ebb, and prints three decimals of it.
+const ebbTolerance, rounding = 0.01, 1e-9
+
 // TestRouteQuality holds ftree to the best that OpenSM 3.3.23 reaches with any engine, hint files included.
 func TestRouteQuality(t *testing.T) {
 	routeplan := interop.Build(t, "routeplan")
@@ -39,14 +51,11 @@ func TestRouteQuality(t *testing.T) {
 		{"ft3-8k", 0.532, 8160, 1}, {"ft2-2k --cut 1", 0.641, 3813, 0}, {"ft2-2k --cut 5", 0.604, 3749, 0},
 		{"ft3-1k --cut 1", 0.522, 1979, 0}, {"ft3-1k --cut 5", 0.482, 2036, 0}, {"ft3-1k --cut 20", 0.385, 3046, 0},
 		{"selene-compute.topo", 0.525, 11010, 0}, {"topograph.topo", 0.636, 934, 0}, {"loginoff.topo", 0.415, 472, 0},
-		{fabric: "torus-144"},
+		{"selene-storage.topo", 0.447 + ebbTolerance, 2690, 0}, {fabric: "torus-144"},
 	} {
 		t.Run(row.fabric, func(t *testing.T) {
 			t.Parallel()
-			file := interop.Corpus(t, "topology", row.fabric)
-			if words := strings.Fields(row.fabric); !strings.HasSuffix(row.fabric, ".topo") {
-				file = interop.Fabricgen(t, words[0], words[1:]...)
-			}
+			file := namedFabric(t, row.fabric)
 			judge := func(engine string) map[string]float64 {
 				fabric, tables := planRoutes(t, routeplan, engine, file)
 				grade := interop.RouteJudge(t, fabric, tables)
@@ -58,12 +67,54 @@ func TestRouteQuality(t *testing.T) {
 				return
 			}
 			grade := judge("ftree")
-			assert.GreaterOrEqual(t, grade["ebb"], row.ebb-0.01)
+			assert.GreaterOrEqual(t, grade["ebb"], row.ebb-ebbTolerance-rounding)
 			assert.LessOrEqual(t, grade["max_load"], row.load)
 			if row.shift > 0 {
 				assert.LessOrEqual(t, grade["shift"], row.shift)
 			}
 		})
+	}
+}
+
+// TestSlowCablesBeatMissingOnes compares the routes over cables at a quarter of their rate with those that lack these cables.
+func TestSlowCablesBeatMissingOnes(t *testing.T) {
+	routeplan := interop.Build(t, "routeplan")
+	for name, share := range map[string]float64{
+		"ft2-2k --slow 1": 1, "ft2-2k --slow 5": 1, "ft2-2k --slow 5 --cut 5": 1, "ft2-2k --slow 30": 0.95,
+		"ft3-1k --slow 1": 1, "ft3-1k --slow 5": 1, "ft3-1k --slow 5 --cut 5": 1,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			judge := func(file string) map[string]float64 {
+				fabric, tables := planRoutes(t, routeplan, "ftree", file)
+				grade := interop.RouteJudge(t, fabric, tables)
+				assert.Zero(t, grade["unreachable"]+grade["unmanaged"]+grade["credit_loop"])
+				return grade
+			}
+			file := namedFabric(t, name)
+			text, err := os.ReadFile(file)
+			require.NoError(t, err)
+			without := regexp.MustCompile(`(?m)^.* 1xEDR\n`).ReplaceAll(text, nil)
+			require.Less(t, len(without), len(text))
+			slow, removed := judge(file), judge(interop.TempFile(t, "removed.net", string(without)))
+			t.Log("slow:", slow, "removed:", removed)
+			assert.LessOrEqual(t, slow["rated_load"], share*removed["rated_load"])
+			if share == 1 {
+				assert.GreaterOrEqual(t, slow["rated_ebb"], removed["rated_ebb"]-ebbTolerance-rounding)
+			}
+		})
+	}
+}
+
+func TestNoCreditLoopOnRealFabrics(t *testing.T) {
+	routeplan := interop.Build(t, "routeplan")
+	files, err := filepath.Glob(interop.Corpus(t, "topology", "*"))
+	require.NoError(t, err)
+	require.NotEmpty(t, files)
+	for _, file := range files {
+		out := interop.Run(t, routeplan, "--all-traffic", file).OK()
+		assert.Regexp(t, `Engine +ftree`, out, file)
+		assert.Regexp(t, `Credit loop +none`, out, file)
 	}
 }
 
