@@ -14,7 +14,7 @@ type Group struct {
 	// MGID of an IP group, a zero P_Key stands for the partition's.
 	MGID mad.GID
 	SL   mad.SL
-	// MTU and Rate are 2048 bytes and 10 Gb/s if zero.
+	// MTU and Rate are not set if zero, as those of a [Partition].
 	MTU  mad.MTU
 	Rate mad.Rate
 	// QKey is [mad.IPoIBQKey] in an IP group if zero.
@@ -30,11 +30,13 @@ const (
 	maxFlowLabel = 1<<20 - 1
 )
 
-// broadcast returns the IPoIB broadcast group of RFC 4391.
-func (p *Partition) broadcast() Group {
-	mgid := mad.IPoIBBroadcastGID(p.Key, mad.ScopeLink)
-	return Group{MGID: mgid, SL: p.SL, MTU: p.MTU, Rate: p.Rate}.resolve(p.Key)
+// givenBroadcast returns the IPoIB broadcast group of RFC 4391, as the policy gives it.
+func (p *Partition) givenBroadcast() Group {
+	return Group{MGID: mad.IPoIBBroadcastGID(p.Key, mad.ScopeLink), SL: p.SL, MTU: p.MTU, Rate: p.Rate}
 }
+
+// broadcast returns that group with every default filled in.
+func (p *Partition) broadcast() Group { return p.givenBroadcast().resolve(p.Key) }
 
 func (g Group) isIP() bool { return (g.MGID[2] == 0x40 || g.MGID[2] == 0x60) && g.MGID[3] == 0x1b }
 

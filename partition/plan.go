@@ -37,6 +37,9 @@ type PlannedGroup struct {
 	Group
 	// PKey is the full key of the group's partition.
 	PKey mad.PKey
+	// DefaultMTU and DefaultRate tell that the policy does not set the MTU or the rate.
+	// A manager then keeps the value that the group has in a running fabric.
+	DefaultMTU, DefaultRate bool
 }
 
 // rank orders keys as OpenSM does, by low byte and then high byte, so that a
@@ -100,20 +103,22 @@ func planGroups(partitions []Partition) []PlannedGroup {
 	taken := make(map[mad.GID]bool, len(partitions))
 	for i := range partitions {
 		part := &partitions[i]
-		add := func(group Group) {
+		add := func(given Group) {
+			group := given.resolve(part.Key)
 			if !taken[group.MGID] {
 				taken[group.MGID] = true
-				groups = append(groups, PlannedGroup{Group: group, PKey: part.Key.Full()})
+				groups = append(groups, PlannedGroup{Group: group, PKey: part.Key.Full(), DefaultMTU: given.MTU == 0, DefaultRate: given.Rate == 0})
 			}
 		}
-		if broadcast := part.broadcast(); part.IPoIB {
+		if part.IPoIB {
+			broadcast := part.givenBroadcast()
 			if at := slices.IndexFunc(part.Groups, func(g Group) bool { return g.resolve(part.Key).MGID == broadcast.MGID }); at >= 0 {
-				broadcast = part.Groups[at].resolve(part.Key)
+				broadcast = part.Groups[at]
 			}
 			add(broadcast)
 		}
 		for _, group := range part.Groups {
-			add(group.resolve(part.Key))
+			add(group)
 		}
 	}
 	return groups

@@ -113,9 +113,9 @@ func TestLookupsDoNotAllocate(t *testing.T) {
 func TestPlanGroups(t *testing.T) {
 	const text = "a=1,ipoib,sl=2,mtu=5 : mgid=ff12:601b::16,sl=1\n ALL; b=2,ipoib,Q_Key=7 : ALL; c=3 : ALL;"
 	want := []partition.PlannedGroup{
-		{PKey: 0x8001, Group: partition.Group{MGID: gid("ff12:401b:8001::ffff:ffff"), SL: 2, MTU: mad.MTU4096, Rate: mad.Rate10, QKey: 0xb1b}},
-		{PKey: 0x8001, Group: partition.Group{MGID: gid("ff12:601b:8001::16"), SL: 1, MTU: mad.MTU4096, Rate: mad.Rate10, QKey: 0xb1b}},
-		{PKey: 0x8002, Group: partition.Group{MGID: gid("ff12:401b:8002::ffff:ffff"), MTU: mad.MTU2048, Rate: mad.Rate10, QKey: 7}},
+		{PKey: 0x8001, Group: partition.Group{MGID: gid("ff12:401b:8001::ffff:ffff"), SL: 2, MTU: mad.MTU4096, Rate: mad.Rate10, QKey: 0xb1b}, DefaultRate: true},
+		{PKey: 0x8001, Group: partition.Group{MGID: gid("ff12:601b:8001::16"), SL: 1, MTU: mad.MTU4096, Rate: mad.Rate10, QKey: 0xb1b}, DefaultRate: true},
+		{PKey: 0x8002, Group: partition.Group{MGID: gid("ff12:401b:8002::ffff:ffff"), MTU: mad.MTU2048, Rate: mad.Rate10, QKey: 7}, DefaultMTU: true, DefaultRate: true},
 	}
 	assert.Equal(t, want, plan(t, text, partition.Options{}).Groups())
 

@@ -53,7 +53,7 @@ type Config struct {
 
 // AddressConfig tells how ports are addressed. A port keeps the LID that it has, or had.
 type AddressConfig struct {
-	// Prefix is the subnet prefix; 0 means [mad.DefaultSubnetPrefix].
+	// Prefix is the subnet prefix. 0 keeps that of a running fabric, and gives a new one [mad.DefaultSubnetPrefix].
 	Prefix mad.SubnetPrefix
 	// LMC gives each adapter port 2^LMC LIDs, which are routed over different paths.
 	LMC mad.LMC
@@ -88,9 +88,6 @@ type IsolationConfig struct {
 	// DropStored replaces the stored policy with Config.Partitions, or with the
 	// open default if that is nil, when this manager first becomes master.
 	DropStored bool
-	// RequireOpen says that a policy was expected and is missing, such as a partitions file that does not
-	// exist. The manager then runs an open fabric only if neither the Store nor the ports show a policy.
-	RequireOpen bool
 }
 
 // KeyConfig holds the management keys.

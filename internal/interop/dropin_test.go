@@ -3,6 +3,7 @@
 package interop_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,6 +16,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/ibkit/ibkit/internal/interop"
+	"github.com/ibkit/ibkit/internal/simserver"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/daemon"
+	"github.com/ibkit/ibkit/topology"
 )
 
 var flagInHelp = regexp.MustCompile(`(?m)^(--\w[\w-]*)((?:, -.)*)( [<\[])?`)
@@ -42,6 +47,26 @@ func TestStartsWithTheFileThatOpenSMGenerates(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "opensm.conf")
 	interop.Run(t, "opensm", "-F", interop.TempFile(t, "none.conf", ""), "-c", file).OK()
 	assert.Contains(t, interop.Run(t, interop.Build(t, "refsm"), "--sim=ft2-16", "--once", "-F", file).OK(), "subnet up")
+}
+
+// The file names a partitions.conf that this host lacks. That must not open a fabric that has tenants.
+func TestAMissingPartitionsFileKeepsOpenSMsTenants(t *testing.T) {
+	design, err := topology.Load("ft2-16")
+	require.NoError(t, err)
+	sim, fabric := interop.Serve(t, design, simserver.Options{})
+	member, outsider := design.Nodes()[5].Port(1), design.Nodes()[6].Port(1)
+	policy := fmt.Sprintf("Default=0x7fff, ipoib, mtu=5, rate=7 : ALL=limited, SELF=full;\nred=0x1 : %v=full;\n", member.GUID)
+	sim.StartOpenSM(interop.OpenSM{Node: "node00000", Partitions: policy}).Await("SUBNET UP")
+	conf := interop.TempFile(t, "opensm.conf", "partition_config_file "+filepath.Join(t.TempDir(), "partitions.conf")+"\n")
+	refsm := interop.Build(t, "refsm")
+
+	preview := sim.Run("node00009", refsm, "--ibsim", "--dry-run", "-F", conf)
+	assert.Contains(t, preview.Stdout, "note: keeping the running fabric's 4096 bytes at 40")
+	assert.Equal(t, daemon.ExitDegraded, preview.Code)
+	sim.Start("node00009", refsm, "--ibsim", "-p", "15", "-F", conf).Await("subnet degraded")
+	assert.Contains(t, fabric.PKeys(member), mad.PKey(0x8001))
+	assert.False(t, fabric.Reaches(member, outsider, mad.DefaultPKey))
+	assert.Regexp(t, `Mtu\.+0x85\n(?s:.*)Rate\.+0x87`, sim.Run("node00006", "saquery", "-g").OK())
 }
 
 func TestSystemdAcceptsOurUnit(t *testing.T) {

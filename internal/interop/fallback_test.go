@@ -126,7 +126,7 @@ func TestOpenSMReadsPartitionsAlikeOrWeWarn(t *testing.T) {
 		theirs, want := dumpedGroups(dir), map[partition.PlannedGroup]bool{}
 		for _, group := range plan.Groups() {
 			if used[group.PKey] {
-				want[group] = true
+				want[partition.PlannedGroup{Group: group.Group, PKey: group.PKey}] = true
 			}
 		}
 		if !maps.Equal(theirs, want) {

@@ -178,7 +178,6 @@ func (d *Daemon) adopt(result *opensmconf.Result) {
 	}
 	config := &result.Config
 	config.Logger, config.Election.FailoverAfter = d.Log, d.flags.failoverAfter
-	config.Isolation.RequireOpen = config.Isolation.RequireOpen && !d.flags.dropStored
 	if d.Configure != nil {
 		d.Configure(config)
 	}

@@ -1,11 +1,14 @@
 package daemon
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
@@ -15,10 +18,11 @@ import (
 
 // plannedWrite is an [sm.Write], as --dry-run --json shows it.
 type plannedWrite struct {
-	Node      mad.GUID       `json:"node"`
-	Port      mad.PortNumber `json:"port"`
-	Attribute string         `json:"attribute"`
-	Modifier  uint32         `json:"modifier"`
+	Node      mad.GUID         `json:"node"`
+	Port      mad.PortNumber   `json:"port"`
+	Attribute string           `json:"attribute"`
+	Modifier  uint32           `json:"modifier"`
+	Changes   []sm.FieldChange `json:"changes"`
 }
 
 // Preview prints what a manager with that configuration would write to the subnet, and writes nothing.
@@ -32,29 +36,84 @@ func (d *Daemon) Preview(ctx context.Context, conn *umad.Conn, config sm.Config)
 	if len(preview.Problems) > 0 {
 		err = exitStatus(ExitDegraded)
 	}
-	writes, totals := make([]plannedWrite, len(preview.Writes)), map[string]int{}
-	for i, write := range preview.Writes {
-		name := write.Attribute.Name(mad.ClassSMP)
-		writes[i] = plannedWrite{write.Port.Node.GUID(), write.Port.Number, name, write.Modifier}
-		totals[name]++
-		if d.flags.verbose && !d.flags.json {
-			fmt.Fprintf(d.stdout, "%v: Set(%s) modifier %#x\n", write.Port, name, write.Modifier)
-		}
+	totals := map[string]int{}
+	for _, write := range preview.Writes {
+		totals[write.Attribute.Name(mad.ClassSMP)]++
 	}
 	if d.flags.json {
-		return errors.Join(err, d.printJSON(struct {
-			Engine   string         `json:"engine"`
-			Totals   map[string]int `json:"totals"`
-			Writes   []plannedWrite `json:"writes"`
-			Problems []string       `json:"problems"`
-			Warnings []string       `json:"warnings"`
-		}{preview.Engine, totals, writes, texts(preview.Problems), texts(preview.Warnings)}))
+		return errors.Join(err, d.printPreviewJSON(preview, totals))
 	}
-	fmt.Fprintf(d.stdout, "as master, with routes by %s, this manager would send %s\n", preview.Engine, textfile.Count(len(writes), "Set"))
+	if d.flags.verbose {
+		d.printWrites(preview.Writes)
+	}
+	fmt.Fprintf(d.stdout, "as master, with routes by %s, this manager would send %s\n", preview.Engine, textfile.Count(len(preview.Writes), "Set"))
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
 		fmt.Fprintf(d.stdout, "%8d %s\n", totals[name], name)
 	}
+	d.list("change", summarizeChanges(preview.Writes))
+	d.list("note", preview.Notes)
 	d.list("problem", texts(preview.Problems))
 	d.list("warning", texts(preview.Warnings))
 	return err
+}
+
+func (d *Daemon) printPreviewJSON(preview *sm.Preview, totals map[string]int) error {
+	writes := make([]plannedWrite, len(preview.Writes))
+	for i, write := range preview.Writes {
+		changes := append([]sm.FieldChange{}, write.Changes()...)
+		writes[i] = plannedWrite{write.Port.Node.GUID(), write.Port.Number, write.Attribute.Name(mad.ClassSMP), write.Modifier, changes}
+	}
+	return d.printJSON(struct {
+		Engine   string         `json:"engine"`
+		Totals   map[string]int `json:"totals"`
+		Writes   []plannedWrite `json:"writes"`
+		Notes    []string       `json:"notes"`
+		Problems []string       `json:"problems"`
+		Warnings []string       `json:"warnings"`
+	}{preview.Engine, totals, writes, append([]string{}, preview.Notes...), texts(preview.Problems), texts(preview.Warnings)})
+}
+
+func (d *Daemon) printWrites(writes []sm.Write) {
+	out := bufio.NewWriter(d.stdout)
+	defer out.Flush()
+	for _, write := range writes {
+		fmt.Fprintf(out, "%v: Set(%s) modifier %#x\n", write.Port, write.Attribute.Name(mad.ClassSMP), write.Modifier)
+		for _, change := range write.Changes() {
+			fmt.Fprintf(out, "    %s: %s -> %s\n", change.Field, cmp.Or(change.Old, "unknown"), change.New)
+		}
+	}
+}
+
+// summarizeChanges gives a line for each field that changes. It shows the values if they are the same everywhere.
+// All entries of a table count as one field.
+func summarizeChanges(writes []sm.Write) []string {
+	type tally struct {
+		first  sm.FieldChange
+		count  int
+		varies bool
+	}
+	tallies := map[string]*tally{}
+	for _, write := range writes {
+		for _, change := range write.Changes() {
+			field, _, _ := strings.Cut(change.Field, "[")
+			name := write.Attribute.Name(mad.ClassSMP) + "." + field
+			t := tallies[name]
+			if t == nil {
+				t = &tally{first: change}
+				tallies[name] = t
+			}
+			t.count++
+			t.varies = t.varies || change.Old != t.first.Old || change.New != t.first.New
+		}
+	}
+	var lines []string
+	for _, name := range slices.Sorted(maps.Keys(tallies)) {
+		t := tallies[name]
+		line := name + " in " + textfile.Count(t.count, "place")
+		if !t.varies {
+			line += fmt.Sprintf(", from %s to %s", cmp.Or(t.first.Old, "unknown"), t.first.New)
+		}
+		lines = append(lines, line)
+	}
+	return lines
 }

@@ -74,10 +74,9 @@ func TestCheckFailsExactlyWhenLoadDoes(t *testing.T) {
 	}
 }
 
-func TestAPartitionFileThatNeverExistedRequiresAnOpenFabric(t *testing.T) {
+func TestAPartitionFileThatNeverExistedGivesNoPolicy(t *testing.T) {
 	loader := site(t, "opensm.conf", "partition_config_file tenants\n")
 	config := load(t, loader).Config
-	assert.True(t, config.Isolation.RequireOpen)
 	assert.Nil(t, config.Partitions)
 
 	require.NoError(t, os.Symlink("unmounted", "tenants"))
@@ -85,7 +84,7 @@ func TestAPartitionFileThatNeverExistedRequiresAnOpenFabric(t *testing.T) {
 	require.ErrorIs(t, err, fs.ErrNotExist)
 
 	write(t, "unmounted", tenants)
-	assert.False(t, load(t, loader).Config.Isolation.RequireOpen)
+	assert.NotNil(t, load(t, loader).Config.Partitions)
 	require.NoError(t, os.Remove("tenants"))
 	_, err = loader.Load()
 	assert.ErrorIs(t, err, fs.ErrNotExist)

@@ -83,6 +83,8 @@ func (l *Loader) Check() (warnings []error, err error) {
 
 // reader is one go over the files.
 type reader struct {
+	// partitionsAbsent is set if the options name a partitions file that this host has never had.
+	partitionsAbsent bool
 	Result
 	loader      *Loader
 	errs        []error

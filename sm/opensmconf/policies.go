@@ -14,7 +14,7 @@ func (r *reader) readPartitions() {
 	// Every file that OpenSM generates names this one, and only sites with partitions have it.
 	// Another path on a command line is more likely mistyped.
 	if named.path != "" && r.neverExisted(named.path) && (inFile(named.at) || r.isStock(named.path, stockPartitions)) {
-		r.Config.Isolation.RequireOpen = true
+		r.partitionsAbsent = true
 		r.warn(named.at, "%s: this host has no %s, so the fabric is one open partition, unless the stored state or the ports show a policy",
 			named.option, named.path)
 		return
@@ -72,7 +72,7 @@ func (r *reader) readQoSPolicy(named namedFile) (*qos.Policy, error) {
 		return nil, err
 	}
 	partitions := r.Config.Partitions
-	if partitions == nil && r.Config.Isolation.RequireOpen {
+	if partitions == nil && r.partitionsAbsent {
 		partitions = partition.Default()
 	}
 	r.remarksOn(file, policy.Check(partitions))

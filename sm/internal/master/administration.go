@@ -44,7 +44,7 @@ type administration struct {
 func newAdministration(ctx context.Context, c *Core, identity func() mad.ServiceRecord) *administration {
 	config := c.Settings().SA
 	config.Identity, config.HoldReplies, config.Entitled = identity, true, c.Election.Lease().Held
-	config.Counters, config.Logger = c.Counters, c.Log
+	config.Counters, config.Logger, config.Running = c.Counters, c.Log, c.broadcasts.take()
 	return &administration{core: c, ctx: ctx, server: saserver.New(config), retired: make(chan struct{})}
 }
 

@@ -131,8 +131,9 @@ type Core struct {
 	explored   *topology.Fabric
 	exploredAt uint64
 	// seen is what a warm standby has published, from which a takeover answers queries at once.
-	seen     *Outcome
-	lastTerm *Term
+	seen       *Outcome
+	lastTerm   *Term
+	broadcasts broadcasts
 }
 
 // New returns a core that knows nothing yet.

@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/ibkit/ibkit/election"
@@ -98,12 +99,16 @@ func (t *Term) request(ctx context.Context, start func(*waiter)) ([]status.Probl
 	}
 }
 
-// Rehearse runs a term until its first verdict, for a Core that has a Rewrite. The notes are those of [desired.Addressing.Or].
+// Rehearse runs a term until its first verdict, for a Core that has a Rewrite. The notes tell which settings of the running fabric it keeps or changes.
 // Before it ends, inspect gets the term's policy and what the ports in use held when it began.
 func (c *Core) Rehearse(ctx context.Context, inspect func(*authority.Authority, []policy.Holding)) (outcome Outcome, notes []string, err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	done := errors.New("done")
+	if err := c.findLocal(ctx); err != nil {
+		return Outcome{}, nil, err
+	}
+	c.broadcasts.read(ctx, c.Conn, c.observer.Local(), c.Archive.MKeys())
 	t := c.newTerm(ctx, 0)
 	defer t.admin.server.Close()
 	t.verdict.rehearsed = func(o Outcome, err error) {
@@ -118,5 +123,5 @@ func (c *Core) Rehearse(ctx context.Context, inspect func(*authority.Authority, 
 	if cause := context.Cause(ctx); !errors.Is(cause, done) {
 		return Outcome{}, nil, cause
 	}
-	return outcome, append(t.planner.notes, outcome.Report.Notes...), nil
+	return outcome, slices.Concat(t.planner.notes, t.admin.server.Notes(), outcome.Report.Notes), nil
 }

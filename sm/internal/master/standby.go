@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
@@ -95,6 +96,7 @@ func (c *Core) Explore(duty context.Context) {
 	// A switch that no manager has seen to hides nothing from one if its flag is
 	// cleared, and the first term then need not read all ports again.
 	c.begin(func() bool { return ctx.Err() == nil }, func(node *topology.Node) bool { return node.Ports[0].Info.MasterSMLID == 0 })
+	walked := false
 	c.run(ctx, func() {
 		if !r.walk() {
 			return
@@ -105,9 +107,18 @@ func (c *Core) Explore(duty context.Context) {
 		}
 		c.explored, c.exploredAt = c.observer.Copy(), c.observer.Membership()
 		c.Audience.Publish(duty, Outcome{Fabric: c.explored})
-		c.tellManagers(duty)
+		walked = true
 		stop()
 	}, func() string { return when(r.walking, "discovering") })
+	if !walked {
+		return
+	}
+	// A master of lower priority hands over as soon as the election has begun, so it is asked first.
+	local := c.explored.Local
+	if slices.ContainsFunc(c.managers(), func(other *topology.Port) bool { return other.LID() == local.Info.MasterSMLID }) {
+		c.broadcasts.read(duty, c.Conn, local, c.Archive.MKeys())
+	}
+	c.tellManagers(duty)
 }
 
 func when(condition bool, text string) string {
@@ -133,6 +144,7 @@ func (c *Core) StandBy(duty context.Context) {
 type standby struct {
 	reader
 	auditing, warm bool
+	broadcastsDue  time.Time
 }
 
 func (s *standby) advance() {
@@ -185,6 +197,10 @@ func (s *standby) publish() {
 	}
 	c.Audience.Publish(s.duty, *c.seen)
 	c.Election.Warmed(s.duty)
+	if !c.loop.Now().Before(s.broadcastsDue) {
+		s.broadcastsDue = c.loop.Now().Add(broadcastPoll)
+		c.Tasks.Go(func() { c.broadcasts.read(s.duty, c.Conn, fabric.Local, c.Archive.MKeys()) })
+	}
 	pause := standbyRest
 	if !settled {
 		pause = s.backoff.Next(standbyRest)

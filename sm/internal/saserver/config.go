@@ -29,6 +29,9 @@ type Config struct {
 	// Grace is how long inherited MLIDs stay reserved, and how long restored state
 	// waits for its port to be seen. The default is 30 s.
 	Grace time.Duration
+	// Running lists multicast groups as the previous master has them. A group whose MTU or
+	// rate the partition policy does not set keeps the one that it has here.
+	Running []mad.MCMemberRecord
 	// Counters may be shared by successive servers.
 	Counters *Counters
 	Logger   *slog.Logger

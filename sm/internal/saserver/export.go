@@ -22,6 +22,8 @@ const (
 	// Small parts compress less well, which matters for the hosts: they are most of what is stored.
 	partsPerShard, usedByHosts = 64, 16
 	hostParts, groupParts      = hostShards * partsPerShard, groupShards * partsPerShard
+	// A host with more memberships than this keeps them in the other parts of its shard, so that a join does not encode them all.
+	mostWithHost = 64
 
 	tagGroup        = 'g' // record, creator
 	tagPort         = 'p' // GUID; the other entries belong to the port before them
@@ -38,7 +40,8 @@ type Mark uint64
 
 // journal tells what is still to be stored.
 type journal struct {
-	dirty             map[int]bool // by part; guarded by Server.mu
+	dirty             map[int]bool                      // by part; guarded by Server.mu
+	spread            map[int]map[membershipID]struct{} // by part, those that are not kept with their host; guarded by Server.mu
 	changes, released atomic.Uint64
 
 	exportMu sync.Mutex
@@ -75,6 +78,34 @@ func (s *Server) touch(part int) {
 	s.unsaved.raise()
 }
 
+// placeMembership follows a membership that a host has just gained or lost.
+func (s *Server) placeMembership(h *host, id membershipID) {
+	_, gained := h.memberships[id]
+	count := len(h.memberships)
+	s.setSpread(h.guid, id, gained && count > mostWithHost)
+	if gained && count == mostWithHost+1 || !gained && count == mostWithHost {
+		for other := range h.memberships {
+			s.setSpread(h.guid, other, gained)
+		}
+	}
+}
+
+func (s *Server) setSpread(port mad.GUID, id membershipID, spread bool) {
+	part := hostPart(port)/partsPerShard*partsPerShard + usedByHosts + groupPart(id.group.record.MGID)%(partsPerShard-usedByHosts)
+	_, was := s.spread[part][id]
+	switch {
+	case spread && s.spread[part] == nil:
+		s.spread[part] = map[membershipID]struct{}{id: {}}
+	case spread:
+		s.spread[part][id] = struct{}{}
+	case was:
+		delete(s.spread[part], id)
+	default:
+		return
+	}
+	s.touch(part)
+}
+
 // Unsaved receives when [Server.Export] may have something new.
 func (s *Server) Unsaved() <-chan struct{} { return s.unsaved }
 
@@ -105,10 +136,13 @@ func (s *Server) collect() (map[int][][]byte, Mark) {
 	defer s.mu.Unlock()
 	parts := make(map[int][][]byte, len(s.dirty))
 	for part := range s.dirty {
-		if part < hostParts {
-			parts[part] = encodeHosts(s.hosts[part])
-		} else {
+		switch {
+		case part >= hostParts:
 			parts[part] = encodeGroups(s.byPart[part-hostParts])
+		case part%partsPerShard >= usedByHosts:
+			parts[part] = encodeSpread(s.spread[part])
+		default:
+			parts[part] = encodeHosts(s.hosts[part])
 		}
 	}
 	s.dirty = nil
@@ -148,28 +182,41 @@ func encodeHosts(hosts map[mad.GUID]*host) [][]byte {
 	return encoded
 }
 
+func encodeSpread(ids map[membershipID]struct{}) [][]byte {
+	encoded := make([][]byte, 0, len(ids))
+	for id := range ids {
+		b := make([]byte, 0, 2+bodySizes[tagPort]+bodySizes[tagMember])
+		encoded = append(encoded, id.append(appendGUID(append(b, tagPort), id.group.members[id.guid].port)))
+	}
+	return encoded
+}
+
+func (id membershipID) append(b []byte) []byte {
+	m := id.group.members[id.guid]
+	// The port's own GUID is the common case, and zeros compress well.
+	other := func(guid mad.GUID) mad.GUID {
+		if guid == m.port {
+			return 0
+		}
+		return guid
+	}
+	b = append(append(b, tagMember), id.group.record.MGID[:]...)
+	return append(appendGUID(appendGUID(b, other(id.guid)), other(m.requester)), byte(m.state))
+}
+
 func (h *host) append(b []byte) []byte {
-	b = appendGUID(append(slices.Grow(b, (len(h.memberships)+1)*(1+bodySizes[tagMember])), tagPort), h.guid)
+	b = appendGUID(append(slices.Grow(b, (min(len(h.memberships), mostWithHost)+1)*(1+bodySizes[tagMember])), tagPort), h.guid)
 	for index, alias := range h.aliases {
 		if alias != 0 {
 			b = append(appendGUID(append(b, tagAlias), alias), byte(index))
 		}
 	}
-	ids := slices.AppendSeq(make([]membershipID, 0, len(h.memberships)), maps.Keys(h.memberships))
-	slices.SortFunc(ids, func(a, b membershipID) int {
-		return cmp.Or(compareGIDs(a.group.record.MGID, b.group.record.MGID), cmp.Compare(a.guid, b.guid))
-	})
-	// The port's own GUID is the common case, and zeros compress well.
-	other := func(guid mad.GUID) mad.GUID {
-		if guid == h.guid {
-			return 0
+	if len(h.memberships) <= mostWithHost {
+		for _, id := range slices.SortedFunc(maps.Keys(h.memberships), func(a, b membershipID) int {
+			return cmp.Or(compareGIDs(a.group.record.MGID, b.group.record.MGID), cmp.Compare(a.guid, b.guid))
+		}) {
+			b = id.append(b)
 		}
-		return guid
-	}
-	for _, id := range ids {
-		m := id.group.members[id.guid]
-		b = append(append(b, tagMember), id.group.record.MGID[:]...)
-		b = append(appendGUID(appendGUID(b, other(id.guid)), other(m.requester)), byte(m.state))
 	}
 	for _, entry := range h.services {
 		b = entry.record.Append(append(b, tagService))

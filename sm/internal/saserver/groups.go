@@ -191,7 +191,10 @@ func (s *Server) storeMember(g *group, guid mad.GUID, m member) {
 	if old.state != 0 {
 		delete(g.members, guid)
 		s.countMember(g, old, -1)
-		s.editHost(old.port, func(h *host) { delete(h.memberships, id) })
+		s.editHost(old.port, func(h *host) {
+			delete(h.memberships, id)
+			s.placeMembership(h, id)
+		})
 	}
 	if m.state != 0 {
 		g.members[guid] = m
@@ -201,6 +204,7 @@ func (s *Server) storeMember(g *group, guid mad.GUID, m member) {
 				h.memberships = map[membershipID]struct{}{}
 			}
 			h.memberships[id] = struct{}{}
+			s.placeMembership(h, id)
 		})
 	}
 	if old.port != m.port || old.state.Receives() != m.state.Receives() {

@@ -15,7 +15,14 @@ import (
 
 // An export compresses only what has changed, and yet gives the bytes that one of the whole state gives.
 func TestExportsOfChangesAddUpToTheWhole(t *testing.T) {
-	r := offline(t, saserver.Config{}, topology.TwoLevel{Leaves: 4, Spines: 1, Hosts: 50}, topology.GenerateOptions{})
+	// With 8 hosts on a leaf, the number of each one's memberships passes that which is stored with the host, both ways.
+	for _, hosts := range []int{50, 8} {
+		t.Run(fmt.Sprint(hosts), func(t *testing.T) { exportChanges(t, hosts) })
+	}
+}
+
+func exportChanges(t *testing.T, hosts int) {
+	r := offline(t, saserver.Config{}, topology.TwoLevel{Leaves: 4, Spines: 1, Hosts: hosts}, topology.GenerateOptions{})
 	stored, _ := r.Export(true)
 	random := rand.New(rand.NewPCG(7, 7))
 	for i := range 6000 {

@@ -2,9 +2,12 @@ package saserver
 
 import (
 	"cmp"
+	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/qos"
 )
 
@@ -46,20 +49,96 @@ func (v *view) pathKey(w *wish, src, dst *end, level *qos.Level) mad.PKey {
 }
 
 // policyGroups returns the groups that the partition policy defines, without MLIDs.
-func (v *view) policyGroups() []mad.MCMemberRecord {
+// An MTU or a rate that the policy does not set stays as hosts know it.
+func (s *Server) policyGroups(v *view) []mad.MCMemberRecord {
 	if v.Partitions == nil {
 		return nil
 	}
 	groups := v.Partitions.Groups()
 	records := make([]mad.MCMemberRecord, len(groups))
-	for i, g := range groups {
+	for i := range groups {
+		g := &groups[i]
+		size := s.sizes.choose(g, s.config.Logger)
 		records[i] = mad.MCMemberRecord{
 			MGID: g.MGID, QKey: g.QKey, TClass: g.TClass, PKey: g.PKey, SL: g.SL, FlowLabel: g.FlowLabel,
-			MTUSelector: mad.Exactly, MTU: g.MTU, RateSelector: mad.Exactly, Rate: g.Rate,
+			MTUSelector: mad.Exactly, MTU: size.mtu, RateSelector: mad.Exactly, Rate: size.rate,
 			LifetimeSelector: mad.Exactly, Lifetime: v.PacketLifetime, Scope: g.MGID.Scope(),
 		}
 	}
 	return records
+}
+
+// groupSizes remembers the MTU and the rate with which hosts know each of the policy's groups. Server.mu guards it.
+type groupSizes struct {
+	known map[mad.GID]groupSize
+	notes []string
+}
+
+type groupSize struct {
+	capacity
+	// asked is set if the previous master has told of the group, and chosen once this server has defined it.
+	asked, chosen bool
+}
+
+func newGroupSizes(running []mad.MCMemberRecord) groupSizes {
+	sizes := groupSizes{known: map[mad.GID]groupSize{}}
+	for _, record := range running {
+		if record.MTU.Bytes() != 0 && record.Rate.Mbps() != 0 {
+			sizes.known[record.MGID] = groupSize{capacity: capacity{record.MTU, record.Rate}, asked: true}
+		}
+	}
+	return sizes
+}
+
+// restore takes in a stored group. What the previous master has said counts for more, since the Store may be old.
+func (z *groupSizes) restore(record *mad.MCMemberRecord) {
+	stored := capacity{record.MTU, record.Rate}
+	if known := z.known[record.MGID]; !known.asked && known.capacity != stored {
+		z.known[record.MGID] = groupSize{capacity: stored}
+	}
+}
+
+// choose returns the MTU and the rate for a group. It announces a change, and an unusual value that it keeps.
+func (z *groupSizes) choose(g *partition.PlannedGroup, log *slog.Logger) capacity {
+	was, running := z.known[g.MGID]
+	kept, planned := was.capacity, capacity{g.MTU, g.Rate}
+	// IPoIB joins its other groups with the values of the broadcast group, which the plan lists first.
+	if link, ok := z.known[broadcastOf(g.MGID)]; ok && link.chosen && g.MGID != broadcastOf(g.MGID) {
+		kept = link.capacity
+	}
+	size := planned
+	if g.DefaultMTU {
+		size.mtu = cmp.Or(kept.mtu, g.MTU)
+	}
+	if g.DefaultRate {
+		size.rate = cmp.Or(kept.rate, g.Rate)
+	}
+	z.known[g.MGID] = groupSize{capacity: size, asked: was.asked, chosen: true}
+	switch {
+	case running && size != was.capacity:
+		z.note(log, "group %v of partition %v changes from %v bytes at %v to %v bytes at %v under running hosts",
+			g.MGID, g.PKey.Base(), was.mtu, was.rate, size.mtu, size.rate)
+	case running && !was.chosen && size != planned:
+		z.note(log, "keeping the running fabric's %v bytes at %v for group %v of partition %v", size.mtu, size.rate, g.MGID, g.PKey.Base())
+	}
+	return size
+}
+
+func (z *groupSizes) note(log *slog.Logger, format string, args ...any) {
+	const mostKept = 100
+	note := fmt.Sprintf(format, args...)
+	log.Warn(note)
+	if len(z.notes) < mostKept {
+		z.notes = append(z.notes, note)
+	}
+}
+
+// Notes tells which of the policy's groups have kept an MTU or a rate that the policy
+// does not set, and for which the policy has changed one. It holds the first hundred.
+func (s *Server) Notes() []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Clone(s.sizes.notes)
 }
 
 // orphan is the creator of a group that policy no longer defines, and that lives on for its members.
@@ -83,6 +162,7 @@ func (s *Server) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
 			s.setCreator(g, orphan)
 		default:
 			s.removeGroup(g)
+			delete(s.sizes.known, mgid)
 		}
 	}
 	// Each partition gets its broadcast group before any gets a further one.

@@ -84,6 +84,12 @@ func (s *Server) Restore(values map[string][]byte) (reregister []mad.GUID, err e
 		s.restoreEntry(e)
 	}
 	stored := s.storedGroups(entries)
+	for _, theirs := range stored {
+		ours := s.groups[theirs.record.MGID]
+		if theirs.creator == 0 && (ours == nil || len(theirs.members) >= len(ours.members)) {
+			s.sizes.restore(&theirs.record)
+		}
+	}
 	moved := s.mergeGroups(stored)
 	for _, theirs := range stored {
 		if ours := s.groups[theirs.record.MGID]; ours != nil {
@@ -92,7 +98,7 @@ func (s *Server) Restore(values map[string][]byte) (reregister []mad.GUID, err e
 	}
 	s.defined = nil
 	if v := s.view.Load(); v != nil {
-		for port := range s.defineGroups(v.policyGroups()) {
+		for port := range s.defineGroups(s.policyGroups(v)) {
 			moved[port] = struct{}{}
 		}
 		for h := range s.allHosts {

@@ -28,6 +28,7 @@ type Server struct {
 	frozen bool
 	hosts  [hostParts]map[mad.GUID]*host
 	groupTable
+	sizes       groupSizes
 	rejoining   map[mad.GID]int // for each restored group, how many periods of grace are running
 	services    map[serviceID]*service
 	subscribers map[mad.GUID]*host
@@ -63,9 +64,10 @@ func (s signal) raise() {
 func New(config Config) *Server {
 	s := &Server{
 		config: config.withDefaults(), changed: make(signal, 1), unsaved: make(signal, 1),
-		groupTable: newGroupTable(), services: map[serviceID]*service{}, subscribers: map[mad.GUID]*host{},
+		sizes: newGroupSizes(config.Running), groupTable: newGroupTable(), services: map[serviceID]*service{}, subscribers: map[mad.GUID]*host{},
 		aliases: map[mad.GUID]mad.GUID{}, staleGUIDs: map[guidBlockID]bool{}, rejoining: map[mad.GID]int{},
 	}
+	s.spread = map[int]map[membershipID]struct{}{}
 	return s
 }
 
@@ -105,7 +107,7 @@ func (s *Server) Publish(subnet *Subnet) (reregister []mad.GUID) {
 	defer s.mu.Unlock()
 	old := s.view.Swap(v)
 	s.reportEarly()
-	moved := s.defineGroups(v.policyGroups())
+	moved := s.defineGroups(s.policyGroups(v))
 	if old != nil && old.layout == v.layout {
 		for i := range v.ends {
 			if !slices.Equal(old.keys[i], v.keys[i]) {
