@@ -1,6 +1,7 @@
 package sm
 
 import (
+	"github.com/ibkit/ibkit/sm/bringup"
 	"github.com/ibkit/ibkit/sm/internal/device"
 	"github.com/ibkit/ibkit/sm/internal/device/adaptive"
 	"github.com/ibkit/ibkit/sm/internal/device/alias"
@@ -11,7 +12,6 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/device/port"
 	"github.com/ibkit/ibkit/sm/internal/device/switchinfo"
 	"github.com/ibkit/ibkit/sm/internal/master"
-	"github.com/ibkit/ibkit/sm/internal/ports"
 )
 
 // kindsOf registers the kinds of device state, and gives each its part of the configuration.
@@ -19,7 +19,7 @@ func kindsOf(config func() *settings) func(device.Env) master.Kinds {
 	return func(env device.Env) master.Kinds {
 		routes := lft.New(env)
 		return master.Kinds{
-			Ports:     port.New(env, func() ports.Rules { return config().rules() }),
+			Ports:     port.New(env, func() bringup.Rules { return config().rules() }),
 			Routes:    routes,
 			Multicast: mft.New(env),
 			Keys:      pkey.New(env, func() pkey.Config { return config().enforcement() }),

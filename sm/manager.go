@@ -15,8 +15,8 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/logqueue"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/role"
-	"github.com/ibkit/ibkit/sm/internal/saserver"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/umad"
 )
 

@@ -7,6 +7,7 @@ import (
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/bringup"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/device/lanes"
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
@@ -15,20 +16,14 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/policy"
-	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/role"
-	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/umad"
 )
 
-// OpenSM's defaults.
-const (
-	defaultLifetime        mad.Lifetime = 18
-	defaultHostHeadOfQueue mad.Lifetime = 16
-	defaultVLStalls        uint8        = 7
-	defaultErrorThreshold  uint8        = 8
-)
+// defaultLifetime is OpenSM's default, for packets and in switches.
+const defaultLifetime mad.Lifetime = 18
 
 const (
 	defaultLightSweep = 10 * time.Second
@@ -110,19 +105,19 @@ func (s *settings) lanes() lanes.Config {
 }
 
 // rules lacks the master's LID and the prefix.
-func (s *settings) rules() ports.Rules {
-	links, enforcement := &s.Links, s.enforcement()
-	return ports.Rules{
-		Subnet: ports.Settings{
+func (s *settings) rules() bringup.Rules {
+	links, enforcement, usual := &s.Links, s.enforcement(), bringup.DefaultRules()
+	return bringup.Rules{
+		Subnet: bringup.Settings{
 			MKey: s.Keys.M, MKeyLease: uint16(s.Keys.Lease.Seconds()), Protection: s.Keys.Protection,
-			SubnetTimeout: orDefault(links.SubnetTimeout, defaultLifetime), VLs: links.MaxVLs,
-			HeadOfQueue: orDefault(links.HeadOfQueue, defaultLifetime), VLStalls: orDefault(links.VLStalls, defaultVLStalls),
-			PhyErrors:     orDefault(links.PhyErrors, defaultErrorThreshold),
-			OverrunErrors: orDefault(links.OverrunErrors, defaultErrorThreshold),
+			SubnetTimeout: orDefault(links.SubnetTimeout, usual.Subnet.SubnetTimeout), VLs: links.MaxVLs,
+			HeadOfQueue: orDefault(links.HeadOfQueue, usual.Subnet.HeadOfQueue), VLStalls: orDefault(links.VLStalls, usual.Subnet.VLStalls),
+			PhyErrors:     orDefault(links.PhyErrors, usual.Subnet.PhyErrors),
+			OverrunErrors: orDefault(links.OverrunErrors, usual.Subnet.OverrunErrors),
 			EnforceIn:     enforcement.EnforceIn,
 			EnforceOut:    enforcement.EnforceOut,
 		},
-		HostHeadOfQueue: orDefault(links.HostHeadOfQueue, defaultHostHeadOfQueue),
-		HostVLStalls:    orDefault(links.HostVLStalls, defaultVLStalls),
+		HostHeadOfQueue: orDefault(links.HostHeadOfQueue, usual.HostHeadOfQueue),
+		HostVLStalls:    orDefault(links.HostVLStalls, usual.HostVLStalls),
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/lids"
 	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/lids"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -71,61 +71,31 @@ func (a Addressing) Or(running Addressing) (chosen Addressing, notes []string) {
 	return a, notes
 }
 
-// LMCOf returns the LMC of an end port.
-func (a Addressing) LMCOf(end *topology.Port) mad.LMC {
-	if end.Node.IsSwitch() && (!a.SwitchLMC || !end.Node.Switch.EnhancedPort0) {
-		return 0
-	}
-	return a.LMC
-}
-
 // Addresses gives each end port its LIDs.
 type Addresses struct {
-	Addressing
+	*lids.Plan
+	Prefix mad.SubnetPrefix
 	// Master is the LID of the manager's own port.
 	Master mad.LID
-	// Memory also holds the LIDs of absent ports, for the next assignment.
-	Memory lids.Memory
-	lids   map[mad.GUID]mad.LID
 }
 
-// Assign changes as few LIDs as it can. See [lids.Assign].
-func Assign(ends []*topology.Port, local *topology.Port, memory lids.Memory, addressing Addressing) *Addresses {
-	wanted := make([]lids.Port, len(ends))
-	for i, end := range ends {
-		wanted[i] = lids.Port{
-			GUID: end.GUID, LMC: addressing.LMCOf(end), Current: end.Info.LID, InUse: ports.InUse(end),
-			Urgent: end == local || end.Node.IsSwitch(),
-		}
-	}
-	assigned, memory := lids.Assign(wanted, memory)
-	a := &Addresses{Addressing: addressing, Memory: memory, lids: make(map[mad.GUID]mad.LID, len(ends))}
-	for i, end := range ends {
-		a.lids[end.GUID] = assigned[i]
-	}
-	a.Master = a.lids[local.GUID]
-	return a
-}
-
-// LID returns the base LID of an end port, which is 0 if none was left, and whether the port was considered at all.
-func (a *Addresses) LID(end *topology.Port) (lid mad.LID, considered bool) {
-	lid, considered = a.lids[end.GUID]
-	return lid, considered
+// Assign chooses the addresses of the end ports that are present. See [lids.Assign].
+func Assign(fabric *topology.Fabric, present func(*topology.Port) bool, memory lids.Memory, addressing Addressing) *Addresses {
+	plan := lids.Assign(fabric, lids.Options{LMC: addressing.LMC, SwitchLMC: addressing.SwitchLMC, Memory: memory, Present: present})
+	master, _ := plan.LID(fabric.Local)
+	return &Addresses{Plan: plan, Prefix: addressing.Prefix, Master: master}
 }
 
 // Holds reports whether an end port has its LID and knows its master. Nil Addresses are held by none.
 func (a *Addresses) Holds(end *topology.Port) bool {
-	return a != nil && end.Info.MasterSMLID == a.Master && end.Info.LID != 0 && end.Info.LID == a.lids[end.GUID]
+	if a == nil || end.Info.MasterSMLID != a.Master {
+		return false
+	}
+	lid, _ := a.LID(end)
+	return lid != 0 && end.Info.LID == lid
 }
 
 // Same reports whether other gives all ports the same addresses.
 func (a *Addresses) Same(other *Addresses) bool {
-	return other != nil && a.Addressing == other.Addressing && maps.Equal(a.lids, other.lids)
-}
-
-// Apply writes the LIDs into a copy of the fabric, whether or not the ports have taken them, so that no two ports have one.
-func (a *Addresses) Apply(copied *topology.Fabric) {
-	for end := range copied.EndPorts() {
-		end.Info.LID, end.Info.LMC = a.lids[end.GUID], a.LMCOf(end)
-	}
+	return other != nil && a.Prefix == other.Prefix && a.Equal(other.Plan)
 }

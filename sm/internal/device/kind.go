@@ -9,14 +9,15 @@ import (
 	"log/slog"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/bringup"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/perport"
 	"github.com/ibkit/ibkit/sm/internal/ports"
-	"github.com/ibkit/ibkit/sm/internal/saserver"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -52,7 +53,7 @@ type Kind interface {
 
 // PortWish is what a port's PortInfo should hold.
 type PortWish struct {
-	ports.Settings
+	bringup.Settings
 	// Down, if not nil, is the reason to take the link down.
 	Down error
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/observe"
-	"github.com/ibkit/ibkit/sm/internal/saserver"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/topology"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
-	"github.com/ibkit/ibkit/sm/internal/lids"
-	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/sm/lids"
+	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/sm/store"
 )
 

@@ -13,8 +13,8 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/archive"
-	"github.com/ibkit/ibkit/sm/internal/lids"
 	"github.com/ibkit/ibkit/sm/internal/policy"
+	"github.com/ibkit/ibkit/sm/lids"
 	"github.com/ibkit/ibkit/sm/store"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
-	"github.com/ibkit/ibkit/sm/internal/mcast"
 	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/mcast"
 	"github.com/ibkit/ibkit/topology"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
-	"github.com/ibkit/ibkit/sm/internal/lids"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/lids"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -152,11 +152,11 @@ func (p *planner) assign() {
 			c.Log.Warn(note)
 		}
 	}
-	addresses := desired.Assign(ends, local, c.memory, addressing)
-	if !p.memorySaved || !maps.Equal(addresses.Memory, c.memory) {
-		p.ledger.SaveLIDs(addresses.Memory)
+	addresses := desired.Assign(c.observer.Fabric(), c.observer.Present, c.memory, addressing)
+	if !p.memorySaved || !maps.Equal(addresses.Memory(), c.memory) {
+		p.ledger.SaveLIDs(addresses.Memory())
 	}
-	p.unassigned, p.memorySaved, c.memory = false, true, addresses.Memory
+	p.unassigned, p.memorySaved, c.memory = false, true, addresses.Memory()
 	if !addresses.Same(c.all.State().Addresses) {
 		c.all.Want(func(s *desired.State) { s.Addresses = addresses })
 		p.router.noteChange()

@@ -121,6 +121,9 @@ func (o *Observer) SetLocal(info mad.NodeInfo) error {
 // Local returns the manager's port, or nil before SetLocal.
 func (o *Observer) Local() *topology.Port { return o.fabric.Local }
 
+// Fabric returns the live fabric, which also holds nodes that are not present. Only the loop may read it.
+func (o *Observer) Fabric() *topology.Fabric { return o.fabric }
+
 // Find returns the port at a place, if it is present.
 func (o *Observer) Find(place status.Place) *topology.Port {
 	if port := place.In(o.fabric); port != nil && o.Present(port) {

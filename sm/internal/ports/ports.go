@@ -1,101 +1,77 @@
-// Package ports decides what each port's PortInfo should hold.
+// Package ports tells what part a port plays in a fabric, and what state it is in.
 package ports
 
 import (
-	"cmp"
+	"errors"
+	"time"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/topology"
 )
 
-// Settings is the part of PortInfo that a subnet manager chooses. It is comparable.
-type Settings struct {
-	MKey          mad.Key
-	Prefix        mad.SubnetPrefix
-	LID, SMLID    mad.LID
-	MKeyLease     uint16
-	Protection    uint8
-	LMC           mad.LMC
-	SMSL          mad.SL
-	SubnetTimeout mad.Lifetime
+// ErrCapacity is wrapped by the errors that say that the devices have no room for something.
+var ErrCapacity = errors.New("not enough room")
 
-	MTU                      mad.MTU
-	VLs                      mad.VLCount
-	HighLimit                uint8
-	HeadOfQueue              mad.Lifetime
-	VLStalls                 uint8
-	PhyErrors, OverrunErrors uint8
-	EnforceIn, EnforceOut    bool
+const (
+	// LongestTraining is for how long a link that a manager has restarted is expected back.
+	LongestTraining = 30 * time.Second
+	// TrainingPoll is how often such a link is looked at, since its switch may have no route for a trap yet.
+	TrainingPoll = 250 * time.Millisecond
+)
+
+// IsEnd reports whether port holds addresses: it is an adapter's, or port 0 of a switch.
+func IsEnd(port *topology.Port) bool { return port.Number == 0 || !port.Node.IsSwitch() }
+
+// IsTrunk reports whether port is an end of a cable between switches.
+func IsTrunk(port *topology.Port) bool {
+	return port.Node.IsSwitch() && port.Peer != nil && port.Peer.Node.IsSwitch()
 }
 
-// Of returns the settings that info holds.
-func Of(info *mad.PortInfo) Settings {
-	return Settings{
-		MKey: info.MKey, Prefix: info.GIDPrefix, LID: info.LID, SMLID: info.MasterSMLID,
-		MKeyLease: info.MKeyLeasePeriod, Protection: info.MKeyProtectBits, LMC: info.LMC,
-		SMSL: info.MasterSMSL, SubnetTimeout: info.SubnetTimeout,
-		MTU: info.NeighborMTU, VLs: info.OperationalVLs, HighLimit: info.VLHighLimit,
-		HeadOfQueue: info.HOQLife, VLStalls: info.VLStallCount,
-		PhyErrors: info.LocalPhyErrors, OverrunErrors: info.OverrunErrors,
-		EnforceIn: info.PartitionEnforcementInbound, EnforceOut: info.PartitionEnforcementOutbound,
-	}
+// HasLink reports whether a port has a link state that the manager moves.
+func HasLink(port *topology.Port) bool {
+	return port.Peer != nil || port.Number == 0 && port.Node.Switch.EnhancedPort0 && port.Info.State > mad.PortDown
 }
 
-// Onto returns info with these settings.
-func (s Settings) Onto(info mad.PortInfo) mad.PortInfo {
-	info.MKey, info.GIDPrefix, info.LID, info.MasterSMLID = s.MKey, s.Prefix, s.LID, s.SMLID
-	info.MKeyLeasePeriod, info.MKeyProtectBits, info.LMC = s.MKeyLease, s.Protection, s.LMC
-	info.MasterSMSL, info.SubnetTimeout = s.SMSL, s.SubnetTimeout
-	info.NeighborMTU, info.OperationalVLs, info.VLHighLimit = s.MTU, s.VLs, s.HighLimit
-	info.HOQLife, info.VLStallCount = s.HeadOfQueue, s.VLStalls
-	info.LocalPhyErrors, info.OverrunErrors = s.PhyErrors, s.OverrunErrors
-	info.PartitionEnforcementInbound, info.PartitionEnforcementOutbound = s.EnforceIn, s.EnforceOut
-	return info
+// IsActive reports whether port has a cable that is Active at both ends.
+func IsActive(port *topology.Port) bool {
+	return port.Peer != nil && port.Info.State == mad.PortActive && port.Peer.Info.State == mad.PortActive
 }
 
-// Rules are the choices that hold for a whole subnet.
-type Rules struct {
-	// Subnet holds the values that all ports share. Its HeadOfQueue and VLStalls are
-	// those between switches, its VLs is a limit, and its LID, LMC and MTU are unused.
-	Subnet          Settings
-	HostHeadOfQueue mad.Lifetime
-	HostVLStalls    uint8
+// InUse reports whether traffic may be flowing to or through an end port.
+func InUse(end *topology.Port) bool {
+	if !end.Node.IsSwitch() {
+		return end.Info.State >= mad.PortArmed
+	}
+	cabled := false
+	for port := range end.Node.Links() {
+		if port.Info.State >= mad.PortArmed {
+			return true
+		}
+		cabled = true
+	}
+	return !cabled && end.Info.MasterSMLID != 0
 }
 
-// Wanted returns the settings for a port, given its address if it is an end port.
-// Fields that mean nothing on this kind of port keep their value.
-func (r *Rules) Wanted(port *topology.Port, lid mad.LID, lmc mad.LMC) Settings {
-	s, all := Of(&port.Info), &r.Subnet
-	if port.EndPort() == port {
-		s.LID, s.LMC = lid, lmc
-		s.MKey, s.MKeyLease, s.Protection = all.MKey, all.MKeyLease, all.Protection
-		s.Prefix, s.SMLID, s.SMSL, s.SubnetTimeout = all.Prefix, all.SMLID, all.SMSL, all.SubnetTimeout
+// Served returns the ports that an end port answers for: all those of a switch, or else only itself.
+func Served(end *topology.Port) []topology.Port {
+	if end.Node.IsSwitch() {
+		return end.Node.Ports
 	}
-	if port.Number == 0 && port.Node.Switch.EnhancedPort0 {
-		s.MTU = port.Info.MTUCap
+	return end.Node.Ports[end.Number:][:1]
+}
+
+// Modifier returns the modifier of a port's PortInfo. A port may hide its extended speeds
+// from a request that does not declare them, and may refuse one that declares what it lacks.
+func Modifier(port *topology.Port) uint32 {
+	if port.EndPort().Info.CapabilityMask.Has(mad.CapExtendedSpeeds) {
+		return uint32(port.Number) | mad.ExtendedSpeedsModifier
 	}
-	if port.Peer == nil {
-		return s
-	}
-	s.PhyErrors, s.OverrunErrors = all.PhyErrors, all.OverrunErrors
-	// Changing these restarts a link, so one that carries traffic keeps what it has.
-	if peer := &port.Peer.Info; port.Info.State == mad.PortInit && peer.State == mad.PortInit {
-		s.MTU = max(min(port.Info.MTUCap, peer.MTUCap), mad.MTU256)
-		s.VLs = max(min(port.Info.VLCap, peer.VLCap, cmp.Or(all.VLs, mad.VLs15)), mad.VLs1)
-	} else if port.Info.State == mad.PortInit && peer.State > mad.PortInit {
-		s.MTU, s.VLs = min(port.Info.MTUCap, peer.NeighborMTU), min(port.Info.VLCap, peer.OperationalVLs)
-	}
-	switch {
-	case FacesHost(port):
-		s.HeadOfQueue, s.VLStalls = r.HostHeadOfQueue, r.HostVLStalls
-		s.EnforceIn, s.EnforceOut = all.EnforceIn && HoldsKeys(port), all.EnforceOut && HoldsKeys(port)
-	case port.Node.IsSwitch():
-		s.HeadOfQueue, s.VLStalls = all.HeadOfQueue, all.VLStalls
-		s.EnforceIn, s.EnforceOut = false, false
-	case port.Node.Info.NodeType == mad.NodeRouter:
-		s.HeadOfQueue = r.HostHeadOfQueue
-	}
-	return s
+	return uint32(port.Number)
+}
+
+// CanReregister reports whether an end port may have clients, and can tell them to register again.
+func CanReregister(end *topology.Port) bool {
+	return end.Info.CapabilityMask.Has(mad.CapClientReregistration) && InUse(end)
 }
 
 // FacesHost reports whether port is a switch's, with an adapter or a router at the far end.

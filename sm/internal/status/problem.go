@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -20,7 +21,7 @@ var (
 	ErrProposalOutdated  = errors.New("the remedy no longer has the effect that was shown")
 	ErrNoEnforcement     = errors.New("the switch does not enforce partitions")
 	ErrRival             = errors.New("a rival manager")
-	ErrCapacity          = errors.New("not enough room")
+	ErrCapacity          = ports.ErrCapacity
 	ErrBadLink           = errors.New("bad link")
 	ErrSwitchGone        = errors.New("a switch has gone")
 	ErrNoSuchTarget      = errors.New("the fabric has no such switch or cable")

@@ -13,7 +13,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/perport"
-	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/topology"
 )
 

@@ -12,11 +12,11 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/device"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
-	"github.com/ibkit/ibkit/sm/internal/mcast"
 	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/perport"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/sm/mcast"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -194,8 +194,7 @@ func (k *Kind) Idle() bool {
 // ShapeSwitch implements [device.Kind]. A top that is higher already is left: it covers only empty entries.
 func (k *Kind) ShapeSwitch(_ *topology.Port, info *mad.SwitchInfo) {
 	if wanted := k.state.Registrations; wanted != nil {
-		room := min(int(info.MulticastFDBCap), int(mad.MaxMulticastLID-mad.MaxUnicastLID))
-		info.MulticastFDBTop = max(info.MulticastFDBTop, min(wanted.Changes.Top, mad.MaxUnicastLID+mad.LID(room)))
+		info.MulticastFDBTop = mcast.RaiseTop(info, wanted.Changes.Top)
 	}
 }
 
@@ -269,10 +268,7 @@ func (k *Kind) nextWrite(end *topology.Port, t *table) (dispatch.Job, bool) {
 		if !known {
 			return k.read(end, t, modifier, nil), true
 		}
-		kept := wanted
-		for mlid, mask := range held.Masks {
-			kept.Masks[mlid] &= mask
-		}
+		kept := mcast.Narrow(held, wanted)
 		switch held {
 		case wanted:
 			delete(t.wanted, modifier)

@@ -17,7 +17,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/perport"
 	"github.com/ibkit/ibkit/sm/internal/ports"
-	"github.com/ibkit/ibkit/sm/internal/saserver"
+	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/topology"
 )
 

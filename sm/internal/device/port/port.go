@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/bringup"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/device"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
@@ -21,22 +22,16 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
-const (
-	// longestTraining is for how long a link that the manager has restarted is expected back.
-	longestTraining = 30 * time.Second
-	// trainingPoll is how often such a link is looked at, since its switch may have no route for a trap yet.
-	trainingPoll = 250 * time.Millisecond
-	// maxRestarts keeps a port that ignores its settings, and whose answers are lost, from being restarted for ever.
-	maxRestarts = 2
-)
+// maxRestarts keeps a port that ignores its settings, and whose answers are lost, from being restarted for ever.
+const maxRestarts = 2
 
 // Kind implements [device.Kind] and [device.Writer].
 type Kind struct {
 	device.Base
 	env    device.Env
 	queue  *dispatch.Queue
-	config func() ports.Rules
-	rules  ports.Rules
+	config func() bringup.Rules
+	rules  bringup.Rules
 	state  *desired.State
 	// scratch saves an allocation for each wish.
 	scratch device.PortWish
@@ -50,15 +45,15 @@ type Kind struct {
 }
 
 type record struct {
-	ignored    *ports.Outcome // the last Set, if the port did not take all of it
-	claimed    bool           // an end port has been seen to in this term
-	reregister bool           // its clients are to register again
-	restarts   uint8          // how often the link may have been restarted for this port's neighbour since it was last Active
-	waiting    bool           // it is in Kind.waiting
+	ignored    *bringup.Ignored // the last Set, if the port did not take all of it
+	claimed    bool             // an end port has been seen to in this term
+	reregister bool             // its clients are to register again
+	restarts   uint8            // how often the link may have been restarted for this port's neighbour since it was last Active
+	waiting    bool             // it is in Kind.waiting
 }
 
 // New returns the kind. config gives the settings that do not depend on the addresses.
-func New(env device.Env, config func() ports.Rules) *Kind {
+func New(env device.Env, config func() bringup.Rules) *Kind {
 	k := &Kind{env: env, config: config, records: perport.Ports[record](env.Registry), restarts: map[*topology.Port]time.Time{}}
 	k.queue = env.Dispatcher.NewQueue(k, env.Observer.Queue())
 	return k
@@ -218,7 +213,7 @@ func (k *Kind) awaitRestart(far *topology.Port) {
 		if k.restarts[far] != since {
 			return
 		}
-		expired := k.env.Loop.Now().Sub(since) >= longestTraining
+		expired := k.env.Loop.Now().Sub(since) >= ports.LongestTraining
 		if far.Info.State > mad.PortDown || k.state.Addresses == nil {
 			delete(k.restarts, far)
 			return
@@ -228,7 +223,7 @@ func (k *Kind) awaitRestart(far *topology.Port) {
 			delete(k.restarts, far)
 			return
 		}
-		k.env.Loop.After(trainingPoll, look)
+		k.env.Loop.After(ports.TrainingPoll, look)
 	}
-	k.env.Loop.After(trainingPoll, look)
+	k.env.Loop.After(ports.TrainingPoll, look)
 }
