@@ -81,7 +81,7 @@ func TestSlowCablesBeatMissingOnes(t *testing.T) {
 	routeplan := interop.Build(t, "routeplan")
 	for name, share := range map[string]float64{
 		"ft2-2k --slow 1": 1, "ft2-2k --slow 5": 1, "ft2-2k --slow 5 --cut 5": 1, "ft2-2k --slow 30": 0.95,
-		"ft3-1k --slow 1": 1, "ft3-1k --slow 5": 1, "ft3-1k --slow 5 --cut 5": 1,
+		"ft3-1k --slow 1": 1, "ft3-1k --slow 5": 1, "ft3-1k --slow 5 --cut 5": 1, "ft3-1k --slow 5 --cut 5 --seed 3": 1,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -48,6 +48,9 @@ type balancer struct {
 	rotation int
 
 	stage stage
+	// ceiling, if not 0, is a rated load that no move may take a channel above. One flow fills so much
+	// of a slow cable that a move which lowers the cost could otherwise raise the highest load.
+	ceiling int32
 
 	tracker *flow.Tracker
 	// flow holds, for the current column, what other switches send through each switch.
@@ -122,7 +125,12 @@ func (b *balancer) run(ctx context.Context, columns []Column) error {
 		}
 		b.stage, floor = worstOnly, next
 	}
-	return nil
+	if !b.tree || !b.Graph.Mixed() {
+		return nil
+	}
+	// The worst leaf loses its slack in the end, so that keeping a slow cable is no worse than pulling it out.
+	b.stage, b.ceiling = worstOnly, b.worst(make([]int32, len(shares)))
+	return b.pass(ctx, columns, b.fairShares(pathLoad/mainSlack, 0), max(least, b.ceiling-b.ceiling/32))
 }
 
 // pathsPerLink returns how many main paths some links of a usual leaf carry even when it has all its cables.

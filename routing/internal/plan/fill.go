@@ -167,7 +167,7 @@ func (b *balancer) relieve(ctx context.Context, tables []byte) error {
 	if len(columns) == 0 {
 		return nil
 	}
-	b.stage = anyFlow
+	b.stage, b.ceiling = anyFlow, 0
 	err := b.pass(ctx, columns, b.fairShares(pathLoad/mainSlack, pathLoad/offPathSlack), pathLoad+pathLoad/mainSlack)
 	b.write(tables, columns)
 	return err

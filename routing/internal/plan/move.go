@@ -147,7 +147,7 @@ func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
 			continue
 		}
 		tries--
-		if cost, fits := b.cost(ports, s, link.Port, flow, least); cost < least {
+		if cost, fits := b.cost(ports, s, link.Port, flow, least); cost < least && !b.passesCeiling(ports, s, link.Port, flow) {
 			best, least = link.Port, cost
 			if fits {
 				break
@@ -157,6 +157,16 @@ func (b *balancer) move(ports []byte, s int32, reach []byte) (moved bool) {
 	moved, ports[s] = best != ports[s], best
 	b.send(ports, s, flow)
 	return moved
+}
+
+// passesCeiling reports whether a flow from s by port would take a channel above the ceiling. The route must not loop.
+func (b *balancer) passesCeiling(ports []byte, s int32, port byte, flow int32) bool {
+	for c := b.out(s, port); b.ceiling != 0 && c.peer != graph.None; c = b.out(c.peer, ports[c.peer]) {
+		if scale(c.load+flow, float64(c.slowness)) > b.ceiling {
+			return true
+		}
+	}
+	return false
 }
 
 // allowed reports whether one of a switch's choices leads on, given the distances of both its ends.
