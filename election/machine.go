@@ -214,7 +214,8 @@ func (m *Machine) checkProgress() {
 	case !m.busy || m.role == mad.SMNotActive || m.role == mad.SMMaster && !m.mayWrite():
 		m.progressAt = m.now
 	case m.now.Sub(m.progressAt) >= m.config.StuckAfter:
-		if m.stuck = true; m.role != mad.SMMaster || len(m.successors(0, true)) > 0 {
+		m.stuck = true
+		if m.role != mad.SMMaster || len(m.successors(0, true)) > 0 {
 			m.leave(ReasonStuck, 0)
 		}
 	}

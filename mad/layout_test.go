@@ -55,7 +55,8 @@ func TestEachFieldHoldsTheBitsThatLayoutNames(t *testing.T) {
 			whole, end := new(big.Int).SetBytes(data), 0
 			for _, field := range layout.Layout() {
 				require.Equal(t, end, field.Offset, "%s.%s", name, field.Name)
-				if end += field.Bits; field.Name == "" {
+				end += field.Bits
+				if field.Name == "" {
 					continue
 				}
 				value := reflect.ValueOf(layout).Elem()

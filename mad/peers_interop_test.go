@@ -69,7 +69,8 @@ func askTshark(t *testing.T, claims []claim) map[string]span {
 			if value(bit) == value(-1) {
 				continue
 			}
-			if s.count++; s.count == 1 {
+			s.count++
+			if s.count == 1 {
 				s.first = bit
 			}
 			s.last = bit

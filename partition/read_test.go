@@ -213,7 +213,8 @@ func TestBuiltPoliciesSurviveWriting(t *testing.T) {
 			part := &policy.Partitions[i]
 			part.Name = rapid.SampledFrom([]string{"", "Default", "7 up", "mgid", "存储"}).Draw(t, "name")
 			part.SL = mad.SL(rapid.IntRange(0, 2).Draw(t, "sl"))
-			if part.IPoIB = rapid.Bool().Draw(t, "ipoib"); part.IPoIB {
+			part.IPoIB = rapid.Bool().Draw(t, "ipoib")
+			if part.IPoIB {
 				part.MTU = mad.MTU(rapid.IntRange(0, 5).Draw(t, "mtu"))
 			}
 			part.Groups = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) partition.Group {

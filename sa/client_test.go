@@ -218,7 +218,8 @@ func FuzzAnswer(f *testing.F) {
 		switches, err := client.Switches(t.Context(), sa.SwitchQuery{})
 		assert.LessOrEqual(t, 24*len(switches), len(tail))
 		assert.True(t, err == nil || errors.Is(err, mad.ErrShort) || errors.Is(err, sa.ErrIncomplete), "%v", err)
-		if _, err = client.ClassPortInfo(t.Context()); len(tail) < 32+72 {
+		_, err = client.ClassPortInfo(t.Context())
+		if len(tail) < 32+72 {
 			assert.ErrorIs(t, err, mad.ErrShort)
 		}
 	})

@@ -48,7 +48,8 @@ func Example_watcher() {
 		for _, change := range topology.Diff(fabric, now) {
 			fmt.Println(change)
 		}
-		if fabric = now; fabric.Node(sim.Node("node00005").GUID()) == nil {
+		fabric = now
+		if fabric.Node(sim.Node("node00005").GUID()) == nil {
 			break // a real watcher goes on
 		}
 	}

@@ -25,7 +25,8 @@ func (c *Client) localPort(maxAge time.Duration) (umad.PortInfo, error) {
 	if err != nil {
 		return port, fmt.Errorf("reading the local port: %w", err)
 	}
-	if port.SMLID = cmp.Or(c.options.LID, port.SMLID); !port.SMLID.IsUnicast() {
+	port.SMLID = cmp.Or(c.options.LID, port.SMLID)
+	if !port.SMLID.IsUnicast() {
 		return port, ErrNoManager
 	}
 	c.port, c.readAt = port, time.Now()

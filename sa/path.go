@@ -66,7 +66,8 @@ func (c *Client) Paths(ctx context.Context, q PathQuery) ([]mad.PathRecord, erro
 func (c *Client) Path(ctx context.Context, q PathQuery) (mad.PathRecord, error) {
 	if q.SLID == 0 {
 		var err error
-		if q.SGID, err = c.localGID(q.SGID); err != nil {
+		q.SGID, err = c.localGID(q.SGID)
+		if err != nil {
 			return mad.PathRecord{}, &Error{Method: mad.MethodGet, Attribute: mad.AttrPathRecord, Err: err}
 		}
 	}

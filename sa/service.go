@@ -67,7 +67,8 @@ func (c *Client) DeleteService(ctx context.Context, service mad.ServiceRecord) e
 
 func (c *Client) changeService(ctx context.Context, method mad.Method, r mad.ServiceRecord, mask mad.ComponentMask) (mad.ServiceRecord, error) {
 	var err error
-	if r.GID, err = c.localGID(r.GID); err != nil {
+	r.GID, err = c.localGID(r.GID)
+	if err != nil {
 		return mad.ServiceRecord{}, Request{Method: method, Attribute: &r}.failed(0, err)
 	}
 	r.PKey = cmp.Or(r.PKey, mad.DefaultPKey.Full())

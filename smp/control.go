@@ -28,9 +28,11 @@ func (c *Client) DisablePort(ctx context.Context, route Route, port mad.PortNumb
 	case route.arrivesBy(port, &info):
 		return fmt.Errorf("disabling port %d at %v: %w", port, route, ErrOwnLink)
 	}
-	if info, err = c.setPhysState(ctx, route, port, info, mad.PhysDisabled); err == nil && info.PhysState != mad.PhysDisabled {
+	info, err = c.setPhysState(ctx, route, port, info, mad.PhysDisabled)
+	if err == nil && info.PhysState != mad.PhysDisabled {
 		// Some devices answer before they act.
-		if info, err = c.portInfo(ctx, route, uint32(port)); err == nil && info.PhysState != mad.PhysDisabled {
+		info, err = c.portInfo(ctx, route, uint32(port))
+		if err == nil && info.PhysState != mad.PhysDisabled {
 			err = fmt.Errorf("port %d at %v was told to disable itself, and is still %v", port, route, info.PhysState)
 		}
 	}

@@ -57,15 +57,18 @@ func (w *walk) probe(ctx context.Context, ports []*Port) error {
 	var failed []*Port
 	for i, s := range seen {
 		v := w.visit(s.from)
-		if v.probes++; errs[i] == nil && s.from.Peer != nil && s.from.Peer == w.farPort(&s) {
+		v.probes++
+		if errs[i] == nil && s.from.Peer != nil && s.from.Peer == w.farPort(&s) {
 			continue
 		}
-		if w.unplug(s.from); errs[i] == nil {
+		w.unplug(s.from)
+		if errs[i] == nil {
 			w.sightings = append(w.sightings, s)
 			continue
 		}
 		w.report(s.from, s.path(), errs[i])
-		if failed = append(failed, s.from); !w.patient {
+		failed = append(failed, s.from)
+		if !w.patient {
 			v.probes = maxTries
 		}
 	}

@@ -139,7 +139,8 @@ func (w *walk) record(r *reading) bool {
 		w.abandon(r.end, r.fatal)
 		return false
 	}
-	if v.done = r.depth; r.depth == check {
+	v.done = r.depth
+	if r.depth == check {
 		return false
 	}
 	update(w, &r.end.Node.Info, r.info)

@@ -133,7 +133,8 @@ func (w *walk) scheduleSweep() {
 	for node := range w.fabric.Switches() {
 		w.schedule(&node.Ports[0], check)
 		for i := 1; i < len(node.Ports); i++ {
-			if w.scheduleProbe(&node.Ports[i]); node.Ports[i].Info.State == 0 {
+			w.scheduleProbe(&node.Ports[i])
+			if node.Ports[i].Info.State == 0 {
 				w.schedule(&node.Ports[0], reread)
 			}
 		}

@@ -158,7 +158,8 @@ func (w *walk) findPaths() {
 				continue
 			}
 			end := exit.Peer.EndPort()
-			if w.visit(end).reachable = true; !leadsTo(exit, end) {
+			w.visit(end).reachable = true
+			if !leadsTo(exit, end) {
 				end.Path, w.visit(end).identified = from.Path.Then(exit.Number), false
 			}
 			if end.Node.IsSwitch() {

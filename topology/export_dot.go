@@ -115,7 +115,8 @@ func (p *picture) label(b *box) []string {
 		names = named
 	}
 	text := strings.Join(foldNames(names), " ")
-	if slices.Sort(names); utf8.RuneCountInString(text) > maxWidth && names[0] != names[len(names)-1] {
+	slices.Sort(names)
+	if utf8.RuneCountInString(text) > maxWidth && names[0] != names[len(names)-1] {
 		text = names[0] + " … " + names[len(names)-1]
 	}
 	return append(label, text)

@@ -49,7 +49,8 @@ func (p *picture) place() {
 		for _, b := range columns[level] {
 			b.x = x + width/2
 		}
-		if x += width + minColumnGap; level > 0 && len(columns[level]) != len(columns[level-1]) {
+		x += width + minColumnGap
+		if level > 0 && len(columns[level]) != len(columns[level-1]) {
 			x += float64(rows) * rowHeight / 8 // lines fan out here
 		}
 	}

@@ -150,7 +150,8 @@ func (p *picture) addLines() {
 			trunks++
 		}
 	}
-	if p.usualLine = commonest(texts); 2*texts[p.usualLine] <= trunks {
+	p.usualLine = commonest(texts)
+	if 2*texts[p.usualLine] <= trunks {
 		p.usualLine = ""
 	}
 }
@@ -163,7 +164,8 @@ func (p *picture) lineText(l *line) string {
 		if len(l.cables) == 1 && kind != p.usualCable {
 			return fmt.Sprintf("%s at %v", textfile.Count(n, "cable"), kind)
 		}
-		if total += n; kind != p.usualCable {
+		total += n
+		if kind != p.usualCable {
 			others = append(others, fmt.Sprintf("%d at %v", n, kind))
 		}
 	}

@@ -111,7 +111,8 @@ func (b *blueprint) nodes(radix int, order []int) (*Fabric, error) {
 		if err != nil {
 			return nil, err
 		}
-		if node.Switch.EnhancedPort0 = node.IsSwitch(); !node.IsSwitch() {
+		node.Switch.EnhancedPort0 = node.IsSwitch()
+		if !node.IsSwitch() {
 			node.Ports[1].GUID = info.PortGUID
 		}
 	}

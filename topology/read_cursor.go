@@ -153,7 +153,8 @@ func (c *cursor) guid() mad.GUID {
 func (c *cursor) quoted() string {
 	c.expect(`"`)
 	name, rest, closed := strings.Cut(c.rest, `"`)
-	if c.rest = rest; !closed {
+	c.rest = rest
+	if !closed {
 		c.want("a closing quote", "")
 	}
 	return name
@@ -194,14 +195,16 @@ func (c *cursor) link() (width mad.Width, speed mad.Speed) {
 	if !c.accept("??") {
 		lanes := c.run(isDigit)
 		var err error
-		if width, err = mad.ParseWidth(lanes + "x"); err != nil || !c.accept("x") && !c.accept("X") {
+		width, err = mad.ParseWidth(lanes + "x")
+		if err != nil || !c.accept("x") && !c.accept("X") {
 			c.want("a link width such as 4x", lanes+c.rest)
 		}
 	}
 	if !c.accept("???") {
 		name := c.word()
 		var err error
-		if speed, err = mad.ParseSpeed(name); err != nil || name == "" {
+		speed, err = mad.ParseSpeed(name)
+		if err != nil || name == "" {
 			c.want("a link speed such as HDR", name)
 		}
 	}

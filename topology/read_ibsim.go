@@ -41,7 +41,8 @@ func (s *simSettings) setGUIDBase(kind mad.NodeType, guid mad.GUID) {
 
 func (s *simSettings) takeGUID(kind mad.NodeType, ports uint8) mad.GUID {
 	guid := s.nextGUID[kind]
-	if s.nextGUID[kind]++; kind != mad.NodeSwitch {
+	s.nextGUID[kind]++
+	if kind != mad.NodeSwitch {
 		s.nextGUID[kind] += mad.GUID(ports)
 	}
 	return guid
@@ -53,7 +54,8 @@ func (a *linkAbility) set(letter byte, c *cursor) {
 	case 'w':
 		a.widths = mad.Width(c.number("a set of widths", 1, 31))
 	case 's':
-		if a.speeds = uint8(c.number("a set of speeds", 0, 7)); a.speeds == 0 {
+		a.speeds = uint8(c.number("a set of speeds", 0, 7))
+		if a.speeds == 0 {
 			a.speeds = uint8(mad.QDR)
 		}
 	default:

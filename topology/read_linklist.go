@@ -140,7 +140,8 @@ func (d *draft) addListed(link *listedLink, side int, ports map[mad.GUID]uint8) 
 	node := d.fabric.Node(info.NodeGUID)
 	if node == nil {
 		info.NumPorts = ports[info.NodeGUID]
-		if node, err = d.addNode(info.NodeGUID.String(), info, own.description); err != nil {
+		node, err = d.addNode(info.NodeGUID.String(), info, own.description)
+		if err != nil {
 			return err
 		}
 	}

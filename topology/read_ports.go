@@ -24,7 +24,8 @@ func isPortsLine(line string) bool {
 
 func parseRowEnd(c *cursor) (end rowEnd, lid mad.LID) {
 	word := c.word()
-	if end.kind = rowKinds[word]; end.kind == 0 {
+	end.kind = rowKinds[word]
+	if end.kind == 0 {
 		c.want("SW, CA or RT", word)
 	}
 	lid = c.lid()

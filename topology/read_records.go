@@ -132,7 +132,8 @@ func (p *recordParser) parseSetting(key string, c *cursor) bool {
 			return false
 		}
 		p.sim.setGUIDBase(kind, mad.GUID(value("a GUID", math.MaxUint64)))
-		if p.next.portGUID = 0; c.accept("(") {
+		p.next.portGUID = 0
+		if c.accept("(") {
 			p.next.portGUID = c.guid()
 			c.expect(")")
 		}
@@ -163,10 +164,12 @@ func (p *recordParser) parseHeader(c *cursor) {
 		return
 	}
 	p.next = nodeSettings{}
-	if p.node, c.err = p.addNode(name, info, description); c.err != nil || kind != mad.NodeSwitch {
+	p.node, c.err = p.addNode(name, info, description)
+	if c.err != nil || kind != mad.NodeSwitch {
 		return
 	}
-	if p.node.Switch.EnhancedPort0 = c.accept("enhanced port 0"); !p.node.Switch.EnhancedPort0 {
+	p.node.Switch.EnhancedPort0 = c.accept("enhanced port 0")
+	if !p.node.Switch.EnhancedPort0 {
 		c.accept("base port 0")
 	}
 	parseAddress(c, &p.node.Ports[0])
@@ -266,7 +269,8 @@ func (p *recordParser) parseCableComment(c *cursor, port *Port) bool {
 	if !c.accept("lid") {
 		return false
 	}
-	if c.lid(); c.atEnd() {
+	c.lid()
+	if c.atEnd() {
 		return false
 	}
 	port.Width, port.Speed = c.link()

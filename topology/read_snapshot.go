@@ -130,7 +130,8 @@ func (p *snapshotParser) parse() error {
 		case "format":
 			return p.decoder.Decode(&p.format)
 		case "version":
-			if err = p.decoder.Decode(&p.version); err == nil && p.version > snapshotVersion {
+			err = p.decoder.Decode(&p.version)
+			if err == nil && p.version > snapshotVersion {
 				err = fmt.Errorf("the snapshot has version %d, and this program reads up to %d: upgrade it", p.version, snapshotVersion)
 			}
 			return err

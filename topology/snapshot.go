@@ -121,7 +121,8 @@ func (f *Fabric) writeSnapshot(out *bufio.Writer) error {
 			if port == nil {
 				continue
 			}
-			if text, err = json.Marshal(snapshotOfPort(port)); err != nil {
+			text, err = json.Marshal(snapshotOfPort(port))
+			if err != nil {
 				return err
 			}
 			fmt.Fprintf(out, "\n  %s%s", text, comma(number < len(node.Ports)-1))

@@ -97,7 +97,8 @@ func (c *Conn) receive() {
 	defer close(c.done)
 	packet := Packet{Data: make([]byte, 0, mad.Size)}
 	for {
-		if c.err = c.port.Receive(&packet); c.err != nil {
+		c.err = c.port.Receive(&packet)
+		if c.err != nil {
 			return
 		}
 		var header mad.Header

@@ -232,7 +232,8 @@ func (g *turnstile) Leave() { g.held = append(g.held, time.Since(g.entered)) }
 
 func (g *turnstile) Enter(context.Context) error {
 	time.Sleep(g.pause)
-	if g.left--; g.left < 0 {
+	g.left--
+	if g.left < 0 {
 		return errShut
 	}
 	g.entered = time.Now()
@@ -282,7 +283,8 @@ func TestManyRequestsShareAConn(t *testing.T) {
 		for answered := 0; answered < count; {
 			request := <-w.sent
 			i := binary.BigEndian.Uint32(request.Data[20:])
-			if attempts[i]++; attempts[i] == 1+i%12 {
+			attempts[i]++
+			if attempts[i] == 1+i%12 {
 				w.arriving <- answer(request, i)
 				w.deliver(answer(request, count))
 				answered++

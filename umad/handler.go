@@ -55,7 +55,8 @@ func (c *Conn) Handle(s Service, h Handler) (io.Closer, error) {
 		return nil, err
 	}
 	var err error
-	if l.registration, err = c.port.Listen(s); err != nil {
+	l.registration, err = c.port.Listen(s)
+	if err != nil {
 		l.detach()
 		return nil, err
 	}
@@ -121,7 +122,8 @@ func (l *listener) serve(h Handler) {
 			if l.isClosing() {
 				return
 			}
-			if h(&batch[i]); cap(batch[i].Data) > mad.Size {
+			h(&batch[i])
+			if cap(batch[i].Data) > mad.Size {
 				batch[i].Data = nil // keep only the small buffers for reuse
 			}
 		}

@@ -117,7 +117,8 @@ func best(all, candidates []LocalPort) LocalPort {
 		smi, _ := pair(all, p)
 		_, err := os.Stat(p.Device) // a container lists ports whose devices it was not given
 		for _, merit := range []bool{err == nil, p.State > mad.PortDown, smi.hasSMI(), !p.VirtualFunction, p.State == mad.PortActive} {
-			if rank *= 2; merit {
+			rank *= 2
+			if merit {
 				rank++
 			}
 		}

@@ -35,7 +35,8 @@ func (s *scanner) diff(ctx context.Context, args []string) error {
 		return cli.Exit(cli.ExitUsage, err)
 	}
 	changes := topology.DiffOptions{ByName: s.byName}.Diff(before, after)
-	if err = show(s, changes, topology.Change.String); err == nil && len(changes) > 0 {
+	err = show(s, changes, topology.Change.String)
+	if err == nil && len(changes) > 0 {
 		err = cli.Exit(cli.ExitFailure, nil)
 	}
 	return err

@@ -99,7 +99,8 @@ func (s *scanner) doctor(ctx context.Context, _ []string) error {
 	}
 	options := doctor.Options{Interval: s.interval, Names: s.names, Progress: func(step string) { s.progress.Setf("%s", step) }}
 	report, err := options.Examine(ctx, s.client)
-	if s.progress.Clear(); err != nil {
+	s.progress.Clear()
+	if err != nil {
 		return err
 	}
 	if s.JSON {

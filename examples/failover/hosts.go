@@ -44,7 +44,8 @@ func (h *host) ask(ctx context.Context, conn *umad.Conn) {
 			client := sa.Options{LID: port.SMLID, Timeout: 100 * time.Millisecond, Attempts: 1}.NewClient(conn)
 			_, err = client.Path(ctx, sa.PathQuery{DLID: port.SMLID})
 		}
-		switch h.LongestWait = max(h.LongestWait, time.Since(last)); {
+		h.LongestWait = max(h.LongestWait, time.Since(last))
+		switch {
 		case ctx.Err() != nil:
 			return
 		case err != nil:

@@ -74,7 +74,8 @@ func (o options) run(ctx context.Context, design *topology.Fabric) (*report, err
 
 	store := &sm.MemoryStore{Shared: true}
 	start := func(name string, port *topology.Port, config sm.Config, ready func(*sm.Snapshot) bool) (*manager, error) {
-		if config.Logger = o.log.With("manager", name); !o.separate {
+		config.Logger = o.log.With("manager", name)
+		if !o.separate {
 			config.Store = store
 		}
 		return startManager(ctx, umad.NewConn(fabric.Attach(port)), config, ready)

@@ -39,7 +39,8 @@ func main() {
 		if sender.State > mad.SMMaster || sender.Priority > mad.MaxPriority {
 			return cli.Usagef("the state must be 0 to 3, and the priority 0 to 15")
 		}
-		if sender.Key, err = diags.ParseKey(diags.ReadIfAsked(*key)); err != nil {
+		sender.Key, err = diags.ParseKey(diags.ReadIfAsked(*key))
+		if err != nil {
 			return cli.Usagef("--sm_key: %w", err)
 		}
 		target, err := tool.Reach(ctx, address)

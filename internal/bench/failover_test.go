@@ -111,7 +111,8 @@ func timeOutage(b *testing.B, hosts []*umad.Conn, end func(), whole bool) (took 
 	ended := time.Now()
 	end()
 	asking.Wait()
-	if took = time.Since(ended); !whole {
+	took = time.Since(ended)
+	if !whole {
 		took = slices.Max(gaps)
 	}
 	require.Equal(b, make([]error, len(hosts)), errs)

@@ -144,7 +144,8 @@ func (w *wiring) receiver(port *topology.Port, qp mad.QPN) (index uint8) {
 		if a.port != port {
 			continue
 		}
-		if index = uint8(i); a.noSMI == (qp != mad.QP0) {
+		index = uint8(i)
+		if a.noSMI == (qp != mad.QP0) {
 			break
 		}
 	}
@@ -181,7 +182,8 @@ func (w *wiring) pump() {
 			w.write(&f)
 		case frameCapabilities:
 			var mask mad.Capabilities
-			if copy(bytesOf(&mask), f.data[:]); !a.noSMI {
+			copy(bytesOf(&mask), f.data[:])
+			if !a.noSMI {
 				kernel.SetCapabilities(mask)
 			}
 		}

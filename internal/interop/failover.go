@@ -146,7 +146,8 @@ func AwaitAnswers(ctx context.Context, host *umad.Conn, old mad.LID) (master mad
 		if _, err := client.Path(ctx, sa.PathQuery{SLID: port.LID, DLID: port.SMLID}); err != nil {
 			continue
 		}
-		if longestGap, last = max(longestGap, time.Since(last)), time.Now(); port.SMLID != old {
+		longestGap, last = max(longestGap, time.Since(last)), time.Now()
+		if port.SMLID != old {
 			return port.SMLID, longestGap, nil
 		}
 	}

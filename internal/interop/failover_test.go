@@ -155,7 +155,8 @@ func TestFrozenMasterOnIBSim(t *testing.T) {
 	local := smp.NewClient(a.host)
 	for reloadFirst(wide); ; {
 		keys, err := local.PKeys(t.Context(), smp.Directed(), 0, 32)
-		if require.NoError(t, err); slices.Contains(keys, 0x8010) {
+		require.NoError(t, err)
+		if slices.Contains(keys, 0x8010) {
 			break
 		}
 	}

@@ -35,7 +35,8 @@ func TestCommandsOfTheManual(t *testing.T) {
 		text, err := os.ReadFile(name)
 		require.NoError(t, err)
 		commands := manualCommand.FindAllString(strings.Join(manualBlock.FindAllString(string(text), -1), "\n"), -1)
-		if ran += len(commands); len(commands) > 0 {
+		ran += len(commands)
+		if len(commands) > 0 {
 			t.Run(filepath.Base(name), func(t *testing.T) {
 				r := newReader(t, string(text), strings.Join(commands, "\n"))
 				for _, command := range commands {
@@ -126,7 +127,8 @@ func (r *reader) run(command string) {
 		if r.manager != nil {
 			r.manager.Stop().OK()
 		}
-		if r.manager = start("exec env " + line); strings.HasSuffix(line, "-p 0") {
+		r.manager = start("exec env " + line)
+		if strings.HasSuffix(line, "-p 0") {
 			r.manager.Await("the standby is warm")
 		} else {
 			r.manager.Await("SUBNET UP")

@@ -88,7 +88,8 @@ func Start(t testing.TB, c Command) *Process {
 	p.cmd.Dir, p.cmd.Env, p.cmd.SysProcAttr = p.Dir, append(os.Environ(), c.Env...), childAttributes()
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = stream{p, &p.stdout}, stream{p, &p.stderr}, time.Second
 	var err error
-	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
+	p.stdin, err = p.cmd.StdinPipe()
+	if err != nil {
 		t.Fatal(err)
 	}
 	began := time.Now()

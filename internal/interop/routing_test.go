@@ -63,7 +63,8 @@ func TestRouteQuality(t *testing.T) {
 				assert.Zero(t, grade["unreachable"]+grade["unmanaged"]+grade["credit_loop"], engine)
 				return grade
 			}
-			if judge("updn"); row.ebb == 0 {
+			judge("updn")
+			if row.ebb == 0 {
 				return
 			}
 			grade := judge("ftree")

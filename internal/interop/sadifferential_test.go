@@ -140,7 +140,8 @@ func compareSAs(t *testing.T, setup interop.OpenSM, g *generator, explained map[
 		theirs := ask(q)
 		q.partitioned = setup.Partitions != ""
 		if theirs.equal(ours[i]) {
-			if equal++; len(theirs.records) > 0 && !theirs.cut {
+			equal++
+			if len(theirs.records) > 0 && !theirs.cut {
 				withRecords++
 			}
 		} else if reason := explain(q, theirs, ours[i]); reason != "" {

@@ -118,7 +118,8 @@ func TestSimulatedDevicesAcceptAllThatOpenSMSends(t *testing.T) {
 		"QoS on small devices": {
 			opensm: interop.OpenSM{Config: []string{"qos TRUE"}},
 			device: func(n *topology.Node, d *testfabric.Device) {
-				if d.OptimizedSLToVL, d.EnforcementCap, d.ArbitrationCap = false, 0, 64; n.Description == "y" {
+				d.OptimizedSLToVL, d.EnforcementCap, d.ArbitrationCap = false, 0, 64
+				if n.Description == "y" {
 					d.MTU, d.VLs, d.LinearFDBCap = mad.MTU2048, mad.VLs2, 64
 				}
 			},

@@ -95,7 +95,8 @@ func (c *client) setIsSM(isSM bool) bool {
 	for _, service := range managerServices {
 		granted = granted && hold(c.attachment.Listen(service))
 	}
-	if granted = granted && hold(c.attachment.ClaimSM()); !granted {
+	granted = granted && hold(c.attachment.ClaimSM())
+	if !granted {
 		c.setIsSM(false)
 	}
 	return granted

@@ -49,7 +49,8 @@ var word = regexp.MustCompile(`(?:"[^"]*"|\S)+`)
 func (s *Server) execute(name string, args []string, out io.Writer) error {
 	var known []string
 	for _, c := range commands {
-		if known = append(known, c.name); !strings.EqualFold(name, c.name) {
+		known = append(known, c.name)
+		if !strings.EqualFold(name, c.name) {
 			continue
 		}
 		if len(args) != len(strings.Fields(c.synopsis)) {

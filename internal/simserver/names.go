@@ -21,7 +21,8 @@ func (s *Server) node(name string) (*topology.Node, error) {
 		if node.Description == name {
 			return node, nil
 		}
-		if known = append(known, cmp.Or(node.HostName(), node.Description)); node.HostName() == name && namesake == nil {
+		known = append(known, cmp.Or(node.HostName(), node.Description))
+		if node.HostName() == name && namesake == nil {
 			namesake = node
 		}
 	}

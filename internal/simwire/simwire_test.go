@@ -18,7 +18,8 @@ func FuzzFrame(f *testing.F) {
 	f.Fuzz(func(t *testing.T, message []byte) {
 		var frame, again simwire.Frame
 		ok := frame.Decode(message)
-		if require.Equal(t, len(message) == simwire.FrameSize, ok); !ok {
+		require.Equal(t, len(message) == simwire.FrameSize, ok)
+		if !ok {
 			return
 		}
 		var encoded [simwire.FrameSize]byte

@@ -68,7 +68,8 @@ func (p *port) activate(master mad.LID) {
 	if p.info.State == mad.PortDown {
 		return
 	}
-	if p.info.State, p.unseen = mad.PortActive, false; p.endPort != nil {
+	p.info.State, p.unseen = mad.PortActive, false
+	if p.endPort != nil {
 		p.info.MasterSMLID = master
 	}
 	if far := p.far(); far != nil {

@@ -43,11 +43,13 @@ func (f *Fabric) routeDirected(p *flight) bool {
 	}
 	at := p.from
 	if near != mad.PermissiveLID {
-		if at, _ = forward(at, p.dlid, cargo{management: true}, nil); at == nil {
+		at, _ = forward(at, p.dlid, cargo{management: true}, nil)
+		if at == nil {
 			return false
 		}
 	}
-	if at = p.follow(at, hops); at == nil {
+	at = p.follow(at, hops)
+	if at == nil {
 		return false
 	}
 	if p.isReturning() && hops == 0 && at == p.from {
@@ -78,7 +80,8 @@ func (p *flight) follow(at *port, hops int) *port {
 		if out == nil || at.node.silent || !at.node.isSwitch() && (i > 1 || out != p.from) {
 			return nil
 		}
-		if at = out.far(); at == nil {
+		at = out.far()
+		if at == nil {
 			return nil
 		}
 		if !p.isReturning() {

@@ -132,7 +132,8 @@ func (f *Fabric) Cable(a, b *topology.Port) {
 		f.cablesLaid++
 		for _, p := range [...]*port{a, b} {
 			p.cut = true
-			if f.fail(p); p.peer != nil {
+			f.fail(p)
+			if p.peer != nil {
 				p.peer.peer = nil
 			}
 			f.layCable(p)

@@ -122,7 +122,8 @@ func (f *Fabric) route(p *flight) bool {
 		carried.transport = mad.TransportUD
 	}
 	var err error
-	if p.to, err = forward(p.from, p.dlid, carried, nil); err != nil || carried.management {
+	p.to, err = forward(p.from, p.dlid, carried, nil)
+	if err != nil || carried.management {
 		return err == nil
 	}
 	index, ok := p.to.end().accepts(p.pkey)
@@ -144,7 +145,8 @@ func (f *Fabric) travel(p *flight) {
 		f.arrive(p)
 		return
 	}
-	if p.buffered = p.isSMP() && !p.header.Method.IsResponse(); p.buffered {
+	p.buffered = p.isSMP() && !p.header.Method.IsResponse()
+	if p.buffered {
 		if p.from.smpsOnWire >= f.faults.vl15Buffers() {
 			f.overruns++
 			p.to.count(counters.VL15Dropped, 1)

@@ -41,7 +41,8 @@ func forward(from *port, lid mad.LID, c cargo, trace *[]*topology.Port) (*port, 
 	for range mad.MaxHops + 1 {
 		out := at
 		if at.node.isSwitch() {
-			if out = at.node.choose(lid, c); out == nil {
+			out = at.node.choose(lid, c)
+			if out == nil {
 				return nil, ErrNoRoute
 			}
 		}
@@ -52,7 +53,8 @@ func forward(from *port, lid mad.LID, c cargo, trace *[]*topology.Port) (*port, 
 			*trace = append(*trace, out.source())
 		}
 		var err error
-		if at, err = cross(at, out, c); err != nil {
+		at, err = cross(at, out, c)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -118,7 +120,8 @@ func (p *port) pkey(index int) mad.PKey {
 
 // accepts finds the entry that matches a packet's P_Key. Like Linux, it prefers a full member's.
 func (p *port) accepts(key mad.PKey) (index int, ok bool) {
-	if index = slices.Index(p.keys(), key.Full()); index < 0 {
+	index = slices.Index(p.keys(), key.Full())
+	if index < 0 {
 		index = slices.IndexFunc(p.keys(), key.Matches)
 	}
 	return index, index >= 0 && key.IsValid()

@@ -120,7 +120,8 @@ func (f *Fabric) SLToVL(in mad.PortNumber, out *topology.Port) mad.SLToVLTable {
 func (f *Fabric) VLArbitration(p *topology.Port) (low, high []mad.VLWeight) {
 	f.changePort(p, func(p *port) {
 		size := p.node.device.ArbitrationCap
-		if low, high = make([]mad.VLWeight, size), make([]mad.VLWeight, size); p.arbitration != nil {
+		low, high = make([]mad.VLWeight, size), make([]mad.VLWeight, size)
+		if p.arbitration != nil {
 			copy(low, p.arbitration[0][:])
 			copy(high, p.arbitration[1][:])
 		}

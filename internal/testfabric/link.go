@@ -25,7 +25,8 @@ type link struct {
 
 func (p *port) equip(width mad.Width, fastest mad.Speed) {
 	p.widths, p.widthLimit = mad.Width1x|mad.Width4x|width, width
-	if fastest = fastest.Best(); fastest >= mad.HDR {
+	fastest = fastest.Best()
+	if fastest >= mad.HDR {
 		p.widths |= mad.Width2x
 	}
 	p.speeds = fastest | (fastest-1)&^mad.FDR10

@@ -38,7 +38,8 @@ func (s *spread) leave(in, out *port) {
 	const laps = 2 // enough to show a loop
 	at := out
 	if out.number != 0 {
-		if at, _ = cross(in, out, s.cargo); at == nil || s.crossed[out] == laps {
+		at, _ = cross(in, out, s.cargo)
+		if at == nil || s.crossed[out] == laps {
 			return
 		}
 		s.crossed[out]++

@@ -28,7 +28,8 @@ func (r *request) portInfo() mad.Status {
 	if r.set {
 		var want mad.PortInfo
 		_ = want.Decode(r.payload)
-		if status = r.checkPortInfo(p, &want); status == mad.StatusOK {
+		status = r.checkPortInfo(p, &want)
+		if status == mad.StatusOK {
 			reregister = r.setPortInfo(p, &want)
 		}
 	} else {
@@ -225,7 +226,8 @@ func (r *request) mellanoxPortInfo() mad.Status {
 		return r.noSuchPort()
 	}
 	var info mad.MellanoxPortInfo
-	if _ = info.Decode(r.payload); r.set && info.StateChangeEnable&1 != 0 {
+	_ = info.Decode(r.payload)
+	if r.set && info.StateChangeEnable&1 != 0 {
 		p.enable(p.enabled&^mad.FDR10 | mad.Speed(info.LinkSpeedEnabled&1)*mad.FDR10&p.speeds)
 	}
 	if r.set && p.endPort != nil && p.node.device.Vendor.OutOfOrder {

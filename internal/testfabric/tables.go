@@ -70,7 +70,8 @@ func (r *request) guidInfo() mad.Status {
 	first := int(r.header.Modifier) * mad.GUIDsPerBlock
 	var block mad.GUIDInfo
 	if r.set {
-		if _ = block.Decode(r.payload); p.aliases == nil {
+		_ = block.Decode(r.payload)
+		if p.aliases == nil {
 			p.aliases = make([]mad.GUID, p.info.GUIDCap)
 		}
 		copy(p.aliases[first:], block.GUIDs[:])
@@ -151,7 +152,8 @@ func (r *request) arbitration() mad.Status {
 	}
 	var block mad.VLArbitrationTable
 	if r.set {
-		if _ = block.Decode(r.payload); p.arbitration == nil {
+		_ = block.Decode(r.payload)
+		if p.arbitration == nil {
 			p.arbitration = new([2][2 * mad.VLArbitrationPerBlock]mad.VLWeight)
 		}
 		copy(p.arbitration[index/2][first:], block.Entries[:room])

@@ -95,7 +95,8 @@ func (p *port) forgetTraps() { p.dropTraps(func(*trap) bool { return true }) }
 
 func (f *Fabric) setCapabilities(p *port, mask mad.Capabilities) {
 	changed := mask != p.info.CapabilityMask
-	if p.info.CapabilityMask = mask; changed && mask.Has(mad.CapCapabilityMaskNotice) {
+	p.info.CapabilityMask = mask
+	if changed && mask.Has(mad.CapCapabilityMaskNotice) {
 		f.raiseLocalChanges(p, mad.LocalChanges{})
 	}
 }

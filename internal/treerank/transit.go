@@ -107,7 +107,8 @@ func (t graph) findJoins(keys []int64, order, leaves []int32) (joins []bool, apa
 					unite(below.of(s), below.of(peer))
 				}
 			}
-			if joins[s] = t.joinsLeaves(s, below.of(s), joined, leaves); !joins[s] {
+			joins[s] = t.joinsLeaves(s, below.of(s), joined, leaves)
+			if !joins[s] {
 				continue
 			}
 			if len(distinct) == 0 || excess(below.of(s), below.of(distinct[len(distinct)-1])) > 0 {

@@ -78,7 +78,8 @@ func (t graph) findLeaves() (leaves, depth []int32) {
 	slices.SortFunc(leaves, func(a, b int32) int { return cmp.Or(share(b)-share(a), int(a-b)) })
 	seen, median := 0, 0
 	for _, s := range leaves {
-		if seen, median = seen+t[s].Hosts, share(s); 2*seen >= hosts {
+		seen, median = seen+t[s].Hosts, share(s)
+		if 2*seen >= hosts {
 			break
 		}
 	}

@@ -73,7 +73,8 @@ func readAll(file []byte) (packets []*capture.Packet, err error) {
 	reader, err := capture.NewReader(bytes.NewReader(file))
 	for err == nil {
 		var p *capture.Packet
-		if p, err = reader.Read(); err == nil {
+		p, err = reader.Read()
+		if err == nil {
 			packets = append(packets, p)
 		}
 	}

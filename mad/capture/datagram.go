@@ -102,7 +102,8 @@ func (d *Datagram) DecodeFromBytes(data []byte, feedback gopacket.DecodeFeedback
 	if bth[0] != opcodeUDSend {
 		return ErrNotMAD
 	}
-	if at += bthSize + dethSize; len(data) < at {
+	at += bthSize + dethSize
+	if len(data) < at {
 		return short()
 	}
 	d.QKey, d.SourceQP = mad.QKey(be.Uint32(bth[bthSize:])), mad.QPN(be.Uint32(bth[bthSize+4:])&lowest24Bits)
@@ -164,7 +165,8 @@ func setChecksums(packet []byte) {
 	// The invariant CRC reads ones in place of the fields that may change on the way.
 	var masked [lrhSize + grhSize + bthSize]byte
 	bth := lrhSize
-	if copy(masked[:], packet); packet[1]&3 == nextIsGRH {
+	copy(masked[:], packet)
+	if packet[1]&3 == nextIsGRH {
 		bth += grhSize
 		be.PutUint64(masked[:], 1<<64-1)
 		be.PutUint32(masked[lrhSize:], be.Uint32(masked[lrhSize:])|(1<<28-1))

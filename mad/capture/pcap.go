@@ -111,7 +111,8 @@ func (p *pcapngFile) block() (kind uint32, body []byte, err error) {
 		return 0, nil, err
 	}
 	if le.Uint32(head) == blockSection {
-		if p.order, p.interfaces = le, nil; be.Uint32(head[8:]) == byteOrderMagic {
+		p.order, p.interfaces = le, nil
+		if be.Uint32(head[8:]) == byteOrderMagic {
 			p.order = be
 		}
 	}

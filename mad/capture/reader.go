@@ -53,7 +53,8 @@ func (r *Reader) Read() (*Packet, error) {
 			return nil, err
 		}
 		p := &Packet{Time: info.Timestamp}
-		if err = p.Datagram.DecodeFromBytes(data, gopacket.NilDecodeFeedback); err == nil {
+		err = p.Datagram.DecodeFromBytes(data, gopacket.NilDecodeFeedback)
+		if err == nil {
 			err = p.MAD.DecodeFromBytes(p.Datagram.payload, gopacket.NilDecodeFeedback)
 		}
 		switch {

@@ -67,7 +67,8 @@ func (t *tap) record(p *umad.Packet, sent bool) {
 	for data := range segments(packet.MAD.Class, p.Data) {
 		t.sequence++
 		packet.Datagram.SequenceNumber = t.sequence
-		if t.err = packet.MAD.DecodeFromBytes(data, gopacket.NilDecodeFeedback); t.err == nil {
+		t.err = packet.MAD.DecodeFromBytes(data, gopacket.NilDecodeFeedback)
+		if t.err == nil {
 			t.err = t.writer.Write(&packet)
 		}
 		if t.err != nil {

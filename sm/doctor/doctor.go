@@ -55,7 +55,8 @@ func (o Options) Examine(ctx context.Context, client *smp.Client) (*Report, erro
 
 	report := &Report{Fabric: e.fabric, Findings: []Finding{}}
 	for _, finding := range catalogue {
-		if finding.Details = e.details[finding.Check]; finding.Details != nil {
+		finding.Details = e.details[finding.Check]
+		if finding.Details != nil {
 			report.Findings = append(report.Findings, finding)
 		}
 	}
@@ -81,7 +82,8 @@ func (e *examination) progress(format string, args ...any) {
 
 func (e *examination) discover(ctx context.Context) (err error) {
 	options := topology.DiscoverOptions{Progress: func(nodes int) { e.progress("discovering: %d nodes", nodes) }}
-	if e.fabric, err = options.Discover(ctx, e.client); e.fabric == nil {
+	e.fabric, err = options.Discover(ctx, e.client)
+	if e.fabric == nil {
 		return err
 	}
 	e.options.Names.Apply(e.fabric)

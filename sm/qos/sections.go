@@ -176,7 +176,8 @@ func (r *reader) rule(b *block) error {
 		switch name {
 		case "qos-level-name":
 			var known bool
-			if rule.Level, known = r.levels[strings.ToLower(unquote(value))]; !known {
+			rule.Level, known = r.levels[strings.ToLower(unquote(value))]
+			if !known {
 				return value.Errorf("no qos-level is named %s", value.Quoted())
 			}
 		case "source":

@@ -70,7 +70,8 @@ func (s Sample) MarshalJSON() ([]byte, error) {
 		out.Error = s.Err.Error()
 	}
 	for c, value := range s.All() {
-		if out.Counters[c] = value; s.Saturated(c) {
+		out.Counters[c] = value
+		if s.Saturated(c) {
 			out.Saturated = append(out.Saturated, c)
 		}
 	}

@@ -86,7 +86,8 @@ func (o Options) manage(ctx context.Context, sim *testfabric.Fabric, local *topo
 		return f, nil
 	}
 	var err error
-	if f.manager, err = startManager(ctx, f.Attach(local)); err != nil {
+	f.manager, err = startManager(ctx, f.Attach(local))
+	if err != nil {
 		f.Close()
 		return nil, fmt.Errorf("bringing the fabric up: %w", err)
 	}

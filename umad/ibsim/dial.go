@@ -78,10 +78,12 @@ func dial(options Options) (*port, error) {
 	p := &port{options: options}
 	token := 1 + rand.Uint32N(math.MaxInt32)
 	var err error
-	if p.control, err = bind(simwire.ClientControl(options.Socket, token)); err != nil {
+	p.control, err = bind(simwire.ClientControl(options.Socket, token))
+	if err != nil {
 		return nil, err
 	}
-	if p.data, err = bind(simwire.ClientData(options.Socket, token)); err != nil {
+	p.data, err = bind(simwire.ClientData(options.Socket, token))
+	if err != nil {
 		return nil, errors.Join(err, p.control.Close())
 	}
 	if err := p.attach(token); err != nil {

@@ -67,7 +67,8 @@ func readLayouts(dir string) ([]*layout, error) {
 		if !l.isRecord() {
 			continue
 		}
-		if l.components, err = components(l, "", 0); err != nil {
+		l.components, err = components(l, "", 0)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %s: %w", l.file, l.name, err)
 		}
 	}
@@ -134,7 +135,8 @@ func (r reader) field(syntax *ast.Field) (field, error) {
 		element = array.Elt
 	}
 	f.typ = types.ExprString(element)
-	if f.nested = r.layouts[f.typ]; f.nested != nil {
+	f.nested = r.layouts[f.typ]
+	if f.nested != nil {
 		f.bits = 8 * f.nested.size
 		return f, nil
 	}
