@@ -216,7 +216,7 @@ func (j *judgement) judgeRates() {
 }
 
 func (j *judgement) judgeRise() {
-	rise, rising := j.record.trend.rise()
+	rise, rising := j.record.trend.rise(nearShare * j.Raw)
 	if !rising || rise.rate < risingShare*j.Raw || rise.rate > j.Raw {
 		return
 	}

@@ -11,13 +11,18 @@ const (
 	// fewestErrors keeps chance out of a point: a smaller count is taken to be this large.
 	fewestErrors = 100
 
-	// A rise is a straight line through at least fewestPoints, that climbs by leastRise decades and
-	// explains leastFit of their variance. No one step is more than largestStep of it, so a jump is no rise.
+	// A rise is a straight line through at least fewestPoints. No one step is more than largestStep of it, so a jump is no rise.
 	fewestPoints = 5
-	leastRise    = 1.0
-	leastFit     = 0.93
 	largestStep  = 0.45
+
+	leastRiseBesideGap, leastPaceBesideGap = 0.5, 0.6
 )
+
+// proof is what a rise must show: a climb in decades, and the share of the points' variance that the line explains.
+type proof struct{ climb, fit float64 }
+
+// Less will do for a rate that is near its limit already, since there is no time to wait for more.
+var fullProof, urgentProof = proof{climb: 1, fit: 0.93}, proof{climb: 0.5, fit: 0.8}
 
 // trend follows a port's raw error rate at several scales of time, so that it sees both a
 // cable that decays within an hour and one that takes a month. Each point of a scale is the
@@ -41,7 +46,7 @@ func (t *trend) add(at time.Time, c count) {
 	}
 	p := point{at.Sub(t.origin).Seconds(), math.Log10(max(c.errors, fewestErrors) / c.bits)}
 	for i := range t.scales {
-		t.scales[i].dropAbove(p.decades + leastRise)
+		t.scales[i].dropAbove(p.decades + fullProof.climb)
 	}
 	for i := range trendScales {
 		if i == len(t.scales) {
@@ -85,12 +90,16 @@ func (r rise) timeFor(factor float64) time.Duration {
 	return time.Duration(min(math.Log10(factor)/r.slope, longest) * float64(time.Second))
 }
 
-// rise returns the straightest rise that leads up to the present, at any scale.
-func (t *trend) rise() (found rise, ok bool) {
+// rise returns the straightest rise that leads up to the present, at any scale. From the rate near on, it takes less proof.
+func (t *trend) rise(near BER) (found rise, ok bool) {
 	if t.scales == nil || len(t.scales[0].points) < 3 {
 		return rise{}, false
 	}
-	present, best := medianOfLastThree(t.scales[0].points), leastFit
+	present, needed := medianOfLastThree(t.scales[0].points), fullProof
+	if present.decades > math.Log10(float64(near)) {
+		needed = urgentProof
+	}
+	best := needed.fit
 	for i, s := range t.scales {
 		points := s.points
 		// A coarse scale lags, and must not go on showing a rise that has been undone.
@@ -99,7 +108,7 @@ func (t *trend) rise() (found rise, ok bool) {
 			continue
 		}
 		for start := range len(points) - fewestPoints + 1 {
-			if slope, fit := fitRise(points[start:]); fit >= best {
+			if slope, fit := fitRise(points[start:], needed.climb); fit >= best {
 				at := t.origin.Add(time.Duration(present.seconds * float64(time.Second)))
 				found, best, ok = rise{at, BER(math.Pow(10, present.decades)), slope}, fit, true
 			}
@@ -109,14 +118,14 @@ func (t *trend) rise() (found rise, ok bool) {
 }
 
 // fitRise fits a line by least squares. Its fit is 0 if the points do not climb far enough, or do so in a jump.
-func fitRise(points []point) (slope, fit float64) {
+func fitRise(points []point, leastClimb float64) (slope, fit float64) {
 	climb := points[len(points)-1].decades - points[0].decades
-	if climb < leastRise {
+	if climb < leastClimb {
 		return 0, 0
 	}
 	var mean point
 	for i, p := range points {
-		if p.decades-points[max(i-1, 0)].decades > largestStep*climb {
+		if i > 0 && isJump(points, i) {
 			return 0, 0
 		}
 		mean.seconds += p.seconds / float64(len(points))
@@ -131,4 +140,21 @@ func fitRise(points []point) (slope, fit float64) {
 		return 0, 0
 	}
 	return xy / xx, xy * xy / (xx * yy)
+}
+
+// isJump reports whether too much of the climb lies in the step to one point. A step that spans a gap, such as
+// a burst leaves, may be larger if the other steps climb far enough by themselves, at a like pace and with no jump.
+func isJump(points []point, i int) bool {
+	first, last := points[0], points[len(points)-1]
+	climb, step := last.decades-first.decades, points[i].decades-points[i-1].decades
+	if step <= largestStep*climb {
+		return false
+	}
+	rest, restOfTime := climb-step, 1-(points[i].seconds-points[i-1].seconds)/(last.seconds-first.seconds)
+	for j := 1; j < len(points); j++ {
+		if j != i && points[j].decades-points[j-1].decades > largestStep*rest {
+			return true
+		}
+	}
+	return rest < leastRiseBesideGap || rest < leastPaceBesideGap*climb*restOfTime
 }

@@ -44,6 +44,31 @@ func TestADecayOfAnySpeedIsFailingBeforeItsLimit(t *testing.T) {
 	}
 }
 
+func TestABurstDoesNotHideTheDecayThatItInterrupts(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	for tenfold := 6.0; tenfold < 15; tenfold += 0.25 {
+		const burstFrom, burstTo = 8, 13
+		rate := func(minute int) float64 { return -8 + float64(minute)/tenfold }
+		follow(t, func(minute int) float64 {
+			if minute >= burstFrom && minute < burstTo {
+				return -3
+			}
+			return rate(minute) + 0.1*random.NormFloat64()
+		}, func(minute int, v health.Verdict) bool {
+			require.Less(t, rate(minute), math.Log10(2e-5), "tenfold in %.2f samples", tenfold)
+			return minute >= burstTo+5 && v.State == health.Failing
+		})
+	}
+}
+
+func TestARateThatOnlyWandersNearItsLimitIsNotFailing(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 8))
+	follow(t, func(int) float64 { return math.Log10(4e-5) + 0.1*random.NormFloat64() }, func(minute int, v health.Verdict) bool {
+		require.NotEqual(t, health.Failing, v.State, "minute %d: %v", minute, v)
+		return minute == 1000
+	})
+}
+
 func TestNoiseBurstsAndJumpsAreNoRise(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
 	level, until := -8.0, 0

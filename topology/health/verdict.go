@@ -47,7 +47,7 @@ const (
 	RawErrors       Symptom = "raw-errors"
 	// NearLimit means that the raw rate stays above a tenth of its limit.
 	NearLimit Symptom = "near-limit"
-	// RisingErrors means that the raw rate has steadily risen tenfold or more.
+	// RisingErrors means that the raw rate has steadily risen tenfold or more, or threefold if it is near its limit.
 	RisingErrors Symptom = "rising-errors"
 	Flapping     Symptom = "flapping"
 	// LinkDown means that the link has gone down since the fabric was discovered, and stays down.
