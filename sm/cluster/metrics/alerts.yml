@@ -42,3 +42,39 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "A manager of subnet {{ $labels.subnet }} cannot use its store"
+
+      # A failing cable between switches is drained as well, if the fabric can spare it. It still needs replacing.
+      - alert: InfiniBandLinkFailing
+        expr: max by (subnet, node, port, description, peer_description) (ibkit_link_unhealthy{state="failing"})
+        labels: {severity: warning}
+        annotations:
+          summary: "Replace the cable from {{ $labels.description }} port {{ $labels.port }} to {{ $labels.peer_description }}"
+
+      # One burst of errors makes a link degraded for five rounds, which is 75 minutes by default.
+      - alert: InfiniBandLinksDegraded
+        expr: max by (subnet) (ibkit_link_verdicts{state="degraded"}) > 0
+        for: 2h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $value }} links of subnet {{ $labels.subnet }} are degraded: see ibkit_link_unhealthy"
+
+      - alert: InfiniBandLinkSlow
+        expr: group by (subnet, node, port, description, peer_description) (ibkit_link_below_ability)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The link from {{ $labels.description }} port {{ $labels.port }} to {{ $labels.peer_description }} is narrower or slower than it can be"
+
+      - alert: InfiniBandSwitchGone
+        expr: max by (subnet) (ibkit_sm_switch_gone) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A switch of subnet {{ $labels.subnet }} has gone, and was not drained"
+
+      - alert: InfiniBandDrainIncomplete
+        expr: sum by (subnet) (ibkit_sm_drains{state!="drained"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Traffic of subnet {{ $labels.subnet }} still uses a switch or a cable that should be drained"

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -54,6 +55,10 @@ func (s sink) flag(desc *prometheus.Desc, set bool, labels ...string) {
 	s.gauge(desc, value, labels...)
 }
 
+func (s sink) timestamp(desc *prometheus.Desc, t time.Time) {
+	s.gauge(desc, float64(t.UnixMilli())/1000)
+}
+
 func (s sink) timing(desc *prometheus.Desc, t sm.Timing) {
 	s <- prometheus.MustNewConstSummary(desc, t.Count, t.Total.Seconds(), nil)
 }
@@ -61,6 +66,7 @@ func (s sink) timing(desc *prometheus.Desc, t sm.Timing) {
 type collector struct {
 	families
 	manager *sm.Manager
+	links   *linkMetrics
 
 	role, roleChanges, peers, healthy, up, problems, warnings, degradedPorts, nodes, partitions *prometheus.Desc
 	sweeps, routing, packets, sets, traps, storeUp, storeLag                                    *prometheus.Desc
@@ -92,6 +98,7 @@ func NewCollector(manager *sm.Manager, subnet string) prometheus.Collector {
 	c.latency = c.add("sa_reply_duration_seconds", "Time from taking up a request to sending its reply.")
 	c.reports = c.add("sa_reports_total", "Reports that a subscriber acknowledged.")
 	c.reportsLost = c.add("sa_reports_lost_total", "Reports that were given up.")
+	c.links = newLinkMetrics(&c.families, manager)
 	return c
 }
 
@@ -100,6 +107,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) { c.describe(out) }
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	c.collectState(out, c.manager.Snapshot())
 	c.collectWork(out, c.manager.Stats())
+	c.links.collect(out)
 }
 
 func (c *collector) collectState(out sink, s *sm.Snapshot) {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/cluster/api"
 	"github.com/ibkit/ibkit/sm/daemon"
+	"github.com/ibkit/ibkit/topology/counters"
 )
 
 type flags struct {
@@ -22,6 +24,8 @@ type flags struct {
 	listen, etcdCA     string
 	credentials        credentials
 	portCounters       time.Duration
+	counterNames       []string
+	counters           []counters.Counter
 }
 
 func addFlags(set *pflag.FlagSet) *flags {
@@ -42,6 +46,7 @@ func addFlags(set *pflag.FlagSet) *flags {
 	set.StringVar(&c.readOnly.tokens, "read-token-file", "", "let clients with a bearer token from `FILE` only read")
 	set.StringArrayVar(&f.peers, "peer", nil, "another manager, as `GUID=URL`, for a standby to name; may be repeated")
 	set.DurationVar(&f.portCounters, "port-counters", 0, "export the ports' counters, read at this `INTERVAL`")
+	set.StringSliceVar(&f.counterNames, "counters", nil, "export the counters with these `NAMES`, or \"all\" (default xmit_bytes,xmit_wait,symbol_errors)")
 	return f
 }
 
@@ -79,6 +84,24 @@ func (f *flags) check() error {
 		return daemon.Usagef("--read-client-ca needs --tls-cert")
 	case f.portCounters != 0 && f.portCounters < time.Second:
 		return daemon.Usagef("--port-counters wants 1s or more")
+	case f.set.Changed("counters") && (f.portCounters == 0 || len(f.counterNames) == 0):
+		return daemon.Usagef("--counters wants names, and needs --port-counters")
+	}
+	return f.chooseCounters()
+}
+
+func (f *flags) chooseCounters() error {
+	for _, name := range f.counterNames {
+		name = strings.TrimSpace(name)
+		if strings.EqualFold(name, "all") {
+			f.counters = slices.AppendSeq(f.counters, counters.All())
+			continue
+		}
+		counter, err := counters.ParseCounter(name)
+		if err != nil {
+			return daemon.Usagef("--counters: %w", err)
+		}
+		f.counters = append(f.counters, counter)
 	}
 	return nil
 }

@@ -122,7 +122,7 @@ func (p *program) serve(ctx context.Context, manager *sm.Manager) error {
 	defer cancel()
 	chores.Go(func() { f.credentials.reloadOn(ctx, p.reloads, log) })
 	if f.portCounters > 0 {
-		ports := metrics.NewPortCollector(manager, counters.NewClient(p.conn), f.subnet)
+		ports := metrics.NewPortCollector(manager, counters.NewClient(p.conn), f.subnet, f.counters...)
 		p.registry.MustRegister(ports)
 		chores.Go(func() { ports.Run(ctx, f.portCounters) })
 	}

@@ -78,10 +78,10 @@ func TestSimulatedFabricWithADirectory(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("it needs SIGTERM")
 	}
-	args := []string{"--sim=ft2-16", "--state-dir", t.TempDir(), "--subnet=lab", "--port-counters=1s"}
+	args := []string{"--sim=ft2-16", "--state-dir", t.TempDir(), "--subnet=lab", "--port-counters=1s", "--counters=all"}
 	first := serve(t, nil, nil, args...)
 	first.Insist("PUT /v1/partitions/0x10", `{"name":"blue"}`)
-	first.until("GET /metrics", `(?s)ibkit_port_xmit_bytes_total.*ibkit_sm_partitions{subnet="lab"} 2`)
+	first.until("GET /metrics", `(?s)ibkit_port_rcv_packets_total.*ibkit_port_xmit_bytes_total.*ibkit_sm_partitions{subnet="lab"} 2`)
 	first.Kill()
 
 	second := serve(t, nil, nil, args...)
@@ -127,6 +127,8 @@ func TestBadFlags(t *testing.T) {
 		{daemon.ExitUsage, "--subnet wants", []string{"--subnet=a/b"}},
 		{daemon.ExitUsage, "go together", []string{"--tls-cert", short}},
 		{daemon.ExitUsage, "--client-ca needs --tls-cert", []string{"--client-ca", short}},
+		{daemon.ExitUsage, "needs --port-counters", []string{"--counters=all"}},
+		{daemon.ExitUsage, "xmit_bites", []string{"--port-counters=1m", "--counters=link_downed,xmit_bites"}},
 		{daemon.ExitUsage, "--peer wants", []string{"--peer=sm2"}},
 		{daemon.ExitFailure, short + ":1: a token must", []string{"--token-file", short}},
 		{daemon.ExitFailure, short + " holds no PEM", []string{etcd, "--etcd-ca", short}},

@@ -164,3 +164,38 @@ tests:
         eval_time: 4m
         exp_samples:
           - {labels: '{alertname="InfiniBandStoreDown",subnet="a"}', value: 1}
+
+  - name: Sound links and a complete drain raise nothing, nor does one burst of errors
+    interval: 1m
+    input_series:
+      - {series: 'ibkit_link_verdicts{state="degraded",subnet="a",instance="one"}', values: 9x75 0x75}
+      - {series: 'ibkit_link_unhealthy{state="degraded",node="0x1",port="2",subnet="a",instance="one"}', values: 1x75 stale}
+      - {series: 'ibkit_sm_switch_gone{subnet="a",instance="one"}', values: 0 1 1 1 0x146}
+      - {series: 'ibkit_sm_drains{state="drained",cause="requested",subnet="a",instance="one"}', values: 1x150}
+      - {series: 'ibkit_sm_drains{state="needed",cause="requested",subnet="a",instance="one"}', values: 0x150}
+    promql_expr_test:
+      - expr: group by (alertname, subnet) (present_over_time(ALERTS{alertstate="firing"}[150m]))
+        eval_time: 150m
+        exp_samples: []
+
+  - name: Links are bad, a switch is gone and a drain is needed
+    interval: 1m
+    input_series:
+      - {series: 'ibkit_link_verdicts{state="degraded",subnet="a",instance="one"}', values: 1x130}
+      - {series: 'ibkit_link_unhealthy{state="failing",node="0x1",port="2",subnet="a",instance="one"}', values: 1x130}
+      - {series: 'ibkit_link_below_ability{width="1x",node="0x1",port="3",subnet="a",instance="one"}', values: 1x130}
+      - {series: 'ibkit_sm_switch_gone{subnet="a",instance="one"}', values: 1x130}
+      - {series: 'ibkit_sm_drains{state="needed",cause="requested",subnet="a",instance="one"}', values: 1x130}
+    promql_expr_test:
+      - expr: group by (alertname, port) (ALERTS{alertstate="firing"})
+        eval_time: 2m
+        exp_samples:
+          - {labels: '{alertname="InfiniBandLinkFailing",port="2"}', value: 1}
+      - expr: group by (alertname, port) (ALERTS{alertstate="firing"})
+        eval_time: 125m
+        exp_samples:
+          - {labels: '{alertname="InfiniBandLinkFailing",port="2"}', value: 1}
+          - {labels: '{alertname="InfiniBandLinkSlow",port="3"}', value: 1}
+          - {labels: '{alertname="InfiniBandLinksDegraded"}', value: 1}
+          - {labels: '{alertname="InfiniBandSwitchGone"}', value: 1}
+          - {labels: '{alertname="InfiniBandDrainIncomplete"}', value: 1}
