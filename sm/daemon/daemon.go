@@ -178,6 +178,7 @@ func (d *Daemon) adopt(result *opensmconf.Result) {
 	}
 	config := &result.Config
 	config.Logger, config.Election.FailoverAfter = d.Log, d.flags.failoverAfter
+	config.SettleAfter, config.Health.Interval, config.Health.NoDrain = d.flags.settleAfter, d.flags.healthInterval, d.flags.keepFailing
 	if d.Configure != nil {
 		d.Configure(config)
 	}

@@ -10,14 +10,15 @@ import (
 const defaultFabric = "ft2-64"
 
 type flags struct {
-	sim, stateDir                string
-	options, debug               []string
-	createConfig, pidFile        string
-	capture                      string
-	version, json, ibsim         bool
-	failoverAfter                time.Duration
-	once, dryRun, check, verbose bool
-	dropStored, sharedState      bool
+	sim, stateDir                              string
+	options, debug                             []string
+	createConfig, pidFile                      string
+	capture                                    string
+	version, json, ibsim                       bool
+	failoverAfter, settleAfter, healthInterval time.Duration
+	keepFailing                                bool
+	once, dryRun, check, verbose               bool
+	dropStored, sharedState                    bool
 }
 
 func (d *Daemon) addFlags() {
@@ -43,6 +44,9 @@ func (d *Daemon) addFlags() {
 	set.StringVar(&f.stateDir, "state-dir", "", "keep the state in `DIR` (default "+stateRoot+"/PORT-GUID; with a simulator, memory)")
 	set.BoolVar(&f.sharedState, "shared-state", false, "all managers of the subnet use this same state directory")
 	set.DurationVar(&f.failoverAfter, "failover-after", 0, "replace a master of this make that is silent for `TIME` (default 300ms); give all managers the same")
+	set.DurationVar(&f.settleAfter, "settle-after", 0, "move uneven routes back once the cables have been left alone for `TIME` (default 5m); negative: never")
+	set.DurationVar(&f.healthInterval, "health-interval", 0, "read the health of all links at this `INTERVAL` (default 15m); negative: never")
+	set.BoolVar(&f.keepFailing, "keep-failing-cables", false, "only warn of a failing cable between switches, and do not drain it")
 	set.BoolVar(&f.dropStored, "drop-stored-partitions", false, "replace the stored partition policy with the file's, or with one open partition")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "log details too")
 	set.BoolVar(&f.version, "version", false, "print the version and exit")
