@@ -248,3 +248,22 @@ func TestErrorTrapsOnEveryLinkDrainNothing(t *testing.T) {
 		assert.LessOrEqual(t, len(m.Snapshot().Warnings()), 17)
 	})
 }
+
+func TestAdaptiveRoutesKeepOffADrainedSwitch(t *testing.T) {
+	simulate(t, "ft2-64", adaptiveDevices(nil), func(t *testing.T, r *rig) {
+		m, spine := r.bringUp(adaptively), r.spines()[0]
+		choices := func() (count int) {
+			for _, neighbour := range spine.Links() {
+				for _, host := range r.hosts {
+					if slices.Contains(r.Choices(neighbour.Node, r.LID(host)), neighbour.Number) {
+						count++
+					}
+				}
+			}
+			return count
+		}
+		require.Greater(t, choices(), len(trunksOf(spine))*len(r.hosts)/2)
+		require.NoError(t, m.Drain(t.Context(), wholeSwitch(spine), sm.DrainOptions{}))
+		assert.Zero(t, choices())
+	})
+}
