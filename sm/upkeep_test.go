@@ -351,3 +351,21 @@ func TestWatchingKeepsToItsRateAndDelaysNoRepair(t *testing.T) {
 	assert.Positive(t, alone)
 	assert.LessOrEqual(t, watching, alone+testfabric.SlowDevices().Service)
 }
+
+func TestWatchingAProtectedFabricWritesNothingAndViolatesNoKey(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		m := r.bringUp(sm.Config{
+			Partitions: together(r.hosts[1], r.hosts[2]), Keys: sm.KeyConfig{M: 0x1234, Protection: 2}, Health: sm.HealthConfig{Interval: time.Minute},
+		})
+		r.ResetCounts()
+		time.Sleep(130 * time.Second)
+		links, err := m.LinkHealth()
+		require.NoError(t, err)
+		require.Len(t, links.Verdicts, len(r.hosts)+len(r.trunks()))
+		assert.Equal(t, health.Healthy, links.Verdicts[0].State, links.Verdicts[0])
+		assert.Zero(t, r.Counts().Sets())
+		for end := range r.design.EndPorts() {
+			assert.Zero(t, r.PortInfo(end).MKeyViolations, end)
+		}
+	})
+}

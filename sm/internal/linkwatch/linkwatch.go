@@ -82,11 +82,8 @@ func (w *Watcher) round(ctx context.Context) {
 	client := health.Options{VendorKey: config.VendorKey, BeforeSend: w.yield}.NewClient(smp.NewClient(w.Conn))
 	perQuery := time.Second / time.Duration(cmp.Or(max(config.Rate, 0), defaultRate))
 	for _, node := range fabric.Nodes() {
-		var cabled []*topology.Port
-		for port := range node.Links() {
-			cabled = append(cabled, port)
-		}
-		for ports := range slices.Chunk(cabled, portsAtOnce) {
+		// A round takes minutes, in which a node may go, or get another LID or M_Key.
+		for ports := range slices.Chunk(cabledPorts(w.Fabric().Node(node.GUID())), portsAtOnce) {
 			began := time.Now()
 			w.queries = 0
 			w.history.Add(client.Read(ctx, ports...)...)
@@ -98,6 +95,16 @@ func (w *Watcher) round(ctx context.Context) {
 	fabric = w.Fabric()
 	w.history.Prune(fabric)
 	w.Judged(&Round{Time: time.Now(), Fabric: fabric, Verdicts: config.Limits.JudgeHistory(&w.history, fabric)})
+}
+
+// cabledPorts takes nil for a node with none.
+func cabledPorts(node *topology.Node) (cabled []*topology.Port) {
+	if node != nil {
+		for port := range node.Links() {
+			cabled = append(cabled, port)
+		}
+	}
+	return cabled
 }
 
 // yield comes before each query.
