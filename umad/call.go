@@ -22,6 +22,8 @@ type Call struct {
 // Attempt sends request for call and returns at once. The first attempt begins the call. It writes the
 // transaction ID into the request, whose Timeout says for how long a response is still wanted.
 // That should end before the eighth attempt from now, which has the same ID.
+//
+// The request may be held back until [Conn.Flush], which the program calls before it waits.
 func (c *Conn) Attempt(call *Call, request *Packet) error {
 	var header mad.Header
 	if err := header.Decode(request.Data); err != nil {
@@ -38,7 +40,20 @@ func (c *Conn) Attempt(call *Call, request *Packet) error {
 	call.class = header.Class
 	binary.BigEndian.PutUint64(request.Data[idOffset:], uint64(call.id))
 	c.mu.Unlock()
+	if batcher, ok := c.port.(Batcher); ok {
+		c.sent.Add(1)
+		batcher.Queue(request)
+		return nil
+	}
 	return c.send(request)
+}
+
+// Flush sends the requests that [Conn.Attempt] has held back.
+func (c *Conn) Flush() error {
+	if batcher, ok := c.port.(Batcher); ok {
+		return batcher.Flush()
+	}
+	return nil
 }
 
 // End ends a call. Its OnResponse is not called after End has returned.

@@ -29,6 +29,14 @@ type Port interface {
 	Close() error
 }
 
+// Batcher is a [Port] that can send many packets for little more than the cost of one. [Conn.Attempt] uses it.
+type Batcher interface {
+	// Queue copies p. It leaves with the next Flush, or before.
+	Queue(p *Packet)
+	// Flush sends the packets that are queued.
+	Flush() error
+}
+
 // PortInfo describes a local port.
 type PortInfo struct {
 	// Adapter is the device's name, such as "mlx5_0".

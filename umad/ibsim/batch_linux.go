@@ -26,19 +26,24 @@ type outbox struct {
 
 // post sends a frame. The first to join the queue sends all of it, and is the one to hear of an error.
 func (s *socket) post(frame *simwire.Frame) error {
-	out := &s.outbox
-	out.mu.Lock()
-	place := len(out.waiting)
-	out.waiting = append(out.waiting, [simwire.FrameSize]byte{})
-	frame.Put(&out.waiting[place])
-	out.mu.Unlock()
-	switch {
+	switch place := s.queue(frame); {
 	case place == 0:
 		runtime.Gosched() // lets others that are ready join
 	case place < window:
 		return nil
 	}
 	return s.flush()
+}
+
+// queue keeps a frame for the next flush, and returns how many are ahead of it.
+func (s *socket) queue(frame *simwire.Frame) (place int) {
+	out := &s.outbox
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	place = len(out.waiting)
+	out.waiting = append(out.waiting, [simwire.FrameSize]byte{})
+	frame.Put(&out.waiting[place])
+	return place
 }
 
 func (s *socket) flush() error {
@@ -67,6 +72,11 @@ type batch struct {
 	vectors  [window]unix.Iovec
 	messages [window]message
 	count    int
+
+	// These are the arguments and results of invoke, which is kept so that a transfer allocates nothing.
+	call, size, moved uintptr
+	errno             unix.Errno
+	invoke            func(fd uintptr) bool
 }
 
 // message is the kernel's struct mmsghdr.
@@ -84,22 +94,23 @@ func (b *batch) point(i int, buffer []byte) {
 
 // transfer moves from one to size messages. Its poll is the socket's raw Read or Write.
 func (b *batch) transfer(poll func(func(fd uintptr) bool) error, call uintptr, size int) error {
-	var count uintptr
-	var errno unix.Errno
-	b.count = 0
-	err := poll(func(fd uintptr) bool {
-		// The socket never blocks, so the scheduler need not hear of the call.
-		count, _, errno = unix.RawSyscall6(call, fd, uintptr(unsafe.Pointer(&b.messages[0])), uintptr(size), 0, 0, 0)
-		return errno != unix.EAGAIN
-	})
+	if b.invoke == nil {
+		b.invoke = func(fd uintptr) bool {
+			// The socket never blocks, so the scheduler need not hear of the call.
+			b.moved, _, b.errno = unix.RawSyscall6(b.call, fd, uintptr(unsafe.Pointer(&b.messages[0])), b.size, 0, 0, 0)
+			return b.errno != unix.EAGAIN
+		}
+	}
+	b.count, b.call, b.size = 0, call, uintptr(size)
+	err := poll(b.invoke)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return translate(err)
 	case err != nil:
 		return umad.ErrClosed
-	case errno != 0:
-		return translate(errno)
+	case b.errno != 0:
+		return translate(b.errno)
 	}
-	b.count = int(count)
+	b.count = int(b.moved)
 	return nil
 }

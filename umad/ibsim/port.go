@@ -70,11 +70,28 @@ func (p *port) portInfo() (info mad.PortInfo, err error) {
 }
 
 func (p *port) Send(packet *umad.Packet) error {
+	frame := frameOf(packet)
+	return p.checkSent(p.data.post(&frame))
+}
+
+// Queue implements [umad.Batcher].
+func (p *port) Queue(packet *umad.Packet) {
+	frame := frameOf(packet)
+	p.data.queue(&frame)
+}
+
+// Flush implements [umad.Batcher].
+func (p *port) Flush() error { return p.checkSent(p.data.flush()) }
+
+func frameOf(packet *umad.Packet) simwire.Frame {
 	frame := simwire.Frame{DLID: packet.Addr.LID, DQP: packet.Addr.QP, SQP: min(packet.Addr.QP, mad.QP1), MAD: packet.Data}
 	if frame.DLID == mad.PermissiveLID {
 		frame.SLID = mad.PermissiveLID
 	}
-	err := p.data.post(&frame)
+	return frame
+}
+
+func (p *port) checkSent(err error) error {
 	if errors.Is(err, ErrNotRunning) && !p.gone.Swap(true) {
 		// Datagram sockets have no end of file, so this is the only way for Receive to learn of it.
 		_ = p.data.Close()

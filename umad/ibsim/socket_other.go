@@ -19,5 +19,7 @@ func (*socket) connect(string) error      { return errNotLinux }
 func (*socket) limit(time.Duration)       {}
 func (*socket) write([]byte) error        { return errNotLinux }
 func (*socket) post(*simwire.Frame) error { return errNotLinux }
+func (*socket) queue(*simwire.Frame) int  { return 0 }
+func (*socket) flush() error              { return errNotLinux }
 func (*socket) read() ([]byte, error)     { return nil, errNotLinux }
 func (*socket) Close() error              { return nil }

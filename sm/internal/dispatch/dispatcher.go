@@ -18,6 +18,9 @@ const (
 	rateSlack = 10 * time.Millisecond
 	// waryFor is for how long after an overdue answer a part of the window is kept for repairs.
 	waryFor = time.Second
+	// longestRun is how many jobs in a row a device gets before it waits for its turn again. Keeping
+	// to few devices at a time keeps their records in the processor's cache, which halves the cost of a job.
+	longestRun = 32
 )
 
 // Dispatcher decides whose turn it is. It has no goroutine: the loop calls Collect and Send.
@@ -33,8 +36,10 @@ type Dispatcher struct {
 	agents   *perport.Table[agent]
 	beyond   map[*topology.Port]*agent
 
-	// By priority: the agents that have wishes, and the flights that are due for another attempt.
+	// By priority: the agents that have wishes, those of them that
+	// are in a run of jobs, and the flights that are due for another attempt.
 	lines   [Classes]line[*agent]
+	runs    [Classes]line[*agent]
 	resends [Classes]line[*flight]
 	onWire  [Classes]int
 	flights []*flight
@@ -147,12 +152,20 @@ func (d *Dispatcher) Send() (asked bool) {
 		if !due || !d.mayGo() {
 			break
 		}
-		if d.resends[priority].empty() {
-			asked = d.serve(d.lines[priority].pop(), priority) || asked
-		} else if f := d.resends[priority].pop(); f.state == toResend {
-			d.attempt(f)
+		switch {
+		case !d.resends[priority].empty():
+			if f := d.resends[priority].pop(); f.state == toResend {
+				d.attempt(f)
+			}
+		case !d.runs[priority].empty():
+			asked = d.serve(d.runs[priority].pop(), priority) || asked
+		default:
+			a := d.lines[priority].pop()
+			a.listed[priority], a.run = false, 0
+			asked = d.serve(a, priority) || asked
 		}
 	}
+	d.wire.flush()
 	if len(d.flights) > 0 {
 		d.loop.WakeAt(d.checkAt)
 	}
@@ -172,7 +185,7 @@ func (d *Dispatcher) choose() (chosen Class, due bool) {
 	lastFirst := d.sent%auditTurn == auditTurn-1
 	for priority := range Classes {
 		switch {
-		case d.lines[priority].empty() && d.resends[priority].empty():
+		case d.lines[priority].empty() && d.runs[priority].empty() && d.resends[priority].empty():
 		case priority == Audit && d.onWire[Audit] >= max(window/2, 1):
 		case priority > Repair && total >= window-window/4 && d.loop.Now().Before(d.waryUntil):
 		case lastFirst:
@@ -188,9 +201,16 @@ func (d *Dispatcher) mayGo() bool {
 	return (d.limits.Rate == 0 || d.loop.Reached(d.paceAt.Add(-rateSlack))) && d.hooks.MaySend()
 }
 
-// serve gives an agent one turn, after which it goes to the back of the line. It reports whether it asked a source.
+// continueRun lets an agent whose job has ended go ahead of the line. Urgent work is always spread evenly.
+func (d *Dispatcher) continueRun(a *agent, priority Class) {
+	if priority >= BringUp && a.run < longestRun && len(a.wishes) > 0 && len(a.device.flights) == 0 {
+		a.run++
+		d.runs[priority].push(a)
+	}
+}
+
+// serve gives an agent one turn, in which it may start one job. It reports whether it asked a source.
 func (d *Dispatcher) serve(a *agent, priority Class) bool {
-	a.listed[priority] = false
 	if len(a.wishes) == 0 {
 		return false
 	}
@@ -220,6 +240,9 @@ func (d *Dispatcher) serve(a *agent, priority Class) bool {
 	job, due := d.queues[w.queue].source.Next(port, w.class)
 	if !due {
 		d.noteNothingToDo(a, w)
+		if len(a.wishes) > 0 {
+			d.runs[priority].push(a) // it has not used its turn
+		}
 		return true
 	}
 	if d.hooks.Rewrite != nil {

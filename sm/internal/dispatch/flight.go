@@ -261,6 +261,7 @@ func (d *Dispatcher) finish(f *flight, err error) {
 		d.notePing(a, failure)
 	case failure == nil || stale:
 		d.wake(a, wish{queue: w.queue, port: w.port, class: w.class})
+		d.continueRun(a, w.priority())
 	default:
 		d.noteFailure(f, failure)
 	}

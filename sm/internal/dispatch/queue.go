@@ -62,6 +62,7 @@ type agent struct {
 	wishes   []wish
 	listed   [Classes]bool // it is in the dispatcher's line for that priority
 	blocked  bool          // it is in its device's list
+	run      uint8         // how many jobs it has had since it was last first in a line
 	failures int
 	silence  *silence
 }

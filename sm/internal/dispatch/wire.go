@@ -20,6 +20,8 @@ type wire struct {
 	packet  umad.Packet
 	buffer  [mad.Size]byte
 	request mad.DirectedSMP
+	// unflushed says that the port may be holding SMPs back.
+	unflushed bool
 	// goodKey is the M_Key that last worked after another had not, among those that start with wantedKey.
 	goodKey, wantedKey mad.Key
 
@@ -68,7 +70,16 @@ func (w *wire) send(f *flight, key mad.Key, wait time.Duration) error {
 		routed := mad.SMP{Header: mad.NewHeader(mad.ClassSMP, f.method(), id, f.job.Modifier), MKey: key, Data: request.Data}
 		w.packet.Addr.LID, w.packet.Data = to.LID(), routed.Append(w.buffer[:0])
 	}
+	w.unflushed = true
 	return w.conn.Attempt(&f.call.Call, &w.packet)
+}
+
+// flush sends what the port has held back. An SMP that cannot be sent times out like one that is lost.
+func (w *wire) flush() {
+	if w.unflushed {
+		w.unflushed = false
+		_ = w.conn.Flush()
+	}
 }
 
 func (w *wire) newCall() *call {
