@@ -32,7 +32,7 @@ func (d *Daemon) OpenPort(ctx context.Context) (*umad.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	port = claimWatcher{port, sync.OnceFunc(func() { close(d.claimed) })}
+	port = watchClaim(port, sync.OnceFunc(func() { close(d.claimed) }))
 	if d.flags.capture != "" {
 		writer, err := d.createCapture()
 		if err != nil {
@@ -81,6 +81,17 @@ func (d *Daemon) createCapture() (*capture.Writer, error) {
 type claimWatcher struct {
 	umad.Port
 	claimed func()
+}
+
+func watchClaim(port umad.Port, claimed func()) umad.Port {
+	watcher := claimWatcher{port, claimed}
+	if batcher, ok := port.(umad.Batcher); ok {
+		return struct {
+			claimWatcher
+			umad.Batcher
+		}{watcher, batcher}
+	}
+	return watcher
 }
 
 func (w claimWatcher) ClaimSM() (io.Closer, error) {
