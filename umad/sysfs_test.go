@@ -174,10 +174,13 @@ func corpusFile(t *testing.T, name string) string {
 	return filepath.Join(os.Getenv("IBKIT_CORPUS"), "host", name)
 }
 
-// describe lists the ports, and gives each the device that the corpus does not record.
+// describe lists the ports, and gives each the GUID and the device that the corpus does not record.
 func (m *machine) describe() (lines []string) {
 	ports, err := LocalPorts(Options{Root: m.root})
 	require.NoError(m.t, err)
+	for i, p := range ports {
+		m.write(fmt.Sprintf("%s/%s/ports/%d/gids/0", adapterClass, p.Adapter, p.Number), fmt.Sprintf("fe80:0000:0000:0000:0002:c903:0000:%04x", i+1))
+	}
 	assert.Contains(m.t, m.choice(Options{}), "modprobe ib_umad")
 	for _, p := range ports {
 		m.addDevice(p.Adapter, p.Number)
