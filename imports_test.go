@@ -22,9 +22,9 @@ var layers = [][]string{
 	{"routing", "partition"},
 	{"sm/qos", "sm/store", "sm/internal/batch", "sm/internal/loop", "sm/internal/ports"},
 	{"sm/lids", "sm/lft", "sm/mcast", "sm/pkeys"},
-	{"sm/bringup", "sm/role", "sm/saserver"},
+	{"sm/bringup", "sm/saserver"},
 	{"sm/internal"},
-	{"sm"},
+	{"sm", "sm/role"},
 	{"sm/daemon", "topology/fabrictest"},
 	{"examples"},
 }

@@ -53,6 +53,9 @@ type view struct {
 func newView(subnet *Subnet, old *view) *view {
 	v := &view{Subnet: *subnet}
 	v.Prefix = cmp.Or(v.Prefix, mad.DefaultSubnetPrefix)
+	if v.LFT == nil && v.Routes != nil {
+		v.LFT = v.Routes.Row
+	}
 	if old != nil && old.Fabric == v.Fabric {
 		v.layout = old.layout
 	} else {

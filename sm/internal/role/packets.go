@@ -55,7 +55,7 @@ func (d *Driver) handleSMP(request *umad.Packet) {
 	switch {
 	case packet.Method == mad.MethodTrap:
 		answer = d.takeTrap(&packet)
-	case link.Carries(&packet.Header):
+	case link.Carries(&packet.Header) && d.config.Callee != nil:
 		d.config.Callee.Serve(d.conn, request.Addr, packet)
 		return
 	case packet.AttributeID == mad.AttrSMInfo:
