@@ -34,6 +34,16 @@
 //   - [github.com/ibkit/ibkit/election]: the election of a master, with no I/O.
 //   - [github.com/ibkit/ibkit/sm/cluster]: etcd, Prometheus and an HTTP API, in a module of its own.
 //
+// # Assemble a manager of your own
+//
+//   - [github.com/ibkit/ibkit/sm/role]: the election on a port.
+//   - [github.com/ibkit/ibkit/sm/lids]: which port gets which LID.
+//   - [github.com/ibkit/ibkit/sm/bringup]: ports' addresses and settings, and links from Init to Active.
+//   - [github.com/ibkit/ibkit/sm/pkeys]: P_Key tables, written in a safe order.
+//   - [github.com/ibkit/ibkit/sm/lft]: forwarding tables, written in a safe order.
+//   - [github.com/ibkit/ibkit/sm/mcast]: multicast trees.
+//   - [github.com/ibkit/ibkit/sm/saserver]: subnet administration.
+//
 // The programs in examples/ show each of these at work.
 //
 // # Conventions

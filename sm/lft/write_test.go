@@ -50,7 +50,7 @@ func TestNoPacketLoopsWhileRoutesAreReplaced(t *testing.T) {
 // replaceRoutes moves the root of up/down routes, which turns many of them round.
 func replaceRoutes(t *testing.T, stuck int) {
 	ctx := t.Context()
-	design, err := topology.Generate(topology.Torus{Side: 4, Hosts: 1}, topology.GenerateOptions{})
+	design, err := topology.Generate(topology.Torus{Side: 5, Hosts: 1}, topology.GenerateOptions{})
 	require.NoError(t, err)
 	sim, err := fabrictest.Options{Unmanaged: true, Timing: fabrictest.SlowDevices()}.Start(ctx, design)
 	require.NoError(t, err)
@@ -65,7 +65,7 @@ func replaceRoutes(t *testing.T, stuck int) {
 		require.NoError(t, err)
 		return routed.Tables()
 	}
-	before, after, held := rootedAt(0), rootedAt(15), routing.NewTables(fabric)
+	before, after, held := rootedAt(0), rootedAt(24), routing.NewTables(fabric)
 	require.NoError(t, lft.Fill(ctx, client, before, lft.Options{}))
 	require.NoError(t, bringup.Activate(ctx, client, fabric, nil))
 	for _, node := range switches {
