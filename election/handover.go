@@ -115,7 +115,7 @@ func (m *Machine) settleHandover() {
 			h.tries++
 			h.due = m.now.Add(retry)
 			m.send(p, Request{Control: mad.ControlHandover, Info: m.self()})
-		case p.is(mad.SMMaster): // it was already, or only its replies were lost
+		case p.is(mad.SMMaster): // It was master already, or only its replies were lost.
 			m.completeHandover()
 			return
 		default:

@@ -52,7 +52,7 @@ func (m *Machine) settleMaster() {
 	}
 	rivals := m.ranked(func(p *peer) bool { return !p.rivalSince.IsZero() && !p.awaited })
 	for _, p := range rivals {
-		// Whatever its rank, a successor knows more than a master that has slept.
+		// A manager that took over during this one's pause knows the subnet better, so its rank does not matter.
 		if m.lapsed && !p.rivalSince.Before(m.resumedAt) {
 			m.become(mad.SMStandby, ReasonSuperseded, p.guid)
 			m.coldUntil = m.now.Add(m.config.WarmUp)
@@ -76,7 +76,7 @@ func (m *Machine) settleMaster() {
 }
 
 // repairing reports whether the master is still putting right what another has written.
-// Only it knows what is right, so an heir has to wait.
+// Only it knows what is right, so a handover has to wait.
 func (m *Machine) repairing() bool {
 	const longestRepair = 30 * time.Second
 	since := m.now.Sub(m.doubted)
@@ -112,14 +112,14 @@ func (m *Machine) handedOver(sender mad.SMInfo) {
 			m.doubt = ReasonRivalGone
 		}
 		if m.lapsed && from != nil {
-			m.await(from) // a repeat from the same queue proves no more than the first
+			m.await(from) // A repeat from the same queue proves no more than the first.
 		}
 		return
 	}
 	chosen := from != nil && m.outrankedBy(from)
 	m.promote(ReasonHandover, sender.GUID)
 	for _, p := range m.peers {
-		// A master that hands over to a worse manager means it.
+		// A handover to a manager of lower rank is deliberate, so the subnet is not handed straight back.
 		if chosen && m.outrankedBy(p) && !p.is(mad.SMMaster) {
 			p.passedOver, p.awaited = true, false
 		}

@@ -44,7 +44,7 @@ func (m *Machine) cadence(p *peer) cadence {
 	case p == m.leader:
 		return cadence{slow, slow, slowTries, 1}
 	case m.watches(p) && p.listed:
-		// Nothing is written until a rival has gone, so look often, but give it as long.
+		// Nothing is written until the other master has gone, so it is polled often. It still gets the full time to answer.
 		n := int(min(max(slow/surveyInterval, 1), 1<<10))
 		return cadence{slow / time.Duration(n), slow / time.Duration(n), slowTries * n, 1}
 	case m.confirming || m.role == mad.SMStandby && m.vacancy.cause == masterDied:
@@ -126,7 +126,7 @@ func (m *Machine) sendPolls() {
 	}
 }
 
-// send moves on to the next path, unless an answer comes and pins this one.
+// send uses another path for each poll, and stays on a path once an answer has come by it.
 func (m *Machine) send(p *peer, r Request) {
 	m.serial++
 	m.activity++
@@ -197,7 +197,7 @@ func (m *Machine) refusedBy(p *peer) {
 		if nearly := m.tolerance(p) - refusalTries; p.missed < nearly {
 			p.missed, p.due = nearly, m.now
 		}
-	case p == m.leader: // only a miss
+	case p == m.leader: // This counts only as a missed poll.
 	case p.refused >= refusalTries:
 		m.silence(p)
 	default:

@@ -36,7 +36,7 @@ func (m *Machine) settleDiscovery() {
 	}
 	v, masters, better := m.vacancy, m.masters(), m.betterCandidates()
 	if v.cause == masterDied {
-		// They have had their chance. One with OpenSM's timing would need a
+		// The better managers have had their time to take over. One with OpenSM's timing would need a
 		// minute more, and gets the subnet sooner by a handover from this one.
 		better = slices.DeleteFunc(better, func(p *peer) bool { return !m.ours[p.guid] })
 	}

@@ -75,7 +75,7 @@ func (f *fitter) narrow() {
 	for i, key := range f.current {
 		switch {
 		case !key.IsValid():
-			// Devices show an empty entry as 0x0000 or 0x8000. Leave it be.
+			// Devices show an empty entry as 0x0000 or 0x8000. Either is left as it is.
 			f.Narrowed[i], f.Final[i] = key, key
 			continue
 		case f.wanted.has(key) || f.wanted.has(key.Full()):

@@ -27,7 +27,7 @@ type keeper struct {
 // keep calls assert once, and if that works again every period and after each change of manager or of the local LID.
 // The later calls outlive ctx.
 func (c *Client) keep(ctx context.Context, period time.Duration, assert func(context.Context) error) (*keeper, error) {
-	port, _ := c.localPort(0) // assert reports a failing port
+	port, _ := c.localPort(0) // If the port fails, assert reports that.
 	began := time.Now()
 	if err := assert(ctx); err != nil {
 		return nil, err

@@ -53,7 +53,7 @@ func (r *reports) remove(s *Subscription, infos []mad.InformInfo, unsubscribe fu
 		}
 	}
 	if len(r.subscriptions) == 0 {
-		_ = r.handler.Close() // it fails only with the port, which the next request reports
+		_ = r.handler.Close() // This fails only if the port does, which the next request reports.
 		r.handler = nil
 	}
 	return err
@@ -78,7 +78,7 @@ func (r *receiver) receive(p *umad.Packet) {
 		return
 	}
 	ack := mad.SAHeader{Header: header.Reply(mad.StatusOK), AttributeOffset: header.AttributeOffset}
-	_ = r.client.conn.Send(p.Addr, mad.Pad(notice.Append(ack.Append(nil)))) // the SA repeats the report if this fails
+	_ = r.client.conn.Send(p.Addr, mad.Pad(notice.Append(ack.Append(nil)))) // The SA repeats the report if this fails.
 	this := report{header.TransactionID, notice}
 	if slices.Contains(r.seen, this) {
 		return

@@ -64,7 +64,7 @@ type shared struct {
 	options  Options
 	window   semaphore
 	devices  *devices // nil if there is no limit for each device
-	crews    crews
+	workers  workerPool
 	lastKey  atomic.Int32 // index in options.MKeys
 	requests sync.Pool    // of *request
 }
@@ -77,7 +77,7 @@ func NewClient(conn *umad.Conn) *Client { return Options{}.NewClient(conn) }
 
 // NewClient returns a client with these options.
 func (o Options) NewClient(conn *umad.Conn) *Client {
-	info, _ := conn.Info() // a failing port shows in the first request
+	info, _ := conn.Info() // If the port fails, the first request reports that.
 	o.Window = cmp.Or(max(o.Window, 0), info.Window, DefaultWindow)
 	o.Timeout = cmp.Or(max(o.Timeout, 0), umad.DefaultTimeout)
 	o.LongTimeout = max(o.Timeout, cmp.Or(max(o.LongTimeout, 0), DefaultLongTimeout))
@@ -87,10 +87,10 @@ func (o Options) NewClient(conn *umad.Conn) *Client {
 	}
 	o.MKeys = slices.Clone(o.MKeys)
 	s := &shared{conn: conn, options: o, window: make(semaphore, o.Window)}
-	s.crews.window = o.Window
+	s.workers.window = o.Window
 	s.requests.New = func() any { return &request{shared: s} }
 	if o.DeviceWindow > 0 || info.Window == 0 {
-		s.devices = newDevices(cmp.Or(max(o.DeviceWindow, 0), DefaultDeviceWindow), &s.crews)
+		s.devices = newDevices(cmp.Or(max(o.DeviceWindow, 0), DefaultDeviceWindow), &s.workers)
 	}
 	return &Client{shared: s}
 }
@@ -120,7 +120,7 @@ func (c *Client) Paced(n int) *Client {
 // If ctx ends or the port fails, the rest are skipped and Each returns the cause.
 func (c *Client) Each(ctx context.Context, n int, do func(i int)) error {
 	conn := c.Conn()
-	c.shared.crews.run(n, func(i int) bool {
+	c.shared.workers.run(n, func(i int) bool {
 		if ctx.Err() != nil || conn.Err() != nil {
 			return false
 		}

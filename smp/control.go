@@ -62,7 +62,7 @@ func (c *Client) ResetPort(ctx context.Context, route Route, port mad.PortNumber
 	}
 	_, err = c.setPhysState(ctx, route, port, info, mad.PhysPolling)
 	if route.arrivesBy(port, &info) && errors.Is(err, umad.ErrTimeout) {
-		return nil // the answer had no link to come back on
+		return nil // The answer had no link to come back on.
 	}
 	return err
 }

@@ -13,8 +13,8 @@ var errSilent = fmt.Errorf("%w to the requests that were ahead of this one", uma
 
 // devices has requests take turns at each device, in the order of their arrival.
 type devices struct {
-	window int
-	crews  *crews
+	window  int
+	workers *workerPool
 
 	mu    sync.Mutex
 	inUse map[Route]*device // by the route without its key
@@ -39,8 +39,8 @@ type turn struct {
 	decided           chan error
 }
 
-func newDevices(window int, crews *crews) *devices {
-	return &devices{window: window, crews: crews, inUse: map[Route]*device{}}
+func newDevices(window int, workers *workerPool) *devices {
+	return &devices{window: window, workers: workers, inUse: map[Route]*device{}}
 }
 
 // enter waits until op may be sent. If it succeeds, leave must follow.
@@ -53,8 +53,8 @@ func (ds *devices) enter(ctx context.Context, t *turn, op operation) error {
 	if ds.arrive(t) {
 		return nil
 	}
-	ds.crews.stall()
-	defer ds.crews.resume()
+	ds.workers.stall()
+	defer ds.workers.resume()
 	select {
 	case err := <-t.decided:
 		return err

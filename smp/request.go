@@ -30,7 +30,7 @@ type request struct {
 	turn   turn
 
 	sentAt  time.Time
-	stalled bool // it is counted in shared.crews
+	stalled bool // it is counted in shared.workers
 
 	wire    umad.Request
 	out, in [mad.Size]byte
@@ -48,7 +48,7 @@ func (r *request) perform(ctx context.Context, packet *mad.DirectedSMP) error {
 	err := r.outlastBusy(ctx, packet)
 	if r.stalled {
 		r.stalled = false
-		r.shared.crews.resume()
+		r.shared.workers.resume()
 	}
 	if devices != nil {
 		devices.leave(&r.turn, errors.Is(err, umad.ErrTimeout))
@@ -185,7 +185,7 @@ func (r *request) release() {
 func (r *request) stall() {
 	if !r.stalled {
 		r.stalled = true
-		r.shared.crews.stall()
+		r.shared.workers.stall()
 	}
 }
 
@@ -197,7 +197,7 @@ func (s semaphore) acquire(ctx context.Context) error {
 		return nil
 	}
 	select {
-	case s <- struct{}{}: // spares the lock of a context that all workers share
+	case s <- struct{}{}: // Trying this first avoids the lock of a context that all workers share.
 		return nil
 	default:
 	}

@@ -49,7 +49,7 @@ func (o DiscoverOptions) Discover(ctx context.Context, client *smp.Client) (*Fab
 	fabric.Local = &node.Ports[info.LocalPort]
 	fabric.Local.GUID = info.PortGUID
 	w := newWalk(o, client, fabric)
-	w.patient, w.visit(fabric.Local).identified = true, true
+	w.patient, w.state(fabric.Local).identified = true, true
 	w.schedule(fabric.Local, reread)
 	return w.runUntilSteady(ctx)
 }

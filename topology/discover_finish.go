@@ -11,7 +11,7 @@ import (
 
 func (w *walk) finish() (*Fabric, error) {
 	local := w.fabric.Local
-	if w.visit(local).failures > 0 {
+	if w.state(local).failures > 0 {
 		return nil, fmt.Errorf("reading the local port: %w", w.problems[local].Err)
 	}
 	w.reportUnjoined()
@@ -31,9 +31,9 @@ func (w *walk) finish() (*Fabric, error) {
 	})}
 }
 
-// reportUnjoined explains each sighting that did not become a cable.
+// reportUnjoined explains each answer to a probe that did not become a cable.
 func (w *walk) reportUnjoined() {
-	for _, s := range w.sightings {
+	for _, s := range w.answers {
 		if _, explained := w.problems[s.from]; explained || !w.reachable(s.from) {
 			continue
 		}
@@ -87,7 +87,7 @@ func (w *walk) outranks(port, owner *Port) bool {
 // dropUnreachable removes the nodes that are out of reach, and forgets the ports of adapters that are.
 func (w *walk) dropUnreachable() {
 	gone := func(node *Node) bool {
-		return !slices.ContainsFunc(w.visits[node.index], func(v visit) bool { return v.reachable })
+		return !slices.ContainsFunc(w.states[node.index], func(v portState) bool { return v.reachable })
 	}
 	for _, node := range w.fabric.nodes {
 		if node.IsSwitch() || len(node.Ports) <= 2 {

@@ -27,7 +27,7 @@ type reading struct {
 func (w *walk) read(ctx context.Context, ends []*Port) error {
 	readings := make([]reading, len(ends))
 	for i, end := range ends {
-		readings[i] = reading{end: end, depth: w.visit(end).wanted, info: end.Node.Info, description: end.Node.Description}
+		readings[i] = reading{end: end, depth: w.state(end).wanted, info: end.Node.Info, description: end.Node.Description}
 	}
 	if err := w.client.Each(ctx, len(ends), func(i int) { readings[i].fatal = w.readEnd(ctx, &readings[i]) }); err != nil {
 		return err
@@ -63,7 +63,7 @@ func (w *walk) readEnd(ctx context.Context, r *reading) error {
 		}
 		r.depth = reread
 	}
-	if !w.visit(r.end).identified {
+	if !w.state(r.end).identified {
 		if err := w.identify(ctx, r); err != nil {
 			return err
 		}
@@ -132,7 +132,7 @@ func persist(get func() error) error {
 
 // record takes in a reading, and reports whether the end port was read afresh.
 func (w *walk) record(r *reading) bool {
-	v := w.visit(r.end)
+	v := w.state(r.end)
 	v.wanted = 0
 	if r.fatal != nil {
 		v.failures++
@@ -213,7 +213,7 @@ func (w *walk) review(port *Port) {
 
 // probed reports whether this walk has looked along a port's cable, from either end.
 func (w *walk) probed(port *Port) bool {
-	return w.visit(port).probes > 0 || port.Peer != nil && w.visit(port.Peer).probes > 0
+	return w.state(port).probes > 0 || port.Peer != nil && w.state(port.Peer).probes > 0
 }
 
 func (w *walk) readPort(ctx context.Context, port *Port) error {

@@ -149,7 +149,7 @@ func (w *walk) scheduleNode(guid mad.GUID) {
 		return
 	}
 	for i := range node.Ports {
-		if end := &node.Ports[i]; w.visit(end).reachable {
+		if end := &node.Ports[i]; w.state(end).reachable {
 			w.schedule(end, reread)
 			w.checkWayTo(end)
 		}
@@ -161,7 +161,7 @@ func (w *walk) checkWayTo(end *Port) {
 	for hop := range end.Path.Len() - 1 {
 		exit := at.Port(end.Path.Port(hop))
 		if exit == nil || exit.Peer == nil || !exit.Peer.Node.IsSwitch() {
-			w.stalePaths = true // the caller has changed the cables
+			w.stalePaths = true // The caller has changed the cables.
 			return
 		}
 		at = exit.Peer.Node

@@ -21,8 +21,8 @@ const (
 // try may come by another way, in case it was the way that failed.
 const maxTries = 2
 
-// visit is what a walk knows of one port. All but probes is for end ports.
-type visit struct {
+// portState is what a walk knows of one port. Only end ports use the fields other than probes.
+type portState struct {
 	probes, failures uint8
 	wanted, done     depth
 	reachable        bool
@@ -39,10 +39,10 @@ type walk struct {
 	patient bool
 	changed atomic.Bool
 
-	visits     [][]visit // by node index and port number
-	unread     []*Port   // end ports with a wanted visit
-	unprobed   []*Port   // ports with a link and no known peer
-	sightings  []sighting
+	states     [][]portState // by node index and port number
+	unread     []*Port       // end ports that are due to be read
+	unprobed   []*Port       // ports with a link and no known peer
+	answers    []probeAnswer
 	problems   map[*Port]Problem
 	stalePaths bool
 	// recabled is set once a cable was made or removed, and newEnds once an end port has got a GUID.
@@ -55,13 +55,13 @@ func newWalk(options DiscoverOptions, client *smp.Client, fabric *Fabric) *walk 
 	for _, node := range fabric.nodes {
 		ports += len(node.Ports)
 	}
-	slab := make([]visit, ports)
-	w.visits = make([][]visit, len(fabric.nodes))
+	slab := make([]portState, ports)
+	w.states = make([][]portState, len(fabric.nodes))
 	for i, node := range fabric.nodes {
-		w.visits[i], slab = slab[:len(node.Ports)], slab[len(node.Ports):]
+		w.states[i], slab = slab[:len(node.Ports)], slab[len(node.Ports):]
 	}
 	for end := range fabric.EndPorts() {
-		w.visit(end).reachable = true
+		w.state(end).reachable = true
 		w.stalePaths = w.stalePaths || end.Path.Len() == 0 && end != fabric.Local
 	}
 	if w.stalePaths {
@@ -70,13 +70,13 @@ func newWalk(options DiscoverOptions, client *smp.Client, fabric *Fabric) *walk 
 	return w
 }
 
-func (w *walk) visit(port *Port) *visit { return &w.visits[port.Node.index][port.Number] }
+func (w *walk) state(port *Port) *portState { return &w.states[port.Node.index][port.Number] }
 
-func (w *walk) reachable(port *Port) bool { return w.visit(port.EndPort()).reachable }
+func (w *walk) reachable(port *Port) bool { return w.state(port.EndPort()).reachable }
 
 // schedule has an end port read, and reports whether that is news.
 func (w *walk) schedule(end *Port, wanted depth) bool {
-	v := w.visit(end)
+	v := w.state(end)
 	if max(v.done, v.wanted) >= wanted {
 		return false
 	}
@@ -101,7 +101,7 @@ func (w *walk) run(ctx context.Context) (*Fabric, error) {
 		var err error
 		if ends := w.nearestUnread(); len(ends) > 0 {
 			err = w.read(ctx, ends)
-		} else if w.joinSightings() {
+		} else if w.joinAnswers() {
 			continue
 		} else if ports := w.nextProbes(); len(ports) > 0 {
 			err = w.probe(ctx, ports)
@@ -121,13 +121,13 @@ func (w *walk) run(ctx context.Context) (*Fabric, error) {
 func (w *walk) nearestUnread() []*Port {
 	hops := mad.MaxHops + 1
 	for _, end := range w.unread {
-		if w.visit(end).reachable {
+		if w.state(end).reachable {
 			hops = min(hops, end.Path.Len())
 		}
 	}
 	var nearest []*Port
 	w.unread = slices.DeleteFunc(w.unread, func(end *Port) bool {
-		take := w.visit(end).reachable && end.Path.Len() <= hops
+		take := w.state(end).reachable && end.Path.Len() <= hops
 		if take {
 			nearest = append(nearest, end)
 		}
@@ -139,13 +139,13 @@ func (w *walk) nearestUnread() []*Port {
 // findPaths gives each end port that cables lead to a shortest path.
 func (w *walk) findPaths() {
 	w.stalePaths = false
-	for _, visits := range w.visits {
-		for i := range visits {
-			visits[i].reachable = false
+	for _, states := range w.states {
+		for i := range states {
+			states[i].reachable = false
 		}
 	}
 	local := w.fabric.Local
-	w.visit(local).reachable = true
+	w.state(local).reachable = true
 	for queue := []*Port{local}; len(queue) > 0; queue = queue[1:] {
 		from := queue[0]
 		exits := from.Node.Ports
@@ -158,9 +158,9 @@ func (w *walk) findPaths() {
 				continue
 			}
 			end := exit.Peer.EndPort()
-			w.visit(end).reachable = true
+			w.state(end).reachable = true
 			if !leadsTo(exit, end) {
-				end.Path, w.visit(end).identified = from.Path.Then(exit.Number), false
+				end.Path, w.state(end).identified = from.Path.Then(exit.Number), false
 			}
 			if end.Node.IsSwitch() {
 				queue = append(queue, end)
@@ -193,7 +193,7 @@ func (w *walk) disconnect(port *Port) {
 // block notes that exit no longer leads to end. Most cables are on no path, and only a switch can have another.
 func (w *walk) block(exit, end *Port) {
 	if leadsTo(exit, end) {
-		w.visit(end).reachable = false
+		w.state(end).reachable = false
 		w.stalePaths = w.stalePaths || end.Node.IsSwitch()
 	}
 }

@@ -74,7 +74,7 @@ func foldNames(names []string) (folded []string) {
 	for i, name := range names {
 		split[i].prefix = name
 		if parts := numberPattern.FindStringSubmatch(name); parts != nil {
-			number, _ := strconv.Atoi(parts[2]) // nine digits always fit
+			number, _ := strconv.Atoi(parts[2]) // Nine digits always fit.
 			split[i] = numberedName{parts[1], parts[2], number}
 		}
 	}

@@ -64,7 +64,7 @@ func (p *picture) attributes(l *line) (list []string) {
 	if text := p.lineText(l); !obvious && (text != p.usualLine || l.lower.level < 0) {
 		list = append(list, "label="+dotText(text))
 		if p.usualLine != "" {
-			look = `color="#22324a"` // to stand out among those with no label
+			look = `color="#22324a"` // This makes the line stand out among those with no label.
 		}
 	}
 	for kind := range l.cables {

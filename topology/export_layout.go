@@ -51,7 +51,7 @@ func (p *picture) place() {
 		}
 		x += width + minColumnGap
 		if level > 0 && len(columns[level]) != len(columns[level-1]) {
-			x += float64(rows) * rowHeight / 8 // lines fan out here
+			x += float64(rows) * rowHeight / 8 // The lines fan out here.
 		}
 	}
 }

@@ -23,7 +23,7 @@ type picture struct {
 	boxes []*box
 	boxOf map[*Node]*box
 	lines []*line
-	// usualCable and usualLine go without saying. The latter is "" unless most lines between switches are alike.
+	// usualCable and usualLine are so common that they get no label. The latter is "" unless most lines between switches are alike.
 	usualCable cableKind
 	usualLine  string
 }

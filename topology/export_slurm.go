@@ -90,7 +90,7 @@ func (t *slurmTree) addSwitch(name string, hosts, below []string) string {
 	case len(below) == 0:
 		return t.add(name, "Nodes", hosts)
 	case len(hosts) == 0 && slices.Min(below) == slices.Max(below):
-		return below[0] // it joins nothing
+		return below[0] // The switch joins nothing.
 	case len(hosts) > 0:
 		below = append(below, t.add(name+hostsSuffix, "Nodes", hosts))
 	}

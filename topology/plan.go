@@ -183,7 +183,7 @@ func (p *plan) end(row []string, columns endColumns) (plannedEnd, error) {
 	}
 	number := 0
 	if match := portCell.FindStringSubmatch(port); match != nil {
-		number, _ = strconv.Atoi(match[1]) // nine digits always fit
+		number, _ = strconv.Atoi(match[1]) // Nine digits always fit.
 	}
 	if !within(number, 1, maxPorts) {
 		return plannedEnd{}, fmt.Errorf("invalid port %s of %s: want its InfiniBand port number, from 1 to %d, and not the label of its cage",

@@ -109,7 +109,7 @@ func parseLinkInfoState(text string) (mad.Width, mad.Speed) {
 
 func (r *linkInfoRow) parsePeer(c *cursor) {
 	if c.peek("[") || c.peek(`"`) {
-		return // the port is down, or its peer did not answer
+		return // The port is down, or its peer did not answer.
 	}
 	if r.heading == 0 {
 		r.peer.guid = c.guid()

@@ -140,7 +140,7 @@ func (p *snapshotParser) parse() error {
 		case "nodes":
 			return p.within('[', p.parseNode)
 		}
-		return p.decoder.Decode(new(json.RawMessage)) // a later version's addition
+		return p.decoder.Decode(new(json.RawMessage)) // A later version may have added this member.
 	})
 }
 

@@ -134,7 +134,7 @@ func (s RailOptimized) draw() (*blueprint, error) {
 		}
 		leaves = append(leaves, group...)
 	}
-	// As few spines as can take all of the leaves' uplinks in equal shares.
+	// The tree gets as few spines as can take all of the leaves' uplinks in equal shares.
 	cables := min(s.Radix/len(leaves), half)
 	for half%cables != 0 {
 		cables--

@@ -157,7 +157,7 @@ func snapshotOfNode(node *Node) snapshotNode {
 
 func snapshotOfPort(port *Port) snapshotPort {
 	info := port.Info
-	info.MKey = 0 // snapshots get passed around
+	info.MKey = 0 // Snapshots get passed around, so they hold no key.
 	s := snapshotPort{
 		Number: port.Number, GUID: port.GUID, LID: info.LID, LMC: info.LMC,
 		Peer: refTo(port.Peer), Path: port.Path, Width: port.Width.Best(),

@@ -106,7 +106,7 @@ func (c *Conn) receive() {
 			continue
 		}
 		switch response := header.Method.IsResponse(); {
-		case packet.Lost && response: // a reply of ours bounced; its requester will ask again
+		case packet.Lost && response: // A reply of ours has bounced. Its requester will ask again.
 		case packet.Lost || response:
 			if !c.answerCall(&header, &packet) {
 				c.complete(&header, &packet)

@@ -78,7 +78,7 @@ func (d *device) Send(p *Packet) error {
 	err = d.write(agent, p, segmented)
 	if errors.Is(err, syscall.EINVAL) && header.Class == mad.ClassSA && !header.Method.IsResponse() && p.Addr.Global.GID == (mad.GID{}) {
 		// Some virtual functions refuse a packet that has no global route header.
-		// Most reads of sysfs are firmware commands, and all other senders wait: so not Info.
+		// Most reads of sysfs are firmware commands, and all other senders would wait for them, so this does not call Info.
 		if dir := d.options.portFolder(portID{d.port.Adapter, d.port.Number}); p.Addr.LID == mad.LID(dir.number("sm_lid")) {
 			gid, _ := mad.ParseGID(dir.text("gids/0"))
 			global := *p
@@ -119,7 +119,7 @@ func (d *device) Receive(p *Packet) error {
 	var header umadabi.Header
 	buf := d.in[:]
 	n, err := d.file.Read(buf)
-	for errors.Is(err, syscall.ENOSPC) { // the message stays queued, and the header tells its size
+	for errors.Is(err, syscall.ENOSPC) { // The message stays queued, and the header tells its size.
 		copy(header.Bytes(), buf)
 		buf = make([]byte, max(int(header.Length), 2*len(buf)))
 		n, err = d.file.Read(buf)

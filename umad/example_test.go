@@ -12,9 +12,9 @@ import (
 )
 
 func Example() {
-	port, err := umad.Open(umad.Options{}) // or Options{Adapter: "mlx5_0"}
+	port, err := umad.Open(umad.Options{}) // Options{Adapter: "mlx5_0"} would choose an adapter.
 	if err != nil {
-		log.Fatal(err) // says what to do, such as which module to load
+		log.Fatal(err) // The error says what to do, such as which module to load.
 	}
 	conn := umad.NewConn(port)
 	defer conn.Close()
@@ -60,13 +60,17 @@ func ExampleConn_Do() {
 	// Output: node00000 mlx5_0 <nil>
 }
 
-// This program answers a vendor class with the bytes that it was sent.
+// One host answers a vendor class with the bytes that it was sent, and another host asks it.
 func ExampleConn_Handle() {
-	port, err := umad.Open(umad.Options{})
+	ctx := context.Background()
+	design, _ := topology.Load("ft2-16")
+	fabric, err := fabrictest.Options{}.Start(ctx, design)
 	if err != nil {
 		log.Fatal(err)
 	}
-	conn := umad.NewConn(port)
+	defer fabric.Close()
+	host := fabric.Port("node00005", 1)
+	conn := umad.NewConn(fabric.Attach(host))
 	defer conn.Close()
 
 	echo := umad.Service{Class: 0x0f, Methods: []mad.Method{mad.MethodGet}}
@@ -75,11 +79,19 @@ func ExampleConn_Handle() {
 		if header.Decode(request.Data) == nil {
 			header = header.Reply(mad.StatusOK)
 			header.Append(request.Data[:0])
-			_ = conn.Send(request.Addr, request.Data) // if this fails, the sender asks again
+			_ = conn.Send(request.Addr, request.Data) // If this fails, the sender asks again.
 		}
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	<-conn.Done()
+
+	header := mad.NewHeader(echo.Class, mad.MethodGet, 1, 0)
+	request := append(header.Append(nil), "hello"...)
+	answer, err := fabric.Conn().Do(ctx, &umad.Request{To: umad.Address{LID: host.LID(), QP: 1}, Data: mad.Pad(request)}, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s\n", answer[len(request)-len("hello"):len(request)])
+	// Output: hello
 }

@@ -124,7 +124,7 @@ func (l *listener) serve(h Handler) {
 			}
 			h(&batch[i])
 			if cap(batch[i].Data) > mad.Size {
-				batch[i].Data = nil // keep only the small buffers for reuse
+				batch[i].Data = nil // Only the small buffers are kept for reuse.
 			}
 		}
 	}

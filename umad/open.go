@@ -115,7 +115,7 @@ func (o Options) chooseUsable(all, usable []LocalPort) (LocalPort, error) {
 func best(all, candidates []LocalPort) LocalPort {
 	rank := func(p LocalPort) (rank int) {
 		smi, _ := pair(all, p)
-		_, err := os.Stat(p.Device) // a container lists ports whose devices it was not given
+		_, err := os.Stat(p.Device) // A container lists ports whose devices it was not given.
 		for _, merit := range []bool{err == nil, p.State > mad.PortDown, smi.hasSMI(), !p.VirtualFunction, p.State == mad.PortActive} {
 			rank *= 2
 			if merit {

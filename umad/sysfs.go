@@ -89,7 +89,7 @@ func (o Options) portFolder(id portID) folder {
 // devices finds each port's umad device. Their numbers follow no order.
 func (o Options) devices() map[portID]string {
 	devices := map[portID]string{}
-	entries, _ := os.ReadDir(o.path(madClass)) // Open explains a missing module
+	entries, _ := os.ReadDir(o.path(madClass)) // If the module is missing, Open explains that.
 	for _, entry := range entries {
 		if name := entry.Name(); strings.HasPrefix(name, "umad") {
 			dir := folder(o.path(madClass, name))

@@ -155,7 +155,7 @@ func (c *Conn) attempt(ctx context.Context, t *transaction, req *Request, attemp
 	if err := gate.Enter(ctx); err != nil {
 		return err
 	}
-	if len(t.signal) > 0 { // an earlier attempt was answered meanwhile
+	if len(t.signal) > 0 { // An earlier attempt was answered meanwhile.
 		gate.Leave()
 		return nil
 	}

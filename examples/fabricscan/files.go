@@ -28,7 +28,7 @@ func (s *scanner) discover(ctx context.Context, args []string) error {
 func (s *scanner) diff(ctx context.Context, args []string) error {
 	before, err := s.fabric(ctx, args[0])
 	if err != nil {
-		return cli.Exit(cli.ExitUsage, err) // as diff does, since 1 means a difference
+		return cli.Exit(cli.ExitUsage, err) // As with diff, the status 1 is kept for a difference.
 	}
 	after, err := s.fabric(ctx, args[1:]...)
 	if err != nil {

@@ -74,7 +74,7 @@ func (s *scanner) trace(ctx context.Context, args []string) error {
 	ends = append([]*topology.Port{fabric.Local}, ends...)[len(ends)-1:]
 	lid := ends[1].LID()
 	if exact, err := mad.ParseLID(args[len(args)-1]); err == nil && fabric.Index().ByLID(exact) == ends[1] {
-		lid = exact // with an LMC, each of a port's LIDs has its own route
+		lid = exact // With an LMC, each of a port's LIDs has its own route.
 	}
 	tables, unread := doctor.FetchTables(ctx, s.client, fabric, lid)
 	if tables == nil {
@@ -128,7 +128,7 @@ func (s *scanner) control(act func(*smp.Client, context.Context, smp.Route, mad.
 		if port == nil {
 			return fmt.Errorf("%v has no port %d", ends[0].Node, number)
 		}
-		s.incomplete = nil // a silent node elsewhere is often the reason for the command
+		s.incomplete = nil // A silent node elsewhere is often the reason for the command.
 		return act(s.client, ctx, ends[0].Route(), number)
 	}
 }

@@ -63,7 +63,7 @@ func (t *tool) classPortInfo(ctx context.Context, _ string, _ []string) error {
 func table[T comparable, P interface {
 	*T
 	mad.Record
-}](t *tool, ctx context.Context, operands string, args []string) error { //nolint:revive // the shape of a method expression
+}](t *tool, ctx context.Context, operands string, args []string) error { //nolint:revive // The parameters are in the order of a method expression.
 	var record T
 	filter := diags.Filter{Record: P(&record)}
 	view := filter.Record.AttributeID().Name(mad.ClassSA)

@@ -116,7 +116,7 @@ func (a *Agent) persist(ctx context.Context, header *mad.Header, offset int) ([]
 func (a *Agent) follow(class mad.Class, payload []byte) bool {
 	const wellKnownQKey mad.QKey = 0x80010000
 	var info mad.ClassPortInfo
-	_ = info.Decode(payload) // an answer is padded to a whole MAD
+	_ = info.Decode(payload) // An answer is padded to a whole MAD.
 	if !info.RedirectLID.IsUnicast() || info.RedirectQKey != wellKnownQKey && info.RedirectQKey != 0 {
 		return false
 	}

@@ -50,7 +50,7 @@ type Client struct {
 // NewClient returns a client that sends through conn.
 func NewClient(conn *umad.Conn, o Options) *Client {
 	if o.Window <= 0 {
-		info, _ := conn.Info() // a failing port shows in the first request
+		info, _ := conn.Info() // If the port fails, the first request reports that.
 		o.Window = cmp.Or(info.Window, DefaultWindow)
 	}
 	o.PerDevice = cmp.Or(max(o.PerDevice, 0), DefaultPerDevice)
@@ -73,7 +73,7 @@ type semaphore chan struct{}
 
 func (s semaphore) Enter(ctx context.Context) error {
 	select {
-	case s <- struct{}{}: // spares the lock of a context that all workers share
+	case s <- struct{}{}: // Trying this first avoids the lock of a context that all workers share.
 		return nil
 	default:
 	}

@@ -97,7 +97,7 @@ func Start(t testing.TB, c Command) *Process {
 		t.Fatal(err)
 	}
 	go func() {
-		_ = p.cmd.Wait() // Wait reports the status
+		_ = p.cmd.Wait() // Process.Wait reports the status.
 		p.took = time.Since(began)
 		close(p.exited)
 	}()
@@ -199,11 +199,11 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // CPUTime returns how long the main thread of a running process has been on a CPU.
 func (p *Process) CPUTime() time.Duration {
 	p.t.Helper()
-	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID())) // the pattern is well-formed
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", p.PID())) // The pattern is well-formed.
 	var total time.Duration
 	for _, thread := range threads {
 		var spent time.Duration
-		if text, err := os.ReadFile(thread); err == nil { // a thread may have ended
+		if text, err := os.ReadFile(thread); err == nil { // A thread may have ended.
 			_, _ = fmt.Sscan(string(text), &spent)
 		}
 		total += spent

@@ -47,7 +47,7 @@ func StartIBSim(t testing.TB, topologyFile string) *Sim {
 		Args: []string{"-s", "-N", "65536", "-S", "5000", "-P", "600000", "-L", "49152", path},
 	})
 	s.Process.Await(prompt)
-	s.Console("") // its first prompt comes before its sockets
+	s.Console("") // ibsim prints its first prompt before it opens its sockets.
 	return s
 }
 

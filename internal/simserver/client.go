@@ -118,10 +118,10 @@ func (c *client) relayToFabric() {
 		c.prepare(&header, frame.MAD, buffer)
 		packet := umad.Packet{Addr: umad.Address{LID: frame.DLID, QP: frame.DQP}, Data: frame.MAD}
 		if frame.DQP != mad.QP0 {
-			info, _ := c.attachment.Info() // fails only if Send does
+			info, _ := c.attachment.Info() // This fails only if Send does.
 			packet.Addr.PKeyIndex = info.DefaultPKeyIndex
 		}
-		_ = c.attachment.Send(&packet) // a request that is refused times out
+		_ = c.attachment.Send(&packet) // A request that is refused times out.
 	}
 }
 
@@ -130,12 +130,12 @@ func (c *client) prepare(header *mad.Header, data, frame []byte) {
 	const agentOffset = 10 // of the 16 bits of a transaction ID in which the shim names its agent
 	switch {
 	case header.Method == mad.MethodTrapRepress:
-		clear(data[agentOffset:][:2]) // the shim takes it for a request
+		clear(data[agentOffset:][:2]) // The shim takes it for a request.
 		return
 	case header.Method.IsResponse(), header.Method == mad.MethodSend:
 		return
 	case header.Class == mad.ClassSA && header.Method == mad.MethodSet && header.AttributeID == mad.AttrInformInfo:
-		_, _ = c.attachment.Listen(reportService) // as on Linux, the first to ask has them
+		_, _ = c.attachment.Listen(reportService) // As on Linux, the first program to ask gets them.
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -148,7 +148,7 @@ func (c *client) relayToProgram() {
 	var buffer [simwire.FrameSize]byte
 	for c.attachment.Receive(&packet) == nil {
 		var header mad.Header
-		_ = header.Decode(packet.Data) // the fabric carries nothing shorter
+		_ = header.Decode(packet.Data) // The fabric carries nothing shorter.
 		frame := simwire.Frame{SLID: packet.Addr.LID, SQP: packet.Addr.QP, DQP: packet.Addr.QP, Lost: packet.Lost, MAD: packet.Data}
 		if packet.Lost || frame.SLID == mad.PermissiveLID {
 			frame.DLID = frame.SLID

@@ -53,7 +53,7 @@ func (f *Fabric) routeDirected(p *flight) bool {
 		return false
 	}
 	if p.isReturning() && hops == 0 && at == p.from {
-		end = 1 // as Linux leaves it
+		end = 1 // Linux leaves it so.
 	}
 	p.data[hopPointerOffset] = byte(end)
 	p.to, p.slid, p.dlid = at, mad.PermissiveLID, mad.PermissiveLID

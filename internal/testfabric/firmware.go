@@ -67,7 +67,7 @@ func (r *request) answer() mad.Status {
 	if firmware.Refuses != nil {
 		if status := firmware.Refuses(r.request()); status != mad.StatusOK {
 			r.set = false
-			_ = r.execute() // the answer holds the attribute as it is
+			_ = r.execute() // The answer holds the attribute as it is.
 			return status
 		}
 	}

@@ -61,7 +61,7 @@ func (f *Fabric) newFlight(data []byte) *flight {
 		p = &flight{data: make([]byte, 0, mad.Size)}
 	}
 	p.data, p.envelope = append(p.data[:0], data...), envelope{}
-	_ = p.header.Decode(data) // senders check the length
+	_ = p.header.Decode(data) // Senders check the length.
 	return p
 }
 
@@ -93,7 +93,7 @@ func (f *Fabric) launch(p *flight) {
 		f.drop(p)
 		return
 	}
-	if p.to == p.from { // it never reaches the wire
+	if p.to == p.from { // It never reaches the wire.
 		f.arrive(p)
 		return
 	}

@@ -85,7 +85,7 @@ func (f *Fabric) train(p *port) {
 		farWidth, farSpeed := p.peer.offer()
 		width, speed = (width & farWidth).Best(), (speed & farSpeed).Best()
 		if p.info.PhysState == mad.PhysSleep && p.peer.info.PhysState == mad.PhysSleep {
-			width = 0 // neither end polls
+			width = 0 // Neither end polls.
 		}
 	}
 	for _, end := range ends {
@@ -96,7 +96,10 @@ func (f *Fabric) train(p *port) {
 		if up {
 			end.info.State, end.info.PhysState = mad.PortInit, mad.PhysLinkUp
 			end.run(width, speed)
-		} else if end.info.State = mad.PortDown; end.info.PhysState == mad.PhysLinkUp {
+			continue
+		}
+		end.info.State = mad.PortDown
+		if end.info.PhysState == mad.PhysLinkUp {
 			end.info.PhysState = end.info.LinkDownDefaultState
 		}
 	}

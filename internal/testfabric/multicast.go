@@ -35,7 +35,7 @@ type spread struct {
 }
 
 func (s *spread) leave(in, out *port) {
-	const laps = 2 // enough to show a loop
+	const laps = 2 // This is enough to show a loop.
 	at := out
 	if out.number != 0 {
 		at, _ = cross(in, out, s.cargo)

@@ -92,7 +92,7 @@ func (r *request) checkState(p *port, want mad.PortState) mad.Status {
 	case want == p.info.State+1 && far.info.State >= want-1:
 		return mad.StatusOK
 	case want <= p.info.State || p.unseen || far.unseen:
-		return mad.StatusInvalidValue // a retry, or a race with the link
+		return mad.StatusInvalidValue // This is a retry, or the link has changed meanwhile.
 	}
 	return r.refuse(p, "cannot go from %v to %v while the far end is in %v", p.info.State, want, far.info.State)
 }

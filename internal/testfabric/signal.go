@@ -69,7 +69,7 @@ func (f *Fabric) RawRate(p *topology.Port) (rate health.BER) {
 }
 
 func (r *receiver) rateAt(t time.Time) float64 {
-	const worst = 1e-2 // a real link would have gone down long before
+	const worst = 1e-2 // A real link would have gone down long before.
 	if r.tenfold <= 0 || r.base == 0 {
 		return min(r.base, worst)
 	}
@@ -130,7 +130,7 @@ func (f *Fabric) advance(p *port) {
 	for i := range steps {
 		rate := r.rateAt(from.Add(step*time.Duration(i)+step/2))*wander + float64(f.noise.Interference)
 		if p.fec() == health.NoFEC && r.sound {
-			rate = float64(f.noise.Interference) // at the speeds that need no code, a sound cable has no errors
+			rate = float64(f.noise.Interference) // At the speeds that need no code, a sound cable has no errors.
 		}
 		got := receive(p.fec(), bits, min(rate, 0.5))
 		r.registers.add(got)
@@ -205,7 +205,7 @@ func (r *request) fecCounters() mad.Status {
 			c.Correctable[lane] = saturate[uint32](n)
 		}
 		c.CorrectedSymbols, c.UncorrectableBlocks = saturate[uint32](whole(corrected)), saturate[uint32](whole(tally.lostBlocks))
-		c.CorrectableBlocks = saturate[uint32](whole(0.9 * corrected)) // some blocks have several errors
+		c.CorrectableBlocks = saturate[uint32](whole(0.9 * corrected)) // Some blocks have several errors.
 	}
 	c.Append(r.blank())
 	return mad.StatusOK

@@ -106,7 +106,7 @@ func (n *node) generalInfo() mad.MellanoxGeneralInfo {
 	if max(version.Major, version.Minor, version.Subminor) <= math.MaxUint8 {
 		info.ShortVersion = [3]uint8{uint8(version.Major), uint8(version.Minor), uint8(version.Subminor)}
 	}
-	if info.DeviceID == 0 { // a generated node: it is a Quantum or a ConnectX-6
+	if info.DeviceID == 0 { // A generated node passes for a Quantum or a ConnectX-6.
 		info.DeviceID = map[bool]uint16{true: 0xd2f0, false: 0x101b}[n.isSwitch()]
 	}
 	if v.RegisterGet {

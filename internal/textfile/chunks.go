@@ -133,7 +133,7 @@ func (c *chunker) clean(text string) (string, error) {
 		text = terminalCodes.ReplaceAllLiteralString(text, "")
 	}
 	for _, swap := range [...][2]string{
-		{"\ufeff", ""}, // in mid-file, where files were concatenated
+		{"\ufeff", ""}, // A mark appears in mid-file where files were concatenated.
 		{"\r\r\n", "\n"},
 		{"\r\n", "\n"},
 		{"\r", "\n"},
@@ -142,7 +142,7 @@ func (c *chunker) clean(text string) (string, error) {
 		text = strings.ReplaceAll(text, swap[0], swap[1])
 	}
 	if c.ended {
-		text = strings.TrimSuffix(text, "\x1a") // the end-of-file mark of DOS
+		text = strings.TrimSuffix(text, "\x1a") // This is the end-of-file mark of DOS.
 	}
 	before, _, hasNUL := strings.Cut(text, "\x00")
 	c.lines += strings.Count(before, "\n")

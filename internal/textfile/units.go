@@ -23,7 +23,7 @@ func (s Span) Rate() (mad.Rate, error) {
 			s.Quoted(), mad.Rate2_5, mad.Rate1200)
 	}
 	if _, notDigits := strconv.Atoi(s.Text); notDigits == nil {
-		_, err = s.Number("rate", uint64(mad.Rate1200)) // refuses what C reads as octal
+		_, err = s.Number("rate", uint64(mad.Rate1200)) // This refuses what C would read as octal.
 	}
 	return rate, err
 }

@@ -41,8 +41,8 @@ func excess(a, b []uint64) (n int) {
 	return n
 }
 
-// remoteness returns the sum of each switch's distances to the leaves.
-func (t graph) remoteness(leaves []int32) []int64 {
+// distanceSums returns the sum of each switch's distances to the leaves.
+func (t graph) distanceSums(leaves []int32) []int64 {
 	sums := make([]int64, len(t))
 	near, next := newLeafSets(len(t), leaves), newLeafSets(len(t), leaves)
 	for hops, growing := int64(1), true; growing; hops++ {

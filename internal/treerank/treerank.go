@@ -31,15 +31,15 @@ func Infer(switches []Switch) (ranks []int32, tree bool) {
 	}
 	level, pairs := t.countPairs(depth, 0)
 	if level > 0 {
-		for s, remoteness := range t.remoteness(leaves) {
-			keys[s] -= remoteness
+		for s, sum := range t.distanceSums(leaves) {
+			keys[s] -= sum
 		}
 	}
 	ranks, apart := t.settle(keys, leaves)
 	if apart > len(leaves)*len(leaves)/8 {
 		// Some of the supposed leaves are top switches with many hosts.
-		for s, remoteness := range t.remoteness(leaves) {
-			keys[s] = -remoteness
+		for s, sum := range t.distanceSums(leaves) {
+			keys[s] = -sum
 		}
 		if central, fewer := t.settle(keys, leaves); fewer < apart/2 {
 			ranks, level = central, pairs

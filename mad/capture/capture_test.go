@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
-	"fmt"
 	"io"
-	"log"
 	"os"
 	"path/filepath"
 	"testing"
@@ -29,34 +27,6 @@ func samplePacket() *capture.Packet {
 		Datagram: capture.Datagram{VL: 15, SLID: 7, DLID: 1, PKey: 0xffff},
 		MAD:      capture.MAD{Header: smp.Header, Body: smp.Append(nil)[24:]},
 	}
-}
-
-func Example() {
-	var file bytes.Buffer
-	writer, err := capture.NewWriter(&file)
-	if err != nil {
-		log.Fatal(err)
-	}
-	// umad.NewConn(capture.Tap(port, writer)) records a port. This writes one packet directly.
-	if err := writer.Write(samplePacket()); err != nil {
-		log.Fatal(err)
-	}
-
-	reader, err := capture.NewReader(&file)
-	if err != nil {
-		log.Fatal(err)
-	}
-	for {
-		packet, err := reader.Read()
-		if err != nil {
-			break // io.EOF at the end
-		}
-		var name mad.NodeDescription
-		if packet.MAD.Attribute(&name) == nil {
-			fmt.Printf("%v from LID %v: %q\n", &packet.MAD, packet.Datagram.SLID, name)
-		}
-	}
-	// Output: Subn GetResp NodeDescription from LID 7: "leaf"
 }
 
 func write(t testing.TB, packets ...*capture.Packet) []byte {

@@ -37,7 +37,7 @@ type tap struct {
 }
 
 func (t *tap) Send(p *umad.Packet) error {
-	t.record(p, true) // first, so that the answer cannot come before it
+	t.record(p, true) // The packet is written first, so that its answer cannot come before it.
 	return t.Port.Send(p)
 }
 
@@ -84,7 +84,7 @@ func (t *tap) envelope(far umad.Address, class mad.Class, sent bool, now time.Ti
 	}
 	if far.LID != mad.PermissiveLID {
 		if t.info.LID == 0 || now.Sub(t.infoTime) > infoLifetime {
-			t.info, _ = t.Info() // a failing port shows in Send and Receive
+			t.info, _ = t.Info() // If the port fails, Send and Receive report that.
 			t.infoTime = now
 		}
 		d.SLID = t.info.LID | mad.LID(far.PathBits)

@@ -55,7 +55,7 @@ func (d *Daemon) startInBackground(ctx context.Context) error {
 	}
 	err = child.Wait()
 	if code := child.ProcessState.ExitCode(); code > 0 {
-		return exitStatus(code) // it has said why
+		return exitStatus(code) // The second process has printed the cause.
 	}
 	return errors.Join(err, ctx.Err())
 }
@@ -135,6 +135,6 @@ func (p *pidFile) publish() error {
 func (p *pidFile) remove() {
 	text, err := os.ReadFile(p.now)
 	if err == nil && (p.now != p.path || string(text) == fmt.Sprintln(os.Getpid())) {
-		_ = os.Remove(p.now) // an init script may have done so
+		_ = os.Remove(p.now) // An init script may have removed it already.
 	}
 }

@@ -55,7 +55,7 @@ func (d *Daemon) check() error {
 }
 
 func (d *Daemon) createConfig() error {
-	const private = 0o600 // it holds keys
+	const private = 0o600 // The file holds keys.
 	text, err := d.loader.Options()
 	if err != nil {
 		return err

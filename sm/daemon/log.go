@@ -103,7 +103,7 @@ func (l *logFile) replace(file *os.File) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.file != nil {
-		_ = l.file.Close() // nothing is buffered
+		_ = l.file.Close() // Nothing is buffered, so nothing can be lost.
 	}
 	l.file = file
 }
@@ -118,7 +118,7 @@ func (l *logFile) Write(line []byte) (int, error) {
 	if l.limit > 0 {
 		info, err := l.file.Stat()
 		if err == nil && info.Size()+int64(len(line)) > l.limit {
-			_ = l.file.Truncate(0) // a pipe or a device has no size to limit
+			_ = l.file.Truncate(0) // A pipe or a device has no size to limit.
 		}
 	}
 	_, _ = l.file.Write(line)

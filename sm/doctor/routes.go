@@ -80,7 +80,7 @@ func (e *examination) pathsUseSeveralLevels(ctx context.Context) bool {
 	levels := map[mad.PKey]mad.SL{}
 	for range sampledPaths {
 		query := sa.PathQuery{SLID: hosts[random.IntN(len(hosts))].LID(), DLID: hosts[random.IntN(len(hosts))].LID()}
-		paths, _ := client.Paths(ctx, query) // with no answer, the loop counts as a fault
+		paths, _ := client.Paths(ctx, query) // With no answer, the loop counts as a fault.
 		for _, path := range paths {
 			if level, seen := levels[path.PKey.Base()]; seen && level != path.SL {
 				return true

@@ -81,7 +81,7 @@ func (l *Loader) Check() (warnings []error, err error) {
 	return r.Warnings, errors.Join(r.errs...)
 }
 
-// reader is one go over the files.
+// reader holds the state of one reading of all the files.
 type reader struct {
 	// partitionsAbsent is set if the options name a partitions file that this host has never had.
 	partitionsAbsent bool

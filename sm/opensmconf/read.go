@@ -89,14 +89,14 @@ func (r *reader) option(name, value textfile.Span) {
 }
 
 func (r *reader) unknown(name textfile.Span) {
-	if len(r.Warnings) <= maxMessages { // looking for a similar name is slow
+	if len(r.Warnings) <= maxMessages { // Looking for a similar name is slow.
 		r.warn(name, "%s", explainUnknown(name.Text))
 	}
 }
 
 func explainUnknown(name string) string {
 	if name == "" || name[0] >= '0' && name[0] <= '9' {
-		return "this line has no effect: it does not start with an option's name" // it may be a key, so it is not quoted
+		return "this line has no effect: it does not start with an option's name" // The word may be a key, so it is not quoted.
 	}
 	// A key may have been run into its option's name.
 	name, _, _ = strings.Cut(name, "0x")

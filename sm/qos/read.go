@@ -149,7 +149,7 @@ func parse(file *textfile.File, err error) (*Policy, error) {
 		return nil, err
 	}
 	r := reader{groups: map[string]*PortGroup{}, levels: map[string]Level{}}
-	// In this order, whatever the file's: rules refer to groups and levels.
+	// Rules refer to groups and levels, so the sections are read in this order, whatever the file's.
 	for _, step := range []struct {
 		section string
 		read    func(*block) error

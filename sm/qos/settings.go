@@ -133,7 +133,7 @@ func (s *Settings) Tables(port *topology.Port, lanes mad.VLCount) Tables {
 	}
 
 	if port.Info.VLCap == mad.VLs1 {
-		return t // one lane needs no arbitration
+		return t // One lane needs no arbitration.
 	}
 	if limit := cmp.Or(own.HighLimit, s.Default.HighLimit); limit != nil {
 		t.HighLimit = *limit

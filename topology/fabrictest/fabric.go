@@ -98,7 +98,7 @@ func (o Options) manage(ctx context.Context, sim *testfabric.Fabric, local *topo
 func (f *Fabric) Close() {
 	f.manager.stop()
 	f.sim.Close()
-	_ = f.conn.Close() // a simulated port closes without fail
+	_ = f.conn.Close() // Closing a simulated port cannot fail.
 }
 
 // Conn returns the connection of a program on the local port. It is the same one each time.

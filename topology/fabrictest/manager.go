@@ -63,7 +63,7 @@ func (f *Fabric) settle() {
 	}).Stop()
 	for errors.Is(m.Sweep(ctx), sm.ErrNotMaster) {
 		if role := m.Snapshot().Role(); role == mad.SMStandby || role == mad.SMNotActive {
-			return // a manager of the test's has taken over
+			return // A manager of the test's own has taken over.
 		}
 		select {
 		case <-m.stopped:

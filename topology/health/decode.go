@@ -40,7 +40,7 @@ func decodeFECCounters(c *mad.PortExtendedSpeedsCounters, reedSolomon bool, widt
 
 func decodeBitErrors(c *mad.PhysicalCounters, width mad.Width) *BitErrors {
 	if c.ReceivedBits == 0 {
-		return nil // a port with no physical layer, such as that of an aggregation node
+		return nil // The port has no physical layer, like that of an aggregation node.
 	}
 	var lanes uint64
 	for _, n := range c.LaneErrors {

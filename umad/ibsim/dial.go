@@ -181,7 +181,7 @@ func (p *port) call(message *simwire.Control) error {
 		case !message.Decode(reply):
 		case message.Op == simwire.Refused:
 			return errRefused
-		case message.Op == op: // others answer calls that timed out
+		case message.Op == op: // The other replies belong to calls that timed out.
 			return nil
 		}
 	}

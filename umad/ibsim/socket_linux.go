@@ -56,7 +56,7 @@ func (s *socket) limit(d time.Duration) {
 	if d != 0 {
 		deadline = time.Now().Add(d)
 	}
-	_ = s.file.SetDeadline(deadline) // fails only once closed, as the next read or write does
+	_ = s.file.SetDeadline(deadline) // This fails only once the socket is closed, as the next read or write does.
 }
 
 func (s *socket) write(b []byte) error {

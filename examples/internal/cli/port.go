@@ -57,7 +57,7 @@ func (p *Program) createCapture() (*capture.Writer, error) {
 	if p.captured != nil {
 		return p.captured, nil
 	}
-	const private = 0o600 // a capture holds keys
+	const private = 0o600 // A capture holds keys.
 	file, err := os.OpenFile(p.capture, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, private)
 	if err != nil {
 		return nil, err

@@ -14,7 +14,7 @@ import (
 
 const (
 	redrawInterval = 100 * time.Millisecond
-	progressWidth  = 79 // a line that wraps cannot be erased
+	progressWidth  = 79 // A line that wraps cannot be erased.
 	eraseLine      = "\r\x1b[K"
 )
 

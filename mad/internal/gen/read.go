@@ -90,7 +90,7 @@ func (r reader) collect(path string, file *ast.File) []*layout {
 		}
 		if mark, ok := strings.CutPrefix(gen.Doc.List[len(gen.Doc.List)-1].Text, "//mad:layout "); ok {
 			l := &layout{name: spec.Name.Name, file: path, syntax: syntax}
-			_, _ = fmt.Sscan(mark, &l.size, &l.class, &l.id) // the last two are optional, and resolve checks the size
+			_, _ = fmt.Sscan(mark, &l.size, &l.class, &l.id) // The last two are optional, and resolve checks the size.
 			r.layouts[l.name] = l
 			found = append(found, l)
 		}
