@@ -47,7 +47,7 @@ type PlannedGroup struct {
 func rank(key mad.PKey) uint16 { return bits.ReverseBytes16(uint16(key.Base())) }
 
 // Plan applies p to a fabric. It fails only if [Policy.Validate] does. Members
-// that are not on the fabric are left out.
+// that are not on the fabric are left out. Virtual ports count as ports of channel adapters.
 func (p *Policy) Plan(fabric *topology.Fabric, options Options) (*Plan, error) {
 	if err := p.Validate(); err != nil {
 		return nil, err
@@ -71,6 +71,12 @@ func (p *Policy) Plan(fabric *topology.Fabric, options Options) (*Plan, error) {
 		if _, known := plan.ports[port.GUID]; !known {
 			plan.ports[port.GUID] = len(plan.kinds)
 			plan.kinds = append(plan.kinds, port.Node.Info.NodeType)
+		}
+		for virtual := range port.VirtualPorts() {
+			if _, known := plan.ports[virtual.Info.GUID]; !known {
+				plan.ports[virtual.Info.GUID] = len(plan.kinds)
+				plan.kinds = append(plan.kinds, mad.NodeCA)
+			}
 		}
 	}
 	fileOrder := make([]int, len(plan.partitions))

@@ -40,6 +40,9 @@ type isolationRun struct {
 	store   sm.Store
 	keys    int
 	initial tenancy
+	// members holds the hosts, and then a stand-in port for each of the pods.
+	members []*topology.Port
+	pods    *podChurn
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -62,11 +65,20 @@ func TestNoSetWidensIsolation(t *testing.T) {
 				keys       int
 				host, port uint16
 			}{{4, 16, 16}, {8, 4, 8}, {8, 8, 3}, {4, 16, 16}, {8, 4, 8}, {8, 8, 3}, {60, 40, 64}}[seed%7]
-			options := testfabric.Options{Seed: seed, Device: func(_ *topology.Node, d *testfabric.Device) {
+			hasPods := seed%4 == 3 && shape.keys < 60
+			options := testfabric.Options{Seed: seed, Device: func(n *topology.Node, d *testfabric.Device) {
 				d.PartitionCap, d.EnforcementCap = shape.host, shape.port
+				if hasPods && !n.IsSwitch() {
+					d.Vendor.Virtual.Ports = podsPerHost + 1
+				}
 			}}
 			simulateRacing(t, design, options, func(_ *testing.T, r *rig) {
 				run := &isolationRun{rig: r, store: new(sm.MemoryStore), keys: shape.keys, random: rand.New(rand.NewPCG(seed, 5))}
+				run.members = r.hosts
+				if hasPods {
+					run.pods = newPodChurn(r, run.random)
+					run.members = slices.Concat(r.hosts, run.pods.standIns)
+				}
 				run.play(shape.keys == 4)
 			})
 		})
@@ -74,7 +86,7 @@ func TestNoSetWidensIsolation(t *testing.T) {
 }
 
 func (r *isolationRun) play(roomy bool) {
-	r.initial = tenancy{}.changed(r.random, len(r.hosts), r.keys)
+	r.initial = tenancy{}.changed(r.random, len(r.members), r.keys)
 	r.inForce = []tenancy{r.initial}
 	r.OnSet(r.afterSet)
 	r.startManager()
@@ -109,6 +121,9 @@ func (r *isolationRun) play(roomy bool) {
 	require.Positive(r.t, r.sets)
 	last := r.inForce[len(r.inForce)-1]
 	require.NoError(r.t, r.leak([]tenancy{last}))
+	if r.pods != nil && roomy {
+		require.NoError(r.t, r.pods.gap(last))
+	}
 	for key := range last {
 		for a, from := range r.hosts {
 			for b, to := range r.hosts {
@@ -120,15 +135,23 @@ func (r *isolationRun) play(roomy bool) {
 	}
 }
 
+// leak leaves out packets with forged keys if there are pods, since a host can forge those of its own pods.
+func (r *isolationRun) leak(policies []tenancy) error {
+	if r.pods != nil {
+		return r.pods.leak(policies)
+	}
+	return r.rig.leak(policies)
+}
+
 func (r *isolationRun) startManager() {
-	r.manager = r.start(r.hosts[0], sm.Config{Partitions: r.initial.policy(r.hosts), Store: r.store})
+	r.manager = r.start(r.hosts[0], sm.Config{Partitions: r.initial.policy(r.members), Store: r.store, Vendor: sm.VendorConfig{VirtualPorts: r.pods != nil}})
 	r.manager.await((*sm.Snapshot).Configured)
 }
 
 // update changes the policy, and may kill the manager part of the way through.
 func (r *isolationRun) update(crash bool) {
 	r.mu.Lock()
-	next := r.inForce[len(r.inForce)-1].changed(r.random, len(r.hosts), r.keys)
+	next := r.inForce[len(r.inForce)-1].changed(r.random, len(r.members), r.keys)
 	r.inForce = append(r.inForce, next)
 	limit := patience
 	if crash {
@@ -139,8 +162,8 @@ func (r *isolationRun) update(crash bool) {
 	defer cancel()
 	var changed []mad.PKey
 	err := r.manager.UpdatePartitions(ctx, func(p *partition.Policy) error {
-		changed = changedPartitions(p, next.policy(r.hosts), r.keys)
-		*p = *next.policy(r.hosts)
+		changed = changedPartitions(p, next.policy(r.members), r.keys)
+		*p = *next.policy(r.members)
 		return nil
 	})
 	r.t.Log("update:", err)
@@ -207,6 +230,9 @@ func (r *isolationRun) afterSet(set testfabric.Packet) {
 	if err := r.leak(r.inForce); err != nil && r.failure == nil {
 		r.failure = fmt.Errorf("after Set(%s) %#x at %v: %w", set.AttributeID.Name(set.Class), set.Modifier, set.To, err)
 		r.t.Log(r.failure)
+	}
+	if r.pods != nil && r.random.Float64() < r.mishaps {
+		r.pods.churn(set.To)
 	}
 	if r.random.Float64() >= r.mishaps {
 		return

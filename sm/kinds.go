@@ -11,6 +11,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
 	"github.com/ibkit/ibkit/sm/internal/device/port"
 	"github.com/ibkit/ibkit/sm/internal/device/switchinfo"
+	"github.com/ibkit/ibkit/sm/internal/device/virtual"
 	"github.com/ibkit/ibkit/sm/internal/master"
 )
 
@@ -18,16 +19,21 @@ import (
 func kindsOf(config func() *settings) func(device.Env) master.Kinds {
 	return func(env device.Env) master.Kinds {
 		routes := lft.New(env)
+		links := port.New(env, func() bringup.Rules { return config().rules() })
+		keys := pkey.New(env, func() pkey.Config { return config().enforcement() })
+		virtualPorts := virtual.New(env, keys.VirtualReady, func() bool { return config().Vendor.VirtualPorts })
+		links.Reregistered = virtualPorts.Reregister
 		return master.Kinds{
-			Ports:     port.New(env, func() bringup.Rules { return config().rules() }),
+			Ports:     links,
 			Routes:    routes,
 			Multicast: mft.New(env),
-			Keys:      pkey.New(env, func() pkey.Config { return config().enforcement() }),
+			Keys:      keys,
 			Others: []device.Kind{
 				switchinfo.New(env, func() switchinfo.Config { return config().switches() }),
 				lanes.New(env, func() lanes.Config { return config().lanes() }),
 				alias.New(env),
 				adaptive.New(env, routes, func() adaptive.Config { return config().Vendor.adaptive() }),
+				virtualPorts,
 			},
 		}
 	}

@@ -92,7 +92,7 @@ func (s *settings) enforcement() pkey.Config {
 	both := s.Isolation.Enforcement == EnforceBoth
 	return pkey.Config{
 		EnforceIn: both || s.Isolation.Enforcement == EnforceInbound, EnforceOut: both || s.Isolation.Enforcement == EnforceOutbound,
-		Require: s.Isolation.RequireEnforcement,
+		Require: s.Isolation.RequireEnforcement, VirtualPorts: s.Vendor.VirtualPorts,
 	}
 }
 

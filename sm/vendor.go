@@ -17,6 +17,9 @@ type VendorConfig struct {
 	AdaptiveRouting bool
 	// AdaptiveSLs limits that to some service levels; 0 means all.
 	AdaptiveSLs mad.SLMask
+	// VirtualPorts brings the virtual ports of SR-IOV up, with the partitions that name their GUIDs. An adapter is
+	// written to only after Gets have confirmed its modifiers. Without this, those in use keep their LIDs and routes.
+	VirtualPorts bool
 }
 
 func (c *VendorConfig) adaptive() adaptive.Config {

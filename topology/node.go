@@ -69,6 +69,8 @@ type Port struct {
 	Info mad.PortInfo
 	// Path leads from [Fabric.Local] to an end port, in a fabric that was discovered.
 	Path mad.Path
+	// Virtual is nil unless an adapter has been asked for its virtual ports, as the subnet manager does. Discovery does not.
+	Virtual *Virtualization
 }
 
 // EndPort returns the port that holds p's addresses, keys and capabilities: port 0

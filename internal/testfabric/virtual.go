@@ -14,7 +14,8 @@ type Virtual struct {
 	// Ports is their number, counting index 0. With 0 the adapter has none.
 	Ports uint16
 	// OtherModifier takes the index from the lower half of the modifier, and the block from the upper.
-	OtherModifier bool
+	// OtherKeyModifier does so for the P_Key tables alone.
+	OtherModifier, OtherKeyModifier bool
 }
 
 // virtualKeyCap is the size of a virtual port's P_Key table.
@@ -139,7 +140,7 @@ func (r *request) virtualization() mad.Status {
 		return r.virtualStates(p)
 	}
 	index, block := mad.VPortIndex(r.header.Modifier>>16), int(r.header.Modifier&0xffff)
-	if p.node.device.Vendor.Virtual.OtherModifier {
+	if model := p.node.device.Vendor.Virtual; model.OtherModifier || model.OtherKeyModifier && r.header.AttributeID == mad.AttrVPortPKeyTable {
 		index, block = mad.VPortIndex(block), int(index)
 	}
 	if int(index) >= len(p.virtual.ports) {
@@ -164,6 +165,9 @@ func (r *request) virtualizationInfo(p *port) mad.Status {
 			p.restartVirtual()
 		}
 		p.virtual.enabled = info.Enabled
+		if info.ClientReregister {
+			p.reregistrations++
+		}
 	}
 	info = mad.VirtualizationInfo{Capacity: uint16(len(p.virtual.ports)), Enabled: p.virtual.enabled, Revision: 1}
 	for i := range p.virtual.ports {

@@ -16,7 +16,8 @@ type request struct {
 	current mad.LID
 	inUse   bool
 	// urgent ports are served first when LIDs are scarce.
-	urgent bool
+	// Virtual ones are served last.
+	urgent, virtual bool
 }
 
 // allocate returns each port's base LID, or 0 if none is left, and the memory to keep.
@@ -34,7 +35,8 @@ func allocate(requests []request, memory Memory) ([]mad.LID, Memory) {
 		return a.lids, memory
 	}
 	slices.SortFunc(a.waiting, func(i, j int) int {
-		return cmp.Or(compareBool(requests[j].urgent, requests[i].urgent), cmp.Compare(requests[i].guid, requests[j].guid))
+		return cmp.Or(compareBool(requests[j].urgent, requests[i].urgent), compareBool(requests[i].virtual, requests[j].virtual),
+			cmp.Compare(requests[i].guid, requests[j].guid))
 	})
 	a.offer(&a.taken, func(i int) mad.LID { return requests[i].lidInUse() })
 	a.offer(&a.taken, func(i int) mad.LID { return memory[requests[i].guid] })

@@ -2,6 +2,7 @@ package lids
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/ports"
@@ -21,12 +22,14 @@ type Options struct {
 	Memory Memory
 	// Present, if it is set, reports whether an end port takes part. The others count as absent.
 	Present func(end *topology.Port) bool
+	// Previous, if it is set, keeps the LIDs of virtual ports the same. Pods come and go, so Memory does not hold those.
+	Previous *Plan
 }
 
 // Plan gives each end port its LIDs. It never changes. It knows ports by their GUIDs, so it also serves a copy of the fabric.
 type Plan struct {
 	lmc, switchLMC mad.LMC
-	lids           map[mad.GUID]mad.LID
+	lids, virtual  map[mad.GUID]mad.LID
 	memory         Memory
 }
 
@@ -35,27 +38,58 @@ type Plan struct {
 // A port that may be carrying traffic keeps the LID that it has. If two such ports clash, the one that
 // [Options.Memory] names keeps it. Next, ports get back the LIDs that they had before, as after a reboot.
 // The LIDs of absent ports are given away only when no others are left. If there are too few even then,
-// the local port and the switches are served first.
+// the local port and the switches are served first. Virtual ports that need a LID of their own give way to physical ones.
 func Assign(fabric *topology.Fabric, options Options) *Plan {
 	p := &Plan{lmc: options.LMC & mad.MaxLMC}
 	if options.SwitchLMC {
 		p.switchLMC = p.lmc
 	}
 	requests := make([]request, 0, len(fabric.Nodes()))
+	var virtual []request
 	for end := range fabric.EndPorts() {
 		if options.Present == nil || options.Present(end) {
 			requests = append(requests, request{
 				guid: end.GUID, lmc: p.LMC(end), current: end.Info.LID, inUse: ports.InUse(end),
 				urgent: end == fabric.Local || end.Node.IsSwitch(),
 			})
+			virtual = appendVirtual(virtual, end)
 		}
 	}
-	granted, memory := allocate(requests, options.Memory)
+	memory := options.Memory
+	if len(virtual) > 0 {
+		memory = maps.Collect(maps.All(memory))
+		for _, r := range virtual {
+			memory[r.guid] = options.Previous.VirtualLID(r.guid)
+		}
+	}
+	granted, memory := allocate(append(requests, virtual...), memory)
 	p.lids, p.memory = make(map[mad.GUID]mad.LID, len(requests)), memory
 	for i, r := range requests {
 		p.lids[r.guid] = granted[i]
 	}
+	p.virtual = make(map[mad.GUID]mad.LID, len(virtual))
+	for i, r := range virtual {
+		p.virtual[r.guid] = granted[len(requests)+i]
+		delete(memory, r.guid)
+	}
 	return p
+}
+
+func appendVirtual(requests []request, end *topology.Port) []request {
+	for port := range end.VirtualPorts() {
+		if info := &port.Info; info.LIDRequired {
+			requests = append(requests, request{guid: info.GUID, current: info.LID, inUse: info.State >= mad.PortArmed, virtual: true})
+		}
+	}
+	return requests
+}
+
+// VirtualLID returns the LID of a virtual port that needs its own, or 0. A nil Plan has none.
+func (p *Plan) VirtualLID(guid mad.GUID) mad.LID {
+	if p == nil {
+		return 0
+	}
+	return p.virtual[guid]
 }
 
 // LID returns the base LID of an end port, and whether the port took part. The LID is 0 if none was left for it.
@@ -80,7 +114,7 @@ func (p *Plan) Memory() Memory { return p.memory }
 
 // Equal reports whether other gives the same ports the same LIDs, under the same LMC.
 func (p *Plan) Equal(other *Plan) bool {
-	return p.lmc == other.lmc && p.switchLMC == other.switchLMC && maps.Equal(p.lids, other.lids)
+	return p.lmc == other.lmc && p.switchLMC == other.switchLMC && maps.Equal(p.lids, other.lids) && maps.Equal(p.virtual, other.virtual)
 }
 
 // Apply enters the LIDs in a Fabric value, so that it can be routed before the devices have them. It sends nothing.
@@ -88,5 +122,20 @@ func (p *Plan) Equal(other *Plan) bool {
 func (p *Plan) Apply(fabric *topology.Fabric) {
 	for end := range fabric.EndPorts() {
 		end.Info.LID, end.Info.LMC = p.lids[end.GUID], p.LMC(end)
+		if end.Virtual != nil && len(end.Virtual.Ports) > 0 {
+			end.Virtual = p.applyVirtual(*end.Virtual)
+		}
 	}
+}
+
+func (p *Plan) applyVirtual(v topology.Virtualization) *topology.Virtualization {
+	v.Ports = slices.Clone(v.Ports)
+	for i := range v.Ports {
+		if port := &v.Ports[i]; port.Duplicate {
+			port.Info.LID = 0
+		} else if port.Info.LIDRequired {
+			port.Info.LID = p.virtual[port.Info.GUID]
+		}
+	}
+	return &v
 }

@@ -69,6 +69,8 @@ var honoured = withLaneOptions(map[string]setter{
 	"max_wire_smps_per_device": window(func(r *reader) *int { return &r.Config.Sweep.DeviceWindow }),
 	"long_transaction_timeout": number(math.MaxUint32, func(r *reader, n time.Duration) { r.Config.Sweep.LongTimeout = n * time.Millisecond }),
 
+	"virt_enabled": number(2, func(r *reader, mode uint8) { r.Config.Vendor.VirtualPorts = mode == 2 }),
+
 	"consolidate_ipv6_snm_req": boolean(func(r *reader, on bool) { r.Config.SA.ShareSolicitedNodeMLIDs = on }),
 
 	"daemon":         boolean(func(r *reader, on bool) { r.Process.Daemon = on }),

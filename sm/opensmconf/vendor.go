@@ -11,7 +11,6 @@ var vendorFeatures = map[string]string{
 	"cc_key_enable":             "no congestion control key is set",
 	"vs_key_enable":             "no vendor-specific key is set",
 	"n2n_key_enable":            "no node-to-node key is set",
-	"virt_enabled":              "virtual ports are not configured",
 	"sharp_enabled":             "SHARP is not enabled on switches",
 	"ar_sl_mask":                "there is no adaptive routing",
 	"shield_mode":               "a failed link is routed round by the manager, not by the switches",

@@ -43,6 +43,7 @@ force_heavy_sweep FALSE
 transaction_timeout 200
 transaction_retries 3
 consolidate_ipv6_snm_req FALSE
+virt_enabled 0
 log_flags 0x03
 log_max_size 0
 accum_log_file TRUE

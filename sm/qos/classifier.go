@@ -78,16 +78,28 @@ func (c *Classifier) inAny(sets []bitSet, guid mad.GUID) bool {
 type groupResolver struct {
 	fabric *topology.Fabric
 	plan   *partition.Plan
-	ports  []*topology.Port // by GUID
+	ports  []endPort // by GUID
 	index  map[mad.GUID]int
 	named  map[string][]*topology.Node
 	called map[string][]mad.PKey // the keys of the partitions with each name
 	sets   map[*PortGroup]bitSet
 }
 
+// endPort is a physical or a virtual port.
+type endPort struct {
+	GUID mad.GUID
+	kind mad.NodeType
+}
+
 func newGroupResolver(fabric *topology.Fabric, plan *partition.Plan) *groupResolver {
-	r := &groupResolver{fabric: fabric, plan: plan, ports: slices.Collect(fabric.EndPorts()), sets: map[*PortGroup]bitSet{}}
-	slices.SortFunc(r.ports, func(a, b *topology.Port) int { return cmp.Compare(a.GUID, b.GUID) })
+	r := &groupResolver{fabric: fabric, plan: plan, sets: map[*PortGroup]bitSet{}}
+	for port := range fabric.EndPorts() {
+		r.ports = append(r.ports, endPort{port.GUID, port.Node.Info.NodeType})
+		for virtual := range port.VirtualPorts() {
+			r.ports = append(r.ports, endPort{virtual.Info.GUID, mad.NodeCA})
+		}
+	}
+	slices.SortFunc(r.ports, func(a, b endPort) int { return cmp.Compare(a.GUID, b.GUID) })
 	r.index = make(map[mad.GUID]int, len(r.ports))
 	for i, port := range r.ports {
 		r.index[port.GUID] = i
@@ -110,7 +122,7 @@ func (r *groupResolver) resolve(group *PortGroup) bitSet {
 		}
 	}
 	for _, guids := range merged(group.GUIDs) {
-		i, _ := slices.BinarySearchFunc(r.ports, guids.First, func(p *topology.Port, g mad.GUID) int { return cmp.Compare(p.GUID, g) })
+		i, _ := slices.BinarySearchFunc(r.ports, guids.First, func(p endPort, g mad.GUID) int { return cmp.Compare(p.GUID, g) })
 		for ; i < len(r.ports) && r.ports[i].GUID <= guids.Last; i++ {
 			set.add(i)
 		}
@@ -133,7 +145,7 @@ func (r *groupResolver) resolve(group *PortGroup) bitSet {
 		return set
 	}
 	for i, port := range r.ports {
-		if slices.Contains(types, port.Node.Info.NodeType) ||
+		if slices.Contains(types, port.kind) ||
 			keys != nil && slices.ContainsFunc(r.plan.Keys(port.GUID), func(key mad.PKey) bool { return keys.has(int(key.Base())) }) {
 			set.add(i)
 		}

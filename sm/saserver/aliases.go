@@ -79,7 +79,7 @@ func (q *query) changeAliases() mad.Status {
 	switch {
 	case !q.view.sees(q.requester, e) || first >= int(e.port.Info.GUIDCap):
 		return mad.StatusNoRecords
-	case e != q.requester && !q.trusted:
+	case e != q.requester && !q.trusted, e.isVirtual():
 		return mad.StatusRequestDenied
 	case first == 0 && q.has(mad.GUIDInfoMaskGUIDs.Element(0)):
 		return mad.StatusInvalidRequest

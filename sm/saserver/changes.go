@@ -138,7 +138,7 @@ func (s *Server) updateForest() {
 		for _, g := range s.byMLID[mlid] {
 			members = slices.Grow(members, len(g.members))
 			for _, m := range g.members {
-				members = append(members, mcast.Member{Port: m.port, Receives: m.state.Receives()})
+				members = append(members, mcast.Member{Port: v.physicalGUID(m.port), Receives: m.state.Receives()})
 			}
 		}
 		s.forest.SetMembers(mlid, members)

@@ -80,9 +80,9 @@ func (q *query) classPortInfo() mad.Status {
 	return mad.StatusOK
 }
 
-// only returns e alone, or nothing if it is nil.
+// only returns e alone, or nothing if it is nil. Virtual ports are in no inventory.
 func (v *view) only(e *end) []end {
-	if e == nil {
+	if e == nil || e.isVirtual() {
 		return nil
 	}
 	return v.ends[e.index : e.index+1]

@@ -37,24 +37,28 @@ type hop struct {
 
 // end is a port that has a LID.
 type end struct {
-	hop    // a switch's own packets start at that switch
-	port   *topology.Port
-	guid   mad.GUID
-	index  int32
-	lid    mad.LID
-	lmc    mad.LMC
-	active bool
+	hop  // a switch's own packets start at that switch
+	port *topology.Port
+	guid mad.GUID
+	// index is its place among all ends, and home that of its physical port.
+	index, home int32
+	lid         mad.LID
+	lmc         mad.LMC
+	active      bool
 }
+
+func (e *end) isVirtual() bool { return e.index != e.home }
 
 // layout is a fabric packed for following paths, which must not miss the cache at every step.
 type layout struct {
-	ends     []end // by LID
-	byLID    []*end
-	byGUID   map[mad.GUID]*end
-	switches []*topology.Node
-	hops     [][]hop // by switch and port
-	places   []place // of the switches, by node index
-	topMLID  mad.LID
+	// ends holds the physical ports by LID. It is the start of all, which goes on with the virtual ones.
+	ends, all []end
+	byLID     []*end
+	byGUID    map[mad.GUID]*end
+	switches  []*topology.Node
+	hops      [][]hop // by switch and port
+	places    []place // of the switches, by node index
+	topMLID   mad.LID
 }
 
 func newLayout(fabric *topology.Fabric) *layout {
@@ -80,7 +84,24 @@ func newLayout(fabric *topology.Fabric) *layout {
 			l.hops[i][number] = l.hopFrom(&node.Ports[number])
 		}
 	}
+	l.addVirtualEnds()
 	return l
+}
+
+func (l *layout) addVirtualEnds() {
+	l.all = append(l.ends, virtualEnds(l.ends)...)
+	if len(l.all) == len(l.ends) {
+		return
+	}
+	l.ends = l.all[:len(l.ends)]
+	l.indexPhysicalEnds()
+	for i := len(l.ends); i < len(l.all); i++ {
+		e := &l.all[i]
+		l.byLID = append(l.byLID, make([]*end, max(int(e.lid)+1-len(l.byLID), 0))...)
+		if l.byGUID[e.guid] == nil {
+			l.byGUID[e.guid], l.byLID[e.lid] = e, cmp.Or(l.byLID[e.lid], e)
+		}
+	}
 }
 
 func (l *layout) indexEnds(fabric *topology.Fabric) {
@@ -89,10 +110,14 @@ func (l *layout) indexEnds(fabric *topology.Fabric) {
 	for lid := range index.TopLID() + 1 {
 		if port := index.ByLID(lid); port != nil && port.LID() == lid && index.ByGUID(port.GUID) == port {
 			active := port.Node.IsSwitch() || port.Info.State == mad.PortActive
-			l.ends = append(l.ends, end{port: port, guid: port.GUID, index: int32(len(l.ends)), lid: lid, lmc: port.LMC(), active: active})
+			l.ends = append(l.ends, end{port: port, guid: port.GUID, index: int32(len(l.ends)), home: int32(len(l.ends)), lid: lid, lmc: port.LMC(), active: active})
 		}
 	}
 	l.byLID, l.byGUID = make([]*end, index.TopLID()+1), make(map[mad.GUID]*end, len(l.ends))
+	l.indexPhysicalEnds()
+}
+
+func (l *layout) indexPhysicalEnds() {
 	for i := range l.ends {
 		e := &l.ends[i]
 		l.byGUID[e.guid] = e

@@ -100,9 +100,9 @@ func (q *query) paths() mad.Status {
 func (q *query) endpoints(found []endpoint, gid mad.GID, hasGID bool, lid mad.LID, hasLID bool) (_ []endpoint, ok bool) {
 	v := q.view
 	if !hasGID && !hasLID {
-		if q.spend(len(v.ends)) {
-			for i := range v.ends {
-				if e := &v.ends[i]; v.sees(q.requester, e) {
+		if q.spend(len(v.all)) {
+			for i := range v.all {
+				if e := &v.all[i]; v.sees(q.requester, e) {
 					found = q.appendWithAliases(found, wholePort(e, v.gid(e.guid)))
 				}
 			}
@@ -118,7 +118,11 @@ func (q *query) endpoints(found []endpoint, gid mad.GID, hasGID bool, lid mad.LI
 			return append(found, wholePort(byGID, gid)), true
 		}
 	}
-	if byLID = v.at(lid); !v.sees(q.requester, byLID) {
+	byLID = v.atOrSharing(lid, byGID)
+	if !hasGID && lid == q.requester.lid {
+		byLID = q.requester
+	}
+	if !v.sees(q.requester, byLID) {
 		return found, true
 	}
 	if hasGID {
@@ -187,10 +191,11 @@ func (q *query) pathToGroup(w *wish) {
 		return
 	}
 	group := &g.record
+	byGID := q.resolveLocked(q.view, w.SGID.GUID())
 	for _, source := range [...]struct {
 		component mad.ComponentMask
 		port      *end
-	}{{mad.PathMaskSGID, q.resolveLocked(q.view, w.SGID.GUID())}, {mad.PathMaskSLID, q.view.at(w.SLID)}} {
+	}{{mad.PathMaskSGID, byGID}, {mad.PathMaskSLID, q.view.atOrSharing(w.SLID, byGID)}} {
 		if q.has(source.component) && (!q.view.sees(q.requester, source.port) || !q.isMember(g, source.port.guid)) {
 			return
 		}

@@ -153,7 +153,7 @@ func (q *query) serve() mad.Status {
 	case q.view == nil:
 		return statusDropped
 	}
-	if q.requester = q.view.at(q.from.LID); q.requester == nil {
+	if q.requester = q.view.sender(&q.from); q.requester == nil {
 		return statusDropped
 	}
 	if q.header.AttributeID == mad.AttrClassPortInfo {
@@ -189,7 +189,7 @@ func (q *query) write() mad.Status {
 	defer q.mu.Unlock()
 	// Publish may have come between: a change must obey the policy that it has just enforced.
 	q.view = q.Server.view.Load()
-	q.requester = q.view.at(q.from.LID)
+	q.requester = q.view.sender(&q.from)
 	switch id := q.header.AttributeID; {
 	case q.requester == nil || q.closed:
 		return statusDropped

@@ -15,8 +15,8 @@ type walk struct {
 }
 
 func startWalk(src, dst *end, dlid mad.LID) walk {
-	if src == dst {
-		return walk{hop: hop{src.capacity, ^place(dst.index)}}
+	if src.home == dst.home {
+		return walk{hop: hop{src.capacity, ^place(dst.home)}}
 	}
 	return walk{hop: src.hop, dlid: dlid}
 }
@@ -38,7 +38,7 @@ func (w *walk) step(v *view) {
 // carries reports whether no port drops a service level, on a path that is known to arrive.
 func (v *view) carries(src, dst *end, dlid mad.LID, sl mad.SL) bool {
 	const dropped = 15
-	if !v.CheckLanes || v.SLToVL == nil || src == dst {
+	if !v.CheckLanes || v.SLToVL == nil || src.home == dst.home {
 		return true
 	}
 	in := src.port
@@ -75,7 +75,7 @@ type route struct {
 // route makes of a finished walk the path that policy allows and the wish accepts.
 // It carries no more than within.
 func (v *view) route(w *wish, src, dst *end, walked walk, within capacity) (r route, ok bool) {
-	if walked.next != ^place(dst.index) {
+	if walked.next != ^place(dst.home) {
 		return r, false
 	}
 	r.capacity, r.lifetime = walked.and(within), v.PacketLifetime
@@ -173,6 +173,9 @@ func (v *view) path(w *wish, src, dst *end, slid, dlid mad.LID, record *mad.Path
 		SLID: slid, DLID: dlid, Reversible: reversible, PKey: there.key, SL: there.sl,
 		MTUSelector: mad.Exactly, MTU: there.mtu, RateSelector: mad.Exactly, Rate: knownRate(there.rate, src),
 		LifetimeSelector: mad.Exactly, Lifetime: there.lifetime,
+	}
+	if src.isVirtual() || dst.isVirtual() {
+		record.HopLimit = virtualHopLimit
 	}
 	if w.isRaw() {
 		record.RawTraffic, record.PKey = true, 0

@@ -109,9 +109,9 @@ func (s *Server) Publish(subnet *Subnet) (reregister []mad.GUID) {
 	s.reportEarly()
 	moved := s.defineGroups(s.policyGroups(v))
 	if old != nil && old.layout == v.layout {
-		for i := range v.ends {
+		for i := range v.all {
 			if !slices.Equal(old.keys[i], v.keys[i]) {
-				s.evict(v, s.findHost(v.ends[i].guid))
+				s.evict(v, s.findHost(v.all[i].guid))
 			}
 		}
 		return moved.sorted()
@@ -121,7 +121,7 @@ func (s *Server) Publish(subnet *Subnet) (reregister []mad.GUID) {
 		s.announce(v, v, old, mad.TrapGIDInService)
 	}
 	for h := range s.allHosts {
-		if old != nil && old.byGUID[h.guid] != nil && v.byGUID[h.guid] == nil {
+		if old != nil && old.byGUID[h.guid] != nil && (v.byGUID[h.guid] == nil || v.physicalGUID(h.guid) != old.physicalGUID(h.guid)) {
 			s.dropHost(h)
 		} else {
 			s.evict(v, h)
@@ -136,8 +136,8 @@ func (s *Server) announce(current, in, notIn *view, trap mad.TrapNumber) {
 	if len(s.subscribers) == 0 {
 		return
 	}
-	for i := range in.ends {
-		e := &in.ends[i]
+	for i := range in.all {
+		e := &in.all[i]
 		if other := notIn.byGUID[e.guid]; e.active && (other == nil || !other.active) {
 			s.report(event{notice: current.notice(trap, current.gid(e.guid)), port: e.guid, keys: in.keys[i]})
 		}

@@ -32,6 +32,8 @@ type Subnet struct {
 	// Keys returns the keys that policy allows an end port, in place of those
 	// in Partitions. A port with none sees only itself.
 	Keys func(end *topology.Port) []mad.PKey
+	// VirtualKeys goes with Keys. It holds those of the virtual ports, and of the hosts that have some, by GUID.
+	VirtualKeys map[mad.GUID][]mad.PKey
 	// CheckLanes refuses a path whose service level SLToVL maps to lane 15 somewhere.
 	CheckLanes bool
 	// PKeyTable, SLToVL and VLArbitration return the tables as the fabric holds them; nil or zeros if unknown.
@@ -65,14 +67,23 @@ func newView(subnet *Subnet, old *view) *view {
 	for i := 0; v.LFT != nil && i < len(v.switches); i++ {
 		v.rows[i] = v.LFT(v.switches[i])
 	}
-	if v.Keys == nil && v.Partitions != nil {
-		v.Keys = func(end *topology.Port) []mad.PKey { return v.Partitions.Keys(end.GUID) }
-	}
-	v.keys = make([]keyring, len(v.ends))
-	for i := 0; v.Keys != nil && i < len(v.ends); i++ {
-		v.keys[i] = v.Keys(v.ends[i].port)
+	v.keys = make([]keyring, len(v.all))
+	for i := range v.all {
+		v.keys[i] = v.keysOf(&v.all[i])
 	}
 	return v
+}
+
+func (v *view) keysOf(e *end) []mad.PKey {
+	switch {
+	case v.Keys != nil && (e.isVirtual() || v.VirtualKeys[e.guid] != nil):
+		return v.VirtualKeys[e.guid]
+	case v.Keys != nil:
+		return v.Keys(e.port)
+	case v.Partitions != nil:
+		return v.Partitions.Keys(e.guid)
+	}
+	return nil
 }
 
 func (v *view) gid(guid mad.GUID) mad.GID { return mad.NewGID(v.Prefix, guid) }

@@ -232,6 +232,9 @@ func (s *Server) audience(e *event, send func(port mad.GUID, to umad.Address, re
 				if v.at(to.LID) != listener {
 					to.LID = listener.lid
 				}
+				if listener.isVirtual() {
+					to.Global = umad.GlobalRoute{GID: v.gid(port), HopLimit: virtualHopLimit}
+				}
 				send(port, to, entry.to.LID == 0)
 			}
 		}

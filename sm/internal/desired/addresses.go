@@ -79,9 +79,13 @@ type Addresses struct {
 	Master mad.LID
 }
 
-// Assign chooses the addresses of the end ports that are present. See [lids.Assign].
-func Assign(fabric *topology.Fabric, present func(*topology.Port) bool, memory lids.Memory, addressing Addressing) *Addresses {
-	plan := lids.Assign(fabric, lids.Options{LMC: addressing.LMC, SwitchLMC: addressing.SwitchLMC, Memory: memory, Present: present})
+// Assign chooses the addresses of the end ports that are present. See [lids.Assign]. previous may be nil.
+func Assign(fabric *topology.Fabric, present func(*topology.Port) bool, memory lids.Memory, addressing Addressing, previous *Addresses) *Addresses {
+	options := lids.Options{LMC: addressing.LMC, SwitchLMC: addressing.SwitchLMC, Memory: memory, Present: present}
+	if previous != nil {
+		options.Previous = previous.Plan
+	}
+	plan := lids.Assign(fabric, options)
 	master, _ := plan.LID(fabric.Local)
 	return &Addresses{Plan: plan, Prefix: addressing.Prefix, Master: master}
 }

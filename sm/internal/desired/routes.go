@@ -19,7 +19,9 @@ var ErrRouting = errors.New("routing")
 // Routes is a set of verified unicast tables. Its ports are those of the Fabric of Tables.
 type Routes struct {
 	Tables *routing.Tables
-	Engine string
+	// Forwarding is what the switches are given: Tables, with the LIDs of virtual ports.
+	Forwarding *routing.Tables
+	Engine     string
 	// Inactive holds an end of each cable between switches that may have routes, and was not Active yet.
 	Inactive []*topology.Port
 	// Provisional marks a repair of what a standby had read, before the switches have been read again.
@@ -47,7 +49,7 @@ type Routes struct {
 
 // Inherit returns routes to repair that were read from the switches.
 func Inherit(tables *routing.Tables) *Routes {
-	return &Routes{Tables: tables, Foreign: true, inherited: true}
+	return &Routes{Tables: tables, Forwarding: tables.WithVirtualPorts(), Foreign: true, inherited: true}
 }
 
 // Load returns how many routes between hosts leave by a port for another switch. Those that were only read have none.
@@ -122,6 +124,7 @@ func Route(ctx context.Context, request RouteRequest) (*Routes, error) {
 		routes.Report.Warn(nil, fmt.Errorf("%w: packets from and to switches could deadlock, in a credit loop of %d cables through %v", ErrRouting, len(loop), loop[0]))
 	}
 	routes.Tables, routes.Engine, routes.Inactive = result.Tables(), result.Engine(), inactiveTrunks(request.Fabric, asked.Avoid)
+	routes.Forwarding = routes.Tables.WithVirtualPorts()
 	routes.verified, routes.Seats, routes.Fresh, routes.Drift = report, routes.Tables.Seats(), previous == nil, result.Drift()
 	routes.Foreign = routes.Foreign && (request.Settle == 0 || routes.Drift.LIDs > 0)
 	return routes, nil
@@ -149,6 +152,9 @@ func (r *Routes) avoidSmallSwitches(fabric *topology.Fabric) (cables []*topology
 	top := 0
 	for end := range fabric.EndPorts() {
 		top = max(top, int(end.LID())+end.LMC().Count()-1)
+		for virtual := range end.VirtualPorts() {
+			top = max(top, int(virtual.OwnLID()))
+		}
 	}
 	for node := range fabric.Switches() {
 		room := int(node.Switch.LinearFDBCap)

@@ -109,7 +109,7 @@ func (a *administration) publish(routes *desired.Routes, keys *desired.Keys) {
 	}
 	a.subnetPrefix.Store(uint64(prefix))
 	subnet := &saserver.Subnet{
-		Fabric: fabric, LFT: routes.Tables.Row, Routes: routes.Tables, Prefix: prefix, PacketLifetime: settings.PacketLifetime,
+		Fabric: fabric, LFT: routes.Forwarding.Row, Routes: routes.Tables, Prefix: prefix, PacketLifetime: settings.PacketLifetime,
 		Partitions: keys.Plan, QoS: settings.QoSPolicy.Classifier(fabric, keys.Plan),
 		Managers: func() []mad.SMInfoRecord { return c.Election.Managers(fabric.Local.LID()) },
 	}
@@ -144,7 +144,7 @@ func (a *administration) pullRegistrations() {
 		return
 	}
 	for _, guid := range a.reregister {
-		if end := c.observer.ByGUID(guid); end != nil {
+		if end := cmp.Or(c.observer.ByGUID(guid), c.observer.Virtual().Owner(guid)); end != nil {
 			c.kinds.Ports.Reregister(end)
 		}
 	}

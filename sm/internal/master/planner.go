@@ -21,6 +21,9 @@ import (
 // longestExploration is how long new ports wait for the rest of what is new to be found.
 const longestExploration = 5 * time.Second
 
+// virtualDelay is how long new virtual ports wait for others that are being read.
+const virtualDelay = 10 * time.Millisecond
+
 // planner keeps the addresses and the P_Keys of the desired state up to date.
 type planner struct {
 	core   *Core
@@ -31,6 +34,9 @@ type planner struct {
 	// active is set once the whole fabric has been read. Before that, previewing asks for keys for subnet administration alone.
 	active, previewing bool
 	newcomersSince     time.Time
+	// virtualVersion is that of the virtual ports which are being planned for, and virtualSince the time of the first change after it.
+	virtualVersion uint64
+	virtualSince   time.Time
 
 	running      *desired.Addressing // what the fabric had when the term began
 	notes        []string
@@ -53,6 +59,7 @@ type planner struct {
 
 func (p *planner) start() {
 	p.active, p.previewing, p.unassigned, p.unplanned, p.keys = true, false, true, true, nil
+	p.virtualVersion = p.core.observer.Virtual().Version()
 	p.remember(nil)
 }
 
@@ -91,6 +98,26 @@ func (p *planner) admit() {
 	}
 }
 
+// followVirtual has the LIDs, the keys and the routes made again when virtual ports have come or gone.
+func (p *planner) followVirtual() {
+	c := p.core
+	if p.hasVirtualPorts() {
+		return
+	}
+	if p.virtualSince.IsZero() {
+		p.virtualSince = c.loop.Now()
+	}
+	if c.observer.Virtual().Queue().Idle(dispatch.BringUp) || c.loop.Reached(p.virtualSince.Add(virtualDelay)) {
+		p.virtualVersion, p.virtualSince = c.observer.Virtual().Version(), time.Time{}
+		p.reconfigure()
+		p.router.noteChange()
+	}
+}
+
+func (p *planner) hasVirtualPorts() bool {
+	return p.virtualVersion == p.core.observer.Virtual().Version()
+}
+
 // changed notices an end port that the addresses or the keys do not account for.
 func (p *planner) changed(end *topology.Port) {
 	addresses := p.core.all.State().Addresses
@@ -111,11 +138,14 @@ func (p *planner) isCurrent() bool {
 
 func (p *planner) isSettled() bool {
 	judged := p.keys != nil && !p.keys.Policy.Undecided && !p.core.all.State().Listening
-	return p.isCurrent() && judged && !p.unassigned && !p.unplanned && !p.planning && p.serial == p.wantedSerial && !p.core.observer.HasNewcomers()
+	return p.isCurrent() && judged && p.hasVirtualPorts() && !p.unassigned && !p.unplanned && !p.planning && p.serial == p.wantedSerial && !p.core.observer.HasNewcomers()
 }
 
 func (p *planner) advance(predecessor mad.GUID) {
 	p.predecessor = predecessor
+	if p.active {
+		p.followVirtual()
+	}
 	if p.active && p.unassigned {
 		p.assign()
 	}
@@ -152,7 +182,7 @@ func (p *planner) assign() {
 			c.Log.Warn(note)
 		}
 	}
-	addresses := desired.Assign(c.observer.Fabric(), c.observer.Present, c.memory, addressing)
+	addresses := desired.Assign(c.observer.Fabric(), c.observer.Present, c.memory, addressing, c.all.State().Addresses)
 	if !p.memorySaved || !maps.Equal(addresses.Memory(), c.memory) {
 		p.ledger.SaveLIDs(addresses.Memory())
 	}
@@ -248,7 +278,7 @@ func (p *planner) settle() {
 	if view.State.IsSettled() || !c.kinds.Keys.Narrowed() {
 		return
 	}
-	var away []mad.GUID
+	away := c.kinds.Keys.VirtualPortsBehind()
 	for guid := range c.memory {
 		if end := c.observer.ByGUID(guid); end == nil || !c.kinds.Keys.Holds(end) {
 			away = append(away, guid)

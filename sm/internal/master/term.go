@@ -298,7 +298,7 @@ func (t *Term) judge() {
 	}
 	routes := t.admin.routes
 	if t.planner.isCurrent() && routes != nil {
-		v.answerKeys(t.planner.serial, routes.Tables.Fabric())
+		v.answerKeys(t.planner.serial, routes.Tables.Fabric(), t.admin.server)
 	}
 	if t.router.failure != nil && t.router.isSettled() {
 		v.fail(t.router.failure)
@@ -356,6 +356,8 @@ func (t *Term) report(routes *desired.Routes) status.Report {
 	}
 	report = c.translate(report, routes.Tables.Fabric())
 	report.Add(routes.Report)
+	// Any host can register an alias, so one must not keep the subnet from being up.
+	report.Warnings = append(report.Warnings, aliasMembers(t.admin.server, t.admin.keys, routes.Tables.Fabric(), nil)...)
 	report.Sort()
 	return report
 }

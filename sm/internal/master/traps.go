@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -68,6 +69,7 @@ func (t *traps) drain() {
 		t.take(&notices[i])
 	}
 	if overflowed {
+		t.core.observer.Virtual().RereadAll()
 		t.take(new(mad.NewLinkStateNotice(0)))
 	}
 }
@@ -79,7 +81,7 @@ func (t *traps) take(notice *mad.Notice) {
 			t.drainer.noteErrors(port)
 		}
 	}
-	source := trapSource{notice.IssuerLID, notice.Trap}
+	source := trapSource{notice.IssuerLID, cmp.Or(notice.VirtualTrap(), notice.Trap)}
 	if issuer == nil {
 		source.lid = 0 // made-up senders share one turn
 	}
@@ -110,6 +112,12 @@ func (t *traps) limit(source trapSource, notice *mad.Notice) {
 // act returns for how long the same trap from the same source is to be held back.
 func (t *traps) act(notice *mad.Notice, issuer *topology.Port) time.Duration {
 	c, settings := t.core, t.core.Settings()
+	if trap := notice.VirtualTrap(); trap == mad.TrapVPortStateChanged || trap == mad.TrapVPortLocalChanges {
+		if issuer != nil && !settings.IgnoreTraps {
+			c.observer.Virtual().Reread(issuer, dispatch.Policy, trap == mad.TrapVPortStateChanged)
+		}
+		return linkTrapPause
+	}
 	is := func(number mad.TrapNumber) bool { return notice.Generic && notice.Trap == number }
 	link := is(mad.TrapLinkStateChanged)
 	change := link || is(mad.TrapLocalChanges) || is(mad.TrapSystemImageChanged)

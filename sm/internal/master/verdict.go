@@ -11,6 +11,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
 )
@@ -83,7 +84,7 @@ func (v *verdict) answer(decide func(*waiter) (problems []status.Problem, final 
 }
 
 // answerKeys answers the callers whose partitions the ports hold, or have failed to. serial is that of the keys in force.
-func (v *verdict) answerKeys(serial uint64, published *topology.Fabric) {
+func (v *verdict) answerKeys(serial uint64, published *topology.Fabric, server *saserver.Server) {
 	c := v.core
 	keys := c.all.State().Keys
 	v.answer(func(w *waiter) ([]status.Problem, bool) {
@@ -92,12 +93,30 @@ func (v *verdict) answerKeys(serial uint64, published *topology.Fabric) {
 		}
 		problems, final := c.kinds.Keys.Outcome(w.partitions)
 		report := c.translate(status.Report{Problems: problems}, published)
+		if final {
+			report.Problems = append(report.Problems, aliasMembers(server, keys, published, w.partitions)...)
+		}
 		if keys.Policy.Problem != nil {
 			report.Fail(nil, keys.Policy.Problem)
 		}
 		report.Sort()
 		return report.Problems, final
 	})
+}
+
+// aliasMembers names the members of some partitions, or of all, that are alias GUIDs whose ports lack the key.
+func aliasMembers(server *saserver.Server, keys *desired.Keys, published *topology.Fabric, concerned pkey.Partitions) (problems []status.Problem) {
+	var index *topology.Index
+	for _, member := range server.AliasMembers(keys.Plan) {
+		if concerned != nil && !concerned[member.Key.Base()] {
+			continue
+		}
+		if index == nil {
+			index = published.Index()
+		}
+		problems = append(problems, status.Problem{Port: index.ByGUID(member.Port), Err: member})
+	}
+	return problems
 }
 
 // fail shows that nothing can be done, and tells all callers.

@@ -453,6 +453,7 @@ func (o *Observer) Admit() bool {
 	for _, end := range admitted {
 		o.version++
 		o.membership++
+		o.virtual.admit(end)
 		o.announceAll(end, LinkCame)
 		o.touchNode(end)
 	}

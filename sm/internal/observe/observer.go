@@ -63,6 +63,7 @@ type Observer struct {
 	dispatcher *dispatch.Dispatcher
 	queue      *dispatch.Queue
 	prober     *prober
+	virtual    *Virtual
 	listener   Listener
 
 	ends   *perport.Table[endState]
@@ -98,7 +99,25 @@ func New(registry *perport.Registry, dispatcher *dispatch.Dispatcher, listener L
 	}
 	o.queue = dispatcher.NewQueue(o, nil)
 	o.prober = newProber(dispatcher, o.takeSighting, o.probeFailed)
+	o.virtual = newVirtual(registry, dispatcher, virtualHooks{
+		reachable:  func(end *topology.Port) bool { return o.ends.Of(end).reachable },
+		isPhysical: func(guid mad.GUID) bool { return o.owners[guid] != nil },
+		changed:    o.virtualChanged,
+	})
 	return o
+}
+
+// Virtual returns the part that reads virtual ports.
+func (o *Observer) Virtual() *Virtual { return o.virtual }
+
+func (o *Observer) virtualChanged(end *topology.Port, differs, others bool) {
+	if differs {
+		o.version++
+	}
+	if others {
+		o.membership++
+	}
+	o.listener.Changed(end)
 }
 
 // SetLocal starts the Fabric with the node that the manager runs on.
@@ -159,7 +178,7 @@ func (o *Observer) Membership() uint64 { return o.membership }
 
 // Idle reports whether there is nothing to read in a class or a more urgent one.
 func (o *Observer) Idle(class dispatch.Class) bool {
-	return o.queue.Idle(class) && o.prober.idle(class)
+	return o.queue.Idle(class) && o.prober.idle(class) && o.virtual.queue.Idle(class)
 }
 
 // Present reports whether the manager acts on a port.
@@ -292,7 +311,7 @@ func (o *Observer) Update(copied *topology.Fabric) {
 			if o.Present(from) && (port.Peer == nil || from.Peer != nil) {
 				lid, lmc := port.Info.LID, port.Info.LMC
 				port.Info, port.Width, port.Speed, port.Path = from.Info, from.Width, from.Speed, from.Path
-				port.Info.LID, port.Info.LMC = lid, lmc
+				port.Info.LID, port.Info.LMC, port.Virtual = lid, lmc, updatedVirtual(port.Virtual, from.Virtual)
 			}
 		}
 	}

@@ -61,6 +61,7 @@ type walk struct {
 func (o *Observer) Reset(acknowledge func(*topology.Node) bool) {
 	o.acknowledge = acknowledge
 	o.prober.reset()
+	clear(o.virtual.readings)
 	o.claims = newClaims()
 	o.eachPort(func(state *portState) {
 		state.needs, state.mayHaveRestarted, state.verify = [dispatch.Classes]need{}, false, false
@@ -82,7 +83,10 @@ func (o *Observer) Resume() {
 }
 
 // Doubt has every port count as unread, until a walk has come to it.
-func (o *Observer) Doubt() { o.eachPort(func(state *portState) { state.read = false }) }
+func (o *Observer) Doubt() {
+	o.eachPort(func(state *portState) { state.read = false })
+	clear(o.virtual.read)
+}
 
 func (o *Observer) eachPort(do func(*portState)) {
 	for _, node := range o.fabric.Nodes() {
@@ -187,6 +191,9 @@ func (o *Observer) visit(end *topology.Port, class dispatch.Class) {
 		steps |= onward
 	}
 	o.want(end, steps, class)
+	if steps&needIdentity != 0 && state.reachable {
+		o.virtual.Reread(end, class, false)
+	}
 }
 
 // follow takes the walk along a port's cable, if that is the way to the far end.
@@ -412,6 +419,7 @@ func (o *Observer) recordPort(port *topology.Port, info *mad.PortInfo, class dis
 		if old.LID.IsUnicast() && !info.LID.IsUnicast() {
 			o.forgetNode(port, Restart)
 		}
+		o.virtual.notePort(port, old.State)
 	}
 	if info.State != old.State {
 		o.dispatcher.Retry(port)

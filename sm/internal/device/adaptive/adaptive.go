@@ -147,7 +147,7 @@ func (k *Kind) retarget() {
 	ctx, cancel := context.WithCancel(context.Background())
 	k.cancel = cancel
 	go func() {
-		target := newTarget(ctx, routes.Tables)
+		target := newTarget(ctx, routes.Tables, routes.Forwarding)
 		k.env.Loop.Post(func() {
 			if ctx.Err() == nil {
 				cancel()

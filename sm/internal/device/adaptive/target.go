@@ -33,8 +33,9 @@ type choices struct {
 	probes []mad.GUID
 }
 
-func newTarget(ctx context.Context, tables *routing.Tables) *target {
-	size, fabric := (int(tables.TopLID())/mad.LIDsPerBlock+1)*mad.LIDsPerBlock, tables.Fabric()
+// newTarget takes the tables without and with the LIDs of virtual ports.
+func newTarget(ctx context.Context, tables, forwarding *routing.Tables) *target {
+	size, fabric := (int(forwarding.TopLID())/mad.LIDsPerBlock+1)*mad.LIDsPerBlock, tables.Fabric()
 	t := &target{hosts: make([]mad.GUID, size), leafOf: slices.Repeat([]int32{none}, size), switches: map[mad.GUID]*choices{}}
 	var groups *routing.PortGroups
 	groups, t.err = tables.PortGroups(ctx, nil)
@@ -43,7 +44,7 @@ func newTarget(ctx context.Context, tables *routing.Tables) *target {
 		samples = t.listHosts(fabric)
 	}
 	for node := range fabric.Switches() {
-		c := &choices{row: tables.Row(node), probes: []mad.GUID{node.Ports[0].GUID}}
+		c := &choices{row: forwarding.Row(node), probes: []mad.GUID{node.Ports[0].GUID}}
 		c.row = c.row[:min(len(c.row), int(node.Switch.LinearFDBCap)/blockSize*blockSize)]
 		t.switches[node.GUID()] = c
 		if t.err == nil && ctx.Err() == nil {
@@ -66,6 +67,11 @@ func (t *target) listHosts(fabric *topology.Fabric) (samples []mad.LID) {
 			samples = append(samples[:leaf], host.LID())
 			for lid := int(host.LID()); lid < min(int(host.LID())+host.LMC().Count(), len(t.hosts)); lid++ {
 				t.hosts[lid], t.leafOf[lid] = host.GUID, leaf
+			}
+			for virtual := range host.VirtualPorts() {
+				if lid := virtual.OwnLID(); lid != 0 && t.hosts[lid] == 0 {
+					t.hosts[lid], t.leafOf[lid] = host.GUID, leaf
+				}
 			}
 		}
 	}

@@ -202,11 +202,11 @@ func (k *Kind) ShapeSwitch(end *topology.Port, info *mad.SwitchInfo) {
 }
 
 func (k *Kind) row(end *topology.Port) []byte {
-	return k.state.Routes.Tables.RowByGUID(end.Node.GUID())
+	return k.state.Routes.Forwarding.RowByGUID(end.Node.GUID())
 }
 
 func (k *Kind) wantedTop(end *topology.Port) mad.LID {
-	return min(k.state.Routes.Tables.TopLID(), mad.LID(max(end.Node.Switch.LinearFDBCap, 1)-1))
+	return min(k.state.Routes.Forwarding.TopLID(), mad.LID(max(end.Node.Switch.LinearFDBCap, 1)-1))
 }
 
 // hasTop reports whether a switch can be given its blocks. LinearFDBTop must come before them.

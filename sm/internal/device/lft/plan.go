@@ -80,7 +80,7 @@ func (k *Kind) makePlan() *plan {
 	if routes == nil || routes.Provisional && k.surprised {
 		return nil
 	}
-	p, blocked := &plan{blocks: make([]blockPlan, int(routes.Tables.TopLID())/blockSize+1)}, false
+	p, blocked := &plan{blocks: make([]blockPlan, int(routes.Forwarding.TopLID())/blockSize+1)}, false
 	for end := range k.env.Observer.Switches() {
 		if row := k.row(end); row != nil {
 			blocked = !k.prepare(p, end, row) || blocked
@@ -99,7 +99,7 @@ func (k *Kind) makePlan() *plan {
 			p.inactive = append(p.inactive, port)
 		}
 	}
-	for _, wave := range routing.WriteOrder(k.heldOrWanted, routes.Tables) {
+	for _, wave := range routing.WriteOrder(k.heldOrWanted, routes.Forwarding) {
 		k.addWave(p, wave)
 	}
 	return p
@@ -141,7 +141,7 @@ func (k *Kind) prepare(p *plan, end *topology.Port, row []byte) bool {
 
 // isNeeded reports whether a neighbour is to send traffic through a switch for which that has not the wanted entry.
 func (k *Kind) isNeeded(end *topology.Port, t *table, row []byte) bool {
-	tables := k.state.Routes.Tables
+	tables := k.state.Routes.Forwarding
 	node := tables.Fabric().Node(end.Node.GUID())
 	for lid, exit := range row {
 		unsure := t.current != nil && t.current.block == lid/blockSize
@@ -167,7 +167,7 @@ func (k *Kind) heldOrWanted(guid mad.GUID) []byte {
 			return t.held
 		}
 	}
-	return k.state.Routes.Tables.RowByGUID(guid)
+	return k.state.Routes.Forwarding.RowByGUID(guid)
 }
 
 func (k *Kind) addWave(p *plan, wave []routing.Write) {

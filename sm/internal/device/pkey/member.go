@@ -18,6 +18,10 @@ type member struct {
 	// wanted is what it should hold, if it is managed. Under a policy that is not confirmed, a port in use is not.
 	wanted  []mad.PKey
 	managed bool
+	// own is the part of wanted that is the host's. The rest is for its virtual ports, which are known if virtualKnown is set.
+	own          []mad.PKey
+	functions    functions
+	virtualKnown bool
 	// granted is what it was last given, or was seen to hold under such a policy.
 	granted []mad.PKey
 	// traced says that granted is settled for this hold, so that a host cannot add to it by writing to its own table.
@@ -53,11 +57,11 @@ func (k *Kind) assess(end *topology.Port) bool {
 		delete(k.denied, end)
 		return false
 	}
-	wanted, managed := k.wantedKeys(end, m)
-	if m.settled && managed == m.managed && slices.Equal(wanted, m.wanted) {
+	wanted, managed, moved := k.wantedWithVirtual(end, m)
+	if m.settled && !moved && managed == m.managed && slices.Equal(wanted, m.wanted) {
 		return false
 	}
-	if managed && m.managed && !slices.Equal(wanted, m.wanted) {
+	if managed && m.managed && (moved || !slices.Equal(wanted, m.wanted)) {
 		for port := range k.holders(end) {
 			k.env.Dispatcher.Retry(port)
 		}
@@ -68,7 +72,42 @@ func (k *Kind) assess(end *topology.Port) bool {
 	return true
 }
 
-// wantedKeys returns the keys that an end port should hold, or false if it is to be left as it is for now.
+// followVirtual reports whether an end port's virtual ports have changed.
+func (k *Kind) followVirtual(end *topology.Port, m *member) bool {
+	if !m.functions.follow(end, k.config.VirtualPorts) {
+		return false
+	}
+	delete(k.virtualized, end)
+	if end.Virtual != nil && end.Virtual.Info.Enabled {
+		k.virtualized[end] = true
+	}
+	return true
+}
+
+// wantedWithVirtual is wantedKeys with the keys that the port carries for its virtual ports. It also reports whether theirs have changed.
+func (k *Kind) wantedWithVirtual(end *topology.Port, m *member) (wanted []mad.PKey, managed, moved bool) {
+	fs, keys := &m.functions, k.state.Keys
+	moved = k.followVirtual(end, m)
+	m.virtualKnown = m.virtualKnown || !k.env.Observer.Virtual().Unknown(end)
+	decided := keys != nil && !keys.Policy.Undecided
+	if !m.virtualKnown && decided {
+		return nil, false, moved
+	}
+	m.own, managed = k.wantedKeys(end, m)
+	if len(fs.list) == 0 || !decided {
+		fs.want(nil, nil, nil)
+		return m.own, managed, moved
+	}
+	t := k.tableOf(end)
+	changed, complete := fs.want(keys, m.own, k.passed(end))
+	unread := !fs.writable && (!t.known && !k.isHopeless(end) || !fs.known() && !k.isVirtualHopeless(end))
+	if !complete || unread {
+		return nil, false, moved || changed
+	}
+	return fs.carried(m.own, t.keys()), managed || fs.hasWork(), moved || changed
+}
+
+// wantedKeys returns the keys that an end port should hold for itself, or false if it is to be left as it is for now.
 //
 // Until the policy is confirmed, the ports in use are the best record of the last one. So a port gets no more than it was seen with.
 func (k *Kind) wantedKeys(end *topology.Port, m *member) ([]mad.PKey, bool) {
@@ -108,11 +147,19 @@ func (k *Kind) trace(end *topology.Port, m *member) bool {
 			return false
 		}
 	}
-	m.granted = isolation.Valid(k.tableOf(end).keys())
-	if enforced := k.enforced(end); enforced != nil {
-		m.granted = isolation.Withhold(m.granted, enforced, func(mad.PKey) bool { return true })
+	if !m.functions.known() {
+		return false
 	}
+	m.granted = m.functions.ownKeys(k.passed(end))
 	return true
+}
+
+// passed returns the keys that both an end port and the switch port in front of it let through.
+func (k *Kind) passed(end *topology.Port) []mad.PKey {
+	if enforced := k.enforced(end); enforced != nil {
+		return passedBy(k.tableOf(end).keys(), enforced)
+	}
+	return isolation.Valid(k.tableOf(end).keys())
 }
 
 // enforced returns the keys that a host's switch port lets in, or nil if that checks none or has not been read.
@@ -126,6 +173,10 @@ func (k *Kind) enforced(end *topology.Port) []mad.PKey {
 
 func (k *Kind) isHopeless(port *topology.Port) bool {
 	return k.env.Dispatcher.Hopeless(port, mad.AttrPKeyTable)
+}
+
+func (k *Kind) isVirtualHopeless(end *topology.Port) bool {
+	return k.env.Dispatcher.Hopeless(end, mad.AttrVPortPKeyTable)
 }
 
 // debtOf also decides whether the host has to be shut out.
@@ -147,6 +198,20 @@ func (k *Kind) debtOf(end *topology.Port, m *member) (d debt) {
 			owed = isolation.AppendRevoked(owed, k.mayPass(end.Peer), m.wanted)
 		}
 		d.keys, d.stuck = append(d.keys, owed...), d.stuck || hopeless && len(owed) > 0
+	}
+	d.unread = d.unread || !m.virtualKnown
+	if fs := &m.functions; len(fs.list) > 0 {
+		hopeless := k.isVirtualHopeless(end)
+		d.unread = d.unread || !fs.known() && !hopeless
+		var owed []mad.PKey
+		if m.managed {
+			owed = fs.owed(m.wanted)
+			certain = certain || fs.writable && hopeless && len(owed) > 0
+		}
+		if m.managed && hopeless {
+			owed = append(owed, fs.mayOwe(k.mayPass(end.Peer))...)
+		}
+		d.keys, d.stuck = append(d.keys, owed...), d.stuck || (hopeless || !fs.writable) && len(owed) > 0
 	}
 	if front := end.Peer; certain && front != nil && front.Node.IsSwitch() && end != k.env.Observer.Local() {
 		m.shutOut = errKeepsKey
@@ -175,7 +240,8 @@ func (k *Kind) mayPass(front *topology.Port) (keys []mad.PKey) {
 // plan sets the targets of an end port's tables, and wakes what has something to do.
 func (k *Kind) plan(end *topology.Port) {
 	m := k.members.Of(end)
-	wasSafe, wasComplete, known := m.safe, m.complete, true
+	wasSafe, wasComplete, known := m.safe, m.complete, m.functions.known()
+	m.functions.dropTargets()
 	for port := range k.holders(end) {
 		t := k.tableOf(port)
 		t.target, known = nil, known && t.known
@@ -195,7 +261,7 @@ func (k *Kind) plan(end *topology.Port) {
 		delete(k.open, end)
 	}
 	k.wake(end)
-	if m.safe != wasSafe || m.complete != wasComplete || m.shutOut != nil {
+	if m.safe != wasSafe || m.complete != wasComplete || m.shutOut != nil || m.functions.writable {
 		k.reconsider(end)
 	}
 }
@@ -211,7 +277,7 @@ func (k *Kind) narrow(end *topology.Port, m *member) (narrowing bool) {
 			narrowing = narrowing || t.target != nil
 		}
 	}
-	return narrowing
+	return m.functions.narrow() || narrowing
 }
 
 func (t *table) aimAt(target []mad.PKey) {
@@ -222,9 +288,20 @@ func (t *table) aimAt(target []mad.PKey) {
 
 // widen plans the rest, apart from the additions that the barrier holds back.
 func (k *Kind) widen(end *topology.Port, m *member) {
-	allowed, waiting := k.allowedKeys(end, m)
+	granted, isLocal := m.granted, end == k.env.Observer.Local()
+	if ports.InUse(end) {
+		granted = k.tableOf(end).keys()
+	}
+	allowed, waiting := k.allowedKeys(m, m.wanted, granted, isLocal)
+	busy := false
+	if !waiting && m.functions.writable {
+		busy, waiting = m.functions.widen(granted, allowed, func(f *function, granted []mad.PKey) ([]mad.PKey, bool) {
+			return k.allowedKeys(m, f.wanted, granted, isLocal && f.index == 0)
+		})
+	}
 	if waiting {
 		m.safe = ports.InUse(end)
+		m.functions.holdBack()
 		return
 	}
 	writing, overflows := false, false
@@ -248,33 +325,28 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 	}
 	m.safe = !writing
 	if !writing && !m.withheld {
-		m.granted, m.complete, m.settled = m.wanted, true, true
+		m.granted, m.complete, m.settled = m.own, true, !busy
 	}
 }
 
 // allowedKeys returns the wanted keys without the additions that are held back for long.
 // It reports true in their place if some are held back only briefly, so that one Set will do for all.
-func (k *Kind) allowedKeys(end *topology.Port, m *member) (allowed []mad.PKey, waiting bool) {
+func (k *Kind) allowedKeys(m *member, wanted, granted []mad.PKey, isLocal bool) (allowed []mad.PKey, waiting bool) {
 	if k.barrier.isClear() || k.state.Keys == nil {
-		return m.wanted, false
+		return wanted, false
 	}
-	granted := m.granted
-	if ports.InUse(end) {
-		granted = k.tableOf(end).keys()
-	}
-	isLocal := end == k.env.Observer.Local()
 	without := func(blocked func(mad.PKey) bool) []mad.PKey {
-		kept := isolation.Withhold(m.wanted, granted, blocked)
+		kept := isolation.Withhold(wanted, granted, blocked)
 		if isLocal {
 			return isolation.WithFullDefault(kept)
 		}
 		return kept
 	}
-	if !slices.Equal(without(k.barrier.liftsSoon), m.wanted) {
+	if !slices.Equal(without(k.barrier.liftsSoon), wanted) {
 		return nil, true
 	}
 	allowed = without(k.barrier.blocks)
-	m.withheld = !slices.Equal(allowed, m.wanted)
+	m.withheld = m.withheld || !slices.Equal(allowed, wanted)
 	return allowed, false
 }
 
@@ -291,6 +363,9 @@ func (k *Kind) wake(end *topology.Port) {
 		} else if t.auditing {
 			k.queue.Wake(port, t.auditClass)
 		}
+	}
+	if k.state.Keys != nil && k.members.Of(end).functions.hasDue() {
+		k.virtualQueue.Wake(end, class)
 	}
 }
 

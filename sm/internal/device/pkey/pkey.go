@@ -26,16 +26,21 @@ type Config struct {
 	EnforceIn, EnforceOut bool
 	// Require keeps a host's link inactive if its switch does not enforce.
 	Require bool
+	// VirtualPorts has the tables of virtual ports written.
+	VirtualPorts bool
 }
 
 // Kind implements [device.Kind].
 type Kind struct {
 	device.Base
-	env    device.Env
-	queue  *dispatch.Queue
-	source func() Config
-	config Config
-	state  *desired.State
+	env   device.Env
+	queue *dispatch.Queue
+	// virtualQueue is for the tables of virtual ports, and virtualized holds the end ports that can have some.
+	virtualQueue *dispatch.Queue
+	virtualized  map[*topology.Port]bool
+	source       func() Config
+	config       Config
+	state        *desired.State
 
 	tables  *perport.Table[atomic.Pointer[table]]
 	members *perport.Table[member]
@@ -57,9 +62,10 @@ func New(env device.Env, config func() Config) *Kind {
 	k := &Kind{
 		env: env, source: config, common: commonTables{}, barrier: newBarrier(), tables: perport.Ports[atomic.Pointer[table]](env.Registry), members: perport.Ends[member](env.Registry),
 		open: map[*topology.Port]bool{}, overflowing: map[*topology.Port]bool{}, unknown: map[*topology.Port]*neighbour{},
-		denied: map[*topology.Port]bool{},
+		denied: map[*topology.Port]bool{}, virtualized: map[*topology.Port]bool{},
 	}
 	k.queue = env.Dispatcher.NewQueue(k, nil)
+	k.virtualQueue = env.Dispatcher.NewQueue(virtualSource(k.nextVirtual), k.queue)
 	return k
 }
 
@@ -152,6 +158,10 @@ func (k *Kind) Forget(port *topology.Port, cause observe.Cause) {
 	}
 	m := k.members.Of(end)
 	m.settled, m.complete, m.safe, m.shutOut = false, false, false, nil
+	if end == port {
+		m.functions.forget()
+		m.virtualKnown = false
+	}
 	m.traced = m.traced && cause != observe.NewTerm && cause != observe.Rival
 	if cause == observe.NewTerm {
 		m.granted = nil
@@ -164,6 +174,14 @@ func (k *Kind) Audit(end *topology.Port, class dispatch.Class) {
 		t := k.tableOf(port)
 		t.auditing, t.auditClass = true, class
 		k.queue.Wake(port, class)
+	}
+	m := k.members.Of(end)
+	if k.state.Keys == nil {
+		k.followVirtual(end, m)
+	}
+	for _, f := range m.functions.list {
+		f.auditing = f.live
+		k.virtualQueue.Wake(end, class)
 	}
 }
 
@@ -190,7 +208,7 @@ func (k *Kind) Advance() {
 
 // Idle implements [device.Kind].
 func (k *Kind) Idle() bool {
-	return k.queue.Idle(dispatch.BringUp) && (k.state.Keys == nil || !k.barrier.lowered && !k.recabled)
+	return k.queue.Idle(dispatch.BringUp) && k.virtualQueue.Idle(dispatch.BringUp) && (k.state.Keys == nil || !k.barrier.lowered && !k.recabled)
 }
 
 // Ready implements [device.Kind].
@@ -208,6 +226,13 @@ func (k *Kind) Ready(port *topology.Port, state mad.PortState) bool {
 	narrowed := k.barrier.isClear() && !k.state.Keys.Policy.Undecided
 	// A cable may bring back a part that has missed a change of policy.
 	return narrowed && !k.hasSuspects() || k.findParts()[port.Node] == k.findParts()[port.Peer.Node]
+}
+
+// VirtualReady reports whether a virtual port holds the keys that it may have, and no others.
+func (k *Kind) VirtualReady(end *topology.Port, port *topology.VirtualPort) bool {
+	m := k.members.Of(end)
+	f := m.functions.find(port)
+	return f != nil && f.ready && f.state == port.Info.State && m.safe
 }
 
 func (k *Kind) findParts() parts {
@@ -256,6 +281,17 @@ func (k *Kind) enforces(port *topology.Port) bool {
 
 // Describe implements [device.Kind]. Under a policy that is not confirmed, ports see what their tables let them.
 func (k *Kind) Describe(subnet *saserver.Subnet) {
+	subnet.VirtualKeys = map[mad.GUID][]mad.PKey{}
+	for end := range k.virtualized {
+		if k.state.Keys != nil && k.state.Keys.Policy.Confirmed() || !k.env.Registry.Holds(end.Node) || !k.env.Observer.Present(end) {
+			continue
+		}
+		for _, f := range k.members.Of(end).functions.list {
+			if !f.duplicate && f.keys() != nil {
+				subnet.VirtualKeys[f.guid] = passedBy(f.keys(), k.tableOf(end).keys())
+			}
+		}
+	}
 	slotOf := k.tables.For(subnet.Fabric)
 	subnet.PKeyTable = func(port *topology.Port) []mad.PKey {
 		if slot := slotOf(port); slot != nil && slot.Load() != nil {
@@ -280,7 +316,7 @@ func (k *Kind) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, bo
 	}
 	switch step := k.stepAt(port); {
 	case step == read || t.auditing && class == t.auditClass && step == none:
-		return t.read(port, k.common, func(differs bool) {
+		return t.read(siteOf(port), k.common, func(differs bool) {
 			if differs && end != nil {
 				k.members.Of(end).settled = false
 			}
@@ -288,11 +324,40 @@ func (k *Kind) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, bo
 			changed()
 		}), true
 	case step == write:
-		return t.write(port, func() { k.members.Of(end).settled = false; changed() }), true
+		return t.write(siteOf(port), func() {
+			m := k.members.Of(end)
+			m.settled = false
+			if port == end {
+				m.functions.physicalWritten()
+			}
+			changed()
+		}), true
 	case step == recheck:
 		return t.recheck(port, func() { k.afterRecheck(end, t) }), true
 	}
 	return dispatch.Job{}, false
+}
+
+func (k *Kind) nextVirtual(end *topology.Port) (dispatch.Job, bool) {
+	if !k.env.Observer.Present(end) {
+		return dispatch.Job{}, false
+	}
+	m, acting := k.members.Of(end), k.state.Keys != nil
+	if acting && m.functions.hasDue() {
+		k.review(end) // the barrier may have risen since the targets were made
+	}
+	job, due := m.functions.next(acting, k.common, func() {
+		m.settled = false
+		k.Changed(end)
+	})
+	record := job.Done
+	job.Done = func(err error) error {
+		if device.Refused(err) {
+			k.env.Observer.Virtual().Reread(end, dispatch.Policy, true) // a pod may have stopped
+		}
+		return record(err)
+	}
+	return job, due
 }
 
 type step uint8

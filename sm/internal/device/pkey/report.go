@@ -70,8 +70,15 @@ func (k *Kind) reportLasting(report *status.Report, concerned Partitions) {
 			}
 		}
 	}
+	for end := range k.virtualized {
+		for _, short := range k.shortfalls(end) {
+			if concerned.meets(short.keys) {
+				report.Fail(end, short.err)
+			}
+		}
+	}
 	for end := range k.denied {
-		if concerned.meets(isolation.AppendRevoked(nil, k.state.Keys.Plan.Keys(end.GUID), k.members.Of(end).wanted)) {
+		if concerned.meets(isolation.AppendRevoked(nil, k.state.Keys.Plan.Keys(end.GUID), k.members.Of(end).own)) {
 			report.Fail(end, k.state.Keys.Policy.Withheld())
 		}
 	}
@@ -80,6 +87,33 @@ func (k *Kind) reportLasting(report *status.Report, concerned Partitions) {
 			report.Fail(port, fmt.Errorf("a host behind this port cannot be reached, and may still hold the revoked keys %v", n.debt.keys))
 		}
 	}
+}
+
+func (k *Kind) shortfalls(end *topology.Port) []shortfall {
+	if !k.env.Registry.Holds(end.Node) {
+		delete(k.virtualized, end)
+		return nil
+	}
+	m := k.members.Of(end)
+	if !k.env.Observer.Present(end) || !m.managed || k.state.Keys.Policy.Undecided {
+		return nil
+	}
+	return m.functions.shortfalls(end, k.state.Keys, m.wanted)
+}
+
+// VirtualPortsBehind returns the GUIDs of the virtual ports that may not hold their keys.
+func (k *Kind) VirtualPortsBehind() (guids []mad.GUID) {
+	for end := range k.virtualized {
+		for _, short := range k.shortfalls(end) {
+			guids = append(guids, short.port)
+		}
+		for port := range end.VirtualPorts() {
+			if k.virtualized[end] && (!k.Holds(end) || !k.env.Observer.Present(end) || !k.members.Of(end).functions.writable) {
+				guids = append(guids, port.Info.GUID)
+			}
+		}
+	}
+	return guids
 }
 
 // Outcome reports whether the ports hold some partitions as the present Keys want them, or have failed to. If they have, it says why.
@@ -110,7 +144,8 @@ func (k *Kind) Outcome(concerned Partitions) (problems []status.Problem, final b
 // concerns reports whether an end port's tables differ from the wanted ones, or may, in one of some partitions.
 func (k *Kind) concerns(end *topology.Port, concerned Partitions) bool {
 	m := k.members.Of(end)
-	if !m.managed || concerned.meets(m.debt.keys) {
+	differing, known := m.functions.differences()
+	if !m.managed || concerned.meets(m.debt.keys) || !known || concerned.meets(differing) {
 		return true
 	}
 	for port := range k.holders(end) {
@@ -148,6 +183,13 @@ func (k *Kind) obstacle(end *topology.Port) (*topology.Port, error) {
 			_, cause = dispatcher.Trouble(at, attribute)
 		}
 	}
+	if cause == nil && m.functions.hasDue() {
+		if !k.isVirtualHopeless(end) {
+			return nil, nil
+		}
+		failed = end
+		_, cause = dispatcher.Trouble(end, mad.AttrVPortPKeyTable)
+	}
 	if cause == nil && m.withheld {
 		return end, errAdditionWaits
 	}
@@ -180,7 +222,12 @@ func (k *Kind) Evidence() (holdings []policy.Holding, read bool) {
 		if t.known {
 			holding.Keys = isolation.Valid(t.keys())
 		}
-		holdings = append(holdings, holding)
+		// A switch that has rebooted may be in use again before it has its keys.
+		if end.Node.IsSwitch() && slices.Equal(holding.Keys, []mad.PKey{mad.DefaultPKey.Full()}) {
+			continue
+		}
+		full := len(holding.Keys) >= holding.Capacity || holding.Enforced != nil && len(holding.Enforced) >= ports.KeyCapacity(end.Peer)
+		holdings = append(holdings, k.members.Of(end).functions.holdings(holding, full)...)
 	}
 	return holdings, true
 }

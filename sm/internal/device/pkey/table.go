@@ -61,11 +61,36 @@ func (c commonTables) share(keys []mad.PKey) []mad.PKey {
 	return c[len(keys)]
 }
 
+// site is where a table lies: at a physical port or at a virtual one.
+type site struct {
+	capacity int
+	// first is the modifier of block 0, and step what each further block adds.
+	first, step uint32
+	virtual     bool
+}
+
+func siteOf(port *topology.Port) site {
+	s := site{capacity: min(ports.KeyCapacity(port), maxKeys), step: 1}
+	if port.Node.IsSwitch() {
+		s.first = mad.PKeyTableModifier(port.Number, 0)
+	}
+	return s
+}
+
+func (s site) job(set bool, block int, keys *mad.PKeyTable, done func(error) error) dispatch.Job {
+	job := dispatch.Job{Set: set, Attribute: keys, Modifier: s.first + uint32(block)*s.step, Done: done}
+	if s.virtual {
+		job.Attribute = (*mad.VPortPKeyTable)(keys)
+	}
+	return job
+}
+
 // read reads the next block. When the table is complete, done is told whether it differs from the record.
-func (t *table) read(port *topology.Port, common commonTables, done func(differs bool)) dispatch.Job {
-	capacity, got := min(ports.KeyCapacity(port), maxKeys), new(mad.PKeyTable)
-	return dispatch.Job{Attribute: got, Modifier: modifier(port, len(t.partial)/mad.PKeysPerBlock), Done: func(err error) error {
-		if err != nil {
+func (t *table) read(at site, common commonTables, done func(differs bool)) dispatch.Job {
+	capacity, got := at.capacity, new(mad.PKeyTable)
+	have := len(t.partial)
+	return at.job(false, have/mad.PKeysPerBlock, got, func(err error) error {
+		if err != nil || len(t.partial) != have {
 			return err
 		}
 		t.partial = append(slices.Grow(t.partial, capacity-len(t.partial)), got.Keys[:min(mad.PKeysPerBlock, capacity-len(t.partial))]...)
@@ -76,11 +101,11 @@ func (t *table) read(port *topology.Port, common commonTables, done func(differs
 			done(differs)
 		}
 		return nil
-	}}
+	})
 }
 
 // write writes the first block in which the target differs.
-func (t *table) write(port *topology.Port, done func()) dispatch.Job {
+func (t *table) write(at site, done func()) dispatch.Job {
 	next := slices.Clone(t.keys())
 	block, wanted := 0, []mad.PKey(nil)
 	for wanted = range slices.Chunk(t.target, mad.PKeysPerBlock) {
@@ -93,7 +118,7 @@ func (t *table) write(port *topology.Port, done func()) dispatch.Job {
 	t.attempted, t.partial = slices.Concat(t.attempted, wanted), nil
 	sent := new(mad.PKeyTable)
 	copy(sent.Keys[:], wanted)
-	return dispatch.Job{Set: true, Attribute: sent, Modifier: modifier(port, block), Done: func(err error) error {
+	return at.job(true, block, sent, func(err error) error {
 		if err == nil && !sameKeys(sent.Keys[:len(wanted)], wanted) {
 			err = fmt.Errorf("block %d of the P_Key table does not hold what was written", block)
 		}
@@ -104,7 +129,7 @@ func (t *table) write(port *topology.Port, done func()) dispatch.Job {
 		}
 		done()
 		return err
-	}}
+	})
 }
 
 // needsRecheck reports whether a reboot could be told from the first block. A node that reboots just before it is armed
@@ -116,21 +141,14 @@ func (t *table) needsRecheck() bool {
 
 func (t *table) recheck(port *topology.Port, done func()) dispatch.Job {
 	got, wanted := new(mad.PKeyTable), t.keys()[:min(len(t.keys()), mad.PKeysPerBlock)]
-	return dispatch.Job{Attribute: got, Modifier: modifier(port, 0), Done: func(err error) error {
+	return siteOf(port).job(false, 0, got, func(err error) error {
 		if err == nil {
 			t.rechecked = sameKeys(got.Keys[:len(wanted)], wanted)
 			t.known = t.rechecked
 			done()
 		}
 		return err
-	}}
-}
-
-func modifier(port *topology.Port, block int) uint32 {
-	if port.Node.IsSwitch() {
-		return mad.PKeyTableModifier(port.Number, block)
-	}
-	return mad.PKeyTableModifier(0, block)
+	})
 }
 
 // sameKeys lets an empty entry read as either 0x0000 or 0x8000.

@@ -184,7 +184,10 @@ func (k *Kind) settle(port *topology.Port, step bringup.Step, answer *mad.PortIn
 		}
 		return err
 	}
-	r.reregister = r.reregister && !step.Reregister
+	if step.Reregister {
+		r.reregister = false
+		k.Reregistered(port)
+	}
 	err = step.Check(port, answer)
 	r.ignored = r.ignored.With(step.Settings, bringup.SettingsOf(answer))
 	if step.State == mad.PortDown && port.Info.State == mad.PortInit && peer != nil {

@@ -42,6 +42,8 @@ type Kind struct {
 	restarts map[*topology.Port]time.Time
 	// predecessor is its port while that waits for all others to be pointed at this manager.
 	predecessor *topology.Port
+	// Reregistered is called when the clients of an end port have been told to register again. It must be set.
+	Reregistered func(end *topology.Port)
 }
 
 type record struct {
