@@ -11,80 +11,21 @@ import (
 
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
 )
 
-// ledger holds the changes of policy that were acknowledged, and that nothing has overlapped or followed.
-type ledger struct {
-	mu       sync.Mutex
-	member   map[*topology.Port]bool
-	pending  int
-	proposed int
-	holders  map[*topology.Port]bool
-	// staleLeft counts the Sets that a resumed manager may have been in the middle of sending.
-	staleLeft map[*topology.Port]int
-}
-
-// propose begins a change for one host, or for any if host is nil.
-func (l *ledger) propose(host *topology.Port, member bool) (acknowledge func(ok bool)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	maps.DeleteFunc(l.member, func(port *topology.Port, _ bool) bool { return host == nil || port == host })
-	l.pending++
-	l.proposed++
-	alone, serial := l.pending == 1, l.proposed
-	return func(ok bool) {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.pending--; ok && alone && serial == l.proposed {
-			l.member[host] = member
-		}
-	}
-}
-
-// overrule is for a reload, by which the operator vouches for whatever policy that manager has.
-func (l *ledger) overrule() (done func()) {
-	acknowledge := l.propose(nil, false)
-	return func() { acknowledge(false) }
-}
-
-func (l *ledger) allowStaleWindow(manager *topology.Port) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.staleLeft[manager] = 1
-}
-
-// watch checks, after each Set, that isolation has not widened.
+// watch checks the fabric after each Set.
 func (c *chaos) watch(p testfabric.Packet) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.staleLeft[p.From]--
 	for _, t := range c.tenants {
-		if t.port != p.To {
-			continue
-		}
-		if asked := c.Reregistrations(t.port); asked != t.asked {
+		if asked := c.Reregistrations(t.port); t.port == p.To && asked != t.asked {
 			t.asked = asked
 			c.note("%v asks %v to register again", p.From.GUID, t.port.GUID)
 			t.register()
 		}
-		if slices.Contains(c.PKeys(t.port), mad.DefaultPKey.Full()) && p.AttributeID == mad.AttrPKeyTable {
-			c.t.Errorf("%v has opened the default partition to %v", p.From.GUID, t.port.GUID)
-		}
-		member, known := c.member[t.port]
-		gained := c.isMember(t.port) && !c.holders[t.port]
-		switch c.holders[t.port] = c.isMember(t.port); {
-		case !gained || !known || member:
-		case c.staleLeft[p.From] < 0:
-			c.note("isolation widens")
-			c.t.Errorf("%v has given %v a key that was revoked", p.From.GUID, t.port.GUID)
-		case !c.shared:
-			delete(c.member, t.port) // the master that revoked it may be gone
-		}
 	}
+	c.history.watch(p)
 }
 
 // tenant is a host that registers again only when it is told to, or has been restarted.
@@ -99,7 +40,6 @@ type tenant struct {
 
 func (c *chaos) newTenant(host *topology.Port) *tenant {
 	t := &tenant{port: host, again: make(chan struct{}, 1), asked: c.Reregistrations(host), groups: map[mad.GID]mad.LID{}}
-	c.holders[host] = true
 	ctx, conn := c.t.Context(), c.Connect(c.t, host)
 	done := make(chan struct{})
 	c.t.Cleanup(func() { <-done })
@@ -224,26 +164,6 @@ func (c *chaos) checkParts() error {
 
 func (c *chaos) master() *sm.Manager {
 	return c.seats[slices.IndexFunc(c.seats, func(s *seat) bool { return s.runs() && s.Snapshot().Configured() })].Manager
-}
-
-// checkPolicy lets a master that cannot know the latest policy hold the P_Keys as they are, if it says so.
-func (c *chaos) checkPolicy() error {
-	snapshot := c.master().Snapshot()
-	for _, problem := range snapshot.Problems() {
-		if c.shared && !c.gambled || !errors.Is(problem, sm.ErrPolicyUnconfirmed) {
-			return problem
-		}
-	}
-	c.mu.Lock()
-	members := maps.Clone(c.member)
-	c.mu.Unlock()
-	for host, member := range members {
-		listed := snapshot.Up() && slices.ContainsFunc(snapshot.Partitions().Partition(sharedKey).Members, func(m partition.Member) bool { return m.GUID == host.GUID })
-		if c.isMember(host) != member || snapshot.Up() && listed != member {
-			return fmt.Errorf("it was acknowledged that %v is a member: %v", host.GUID, member)
-		}
-	}
-	return nil
 }
 
 func (c *chaos) checkRegistrations() error {

@@ -2,20 +2,23 @@ package sm_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -33,6 +36,7 @@ const chaosEvents = 24
 //
 //	go test ./sm -run TestChaos -chaos.first 17 -chaos.seeds 1 -count 20 -failfast
 func TestChaos(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // a seed needs a few megabytes, and makes many in garbage
 	for seed := *chaosFirst; seed < *chaosFirst+*chaosSeeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: seed}, func(_ *testing.T, r *rig) { newChaos(r, seed).run() })
@@ -44,13 +48,14 @@ type chaos struct {
 	*rig
 	random  *rand.Rand
 	shared  bool
-	gambled bool // a manager was reloaded while it could not reach the Store
 	seats   []*seat
 	tenants []*tenant
 	spares  []*topology.Port // off at first, so that two halves can give them one LID
 	cut     []*topology.Port
 	calls   sync.WaitGroup
-	ledger
+	history *history
+	// version counts the changes of the file.
+	version int
 }
 
 // seat is a host on which a manager may run.
@@ -58,6 +63,7 @@ type seat struct {
 	port   *topology.Port
 	config sm.Config
 	store  *flakyStore
+	disk   *disk // behind store
 	*manager
 	thaw    func()   // nil unless frozen
 	stopped *manager // the last that was told to stop
@@ -74,7 +80,6 @@ func (s *seat) runs() bool {
 
 func newChaos(r *rig, seed uint64) *chaos {
 	c := &chaos{rig: r, random: rand.New(rand.NewPCG(seed, 0))}
-	c.member, c.holders, c.staleLeft = map[*topology.Port]bool{}, map[*topology.Port]bool{}, map[*topology.Port]int{}
 	// The fabric takes a link's change for known once any manager has read it.
 	r.excuse = func(v testfabric.Violation) bool { return strings.Contains(v.Problem, "while the far end is in") }
 	c.shared = c.random.IntN(2) == 0
@@ -88,14 +93,17 @@ func newChaos(r *rig, seed uint64) *chaos {
 	for _, spare := range c.spares {
 		r.PowerOff(spare.Node)
 	}
-	tenants, store, masterPriority := hosts(1, 4, 7, 11), &sm.MemoryStore{Shared: true}, mad.Priority(15*c.random.IntN(2))
+	tenants, common, masterPriority := hosts(1, 4, 7, 11), newDisk(true), mad.Priority(15*c.random.IntN(2))
+	c.history = newHistory(c, tenants)
 	for i, place := range c.random.Perm(5)[:2+c.random.IntN(4)] {
-		s := &seat{port: hosts(0, 3, 6, 9, 10)[place], store: &flakyStore{Store: store}}
+		s := &seat{port: hosts(0, 3, 6, 9, 10)[place], disk: common}
 		if !c.shared {
-			s.store.Store = new(sm.MemoryStore)
+			s.disk = newDisk(false)
 		}
+		s.store = &flakyStore{Store: s.disk}
 		s.config = sm.Config{
-			Priority: mad.Priority(c.random.IntN(3)), Store: s.store, Partitions: together(tenants...),
+			Priority: mad.Priority(c.random.IntN(3)), Store: s.store, Partitions: c.history.file(0, false),
+			Keys:  sm.KeyConfig{SM: new(mad.Key(0x5a17)), SA: new(mad.Key(0x5a18)), M: 0x5a19},
 			Links: sm.LinkConfig{Flaps: -1}, Sweep: sm.SweepConfig{Interval: 2 * time.Second},
 			Election: sm.ElectionConfig{MasterPriority: masterPriority, PollInterval: 200 * time.Millisecond},
 		}
@@ -103,9 +111,15 @@ func newChaos(r *rig, seed uint64) *chaos {
 			s.config.Partitions = nil
 		}
 		s.config.Logger = slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{ReplaceAttr: finerTime})).With("at", s.port.GUID)
-		if s.manager, c.seats = r.start(s.port, s.config), append(c.seats, s); i == 0 {
+		s.manager, c.seats = r.start(s.port, s.config), append(c.seats, s)
+		if i == 0 {
 			s.await((*sm.Snapshot).Up)
 		}
+	}
+	// A manager that has never met another has no way to know of one after a power cut.
+	time.Sleep(400 * time.Millisecond)
+	for _, s := range c.seats {
+		s.disk.backUp()
 	}
 	for _, host := range tenants {
 		c.tenants = append(c.tenants, c.newTenant(host))
@@ -120,24 +134,35 @@ func (c *chaos) run() {
 		// From 30 µs to a second, so that faults also strike in the middle of a takeover.
 		time.Sleep(time.Duration(float64(time.Second) * math.Pow(10, -4.5*math.Pow(c.random.Float64(), 1.5))))
 		c.strike(rand.New(rand.NewPCG(c.random.Uint64(), 0)))
+		c.history.noteCables()
 	}
 	c.SetFaults(wire)
 	for _, s := range c.seats {
 		c.wake(s)
 		s.store.down.Store(false)
+		s.disk.full.Store(false)
 	}
 	c.calls.Wait()
 	c.eventually(c.checkParts)
 	c.note("all cables are restored")
 	c.heal()
-	// One that is still looking for a successor will not stay.
-	if !slices.ContainsFunc(c.seats, func(s *seat) bool { return s.runs() && s.stopped != s.manager }) {
-		for _, s := range c.seats {
+	for _, s := range c.seats {
+		if s.stopped == s.manager {
 			<-s.done
 		}
-		c.restart(c.seats[0])
+		if !s.runs() {
+			c.restart(s)
+		}
 	}
-	c.eventually(c.checkParts, c.CheckReachability, c.checkPolicy, c.checkRegistrations)
+	c.eventually(c.checkParts, c.CheckReachability, c.history.checkKept)
+	if c.master().Snapshot().Policy().Held() {
+		c.note("the operator applies the policy")
+		c.history.forget()
+		proposal, err := c.master().Propose(c.t.Context(), sm.ApplyPolicy())
+		require.NoError(c.t, err)
+		_ = c.master().Accept(c.t.Context(), sm.ApplyPolicy(), proposal.ID) // the checks below tell
+	}
+	c.eventually(c.checkParts, c.history.checkPorts, c.checkRegistrations)
 }
 
 const clock = "04:05.000000"
@@ -164,16 +189,16 @@ func (c *chaos) strike(random *rand.Rand) {
 		}
 	}
 	victim := []*seat{s, master}[random.IntN(2)]
-	switch event := random.IntN(24); {
+	switch event := random.IntN(34); {
 	case event < 2:
 		c.note("%v is killed", victim.port.GUID)
-		victim.process.Crash()
-		c.wake(victim)
-		<-victim.done
+		c.kill(victim)
 	case event < 3:
 		c.note("%v is stopped", victim.port.GUID)
-		victim.cancel()
-		victim.stopped = victim.manager
+		c.end(victim, func() {
+			victim.cancel()
+			victim.stopped = victim.manager
+		})
 	case event < 5 && victim.thaw == nil && victim.runs():
 		c.note("%v is frozen", victim.port.GUID)
 		victim.store.stalled.Store(true)
@@ -184,7 +209,8 @@ func (c *chaos) strike(random *rand.Rand) {
 		c.note("%v hands over", master.port.GUID)
 		c.call(master, func(ctx context.Context, m *manager) { _ = m.Handover(ctx, 0) })
 	case event < 11:
-		c.reload(victim, mad.Priority(random.IntN(3)))
+		victim.config.Priority = mad.Priority(random.IntN(3))
+		c.reload(victim)
 	case event < 13:
 		c.split(random)
 	case event < 14:
@@ -208,8 +234,18 @@ func (c *chaos) strike(random *rand.Rand) {
 		c.reboot(c.spares[random.IntN(len(c.spares))], tenant)
 	case event < 21:
 		tenant.want(mad.GID{0xff, 0x12, 15: byte(1 + random.IntN(4))})
+	case event < 23:
+		c.changeFile(victim, random)
+	case event < 25:
+		c.strikeDisk(victim, random)
+	case event < 26 && random.IntN(2) == 0:
+		c.cutPower(random)
+	case event < 26:
+		c.note("%v is killed, and starts at once", master.port.GUID)
+		c.kill(master)
+		c.restart(master)
 	default:
-		c.change(master, tenant, random.IntN(3) == 0)
+		c.call(master, func(ctx context.Context, m *manager) { c.history.edit(ctx, m, tenant.port) })
 	}
 }
 
@@ -237,24 +273,42 @@ func (c *chaos) revive(random *rand.Rand) {
 	}
 }
 
+func (c *chaos) kill(s *seat) {
+	c.end(s, func() {
+		s.process.Crash()
+		c.wake(s)
+		<-s.done
+	})
+}
+
+// end ends a manager, and with it all that its Store has not taken.
+func (c *chaos) end(s *seat, how func()) {
+	if !s.runs() {
+		return
+	}
+	failing := slices.ContainsFunc(s.Snapshot().Warnings(), func(p sm.Problem) bool { return errors.Is(p, sm.ErrStoreUnavailable) })
+	c.history.destroy(failing || s.store.down.Load() || s.disk.full.Load() || s.thaw != nil, how)
+}
+
 func (c *chaos) restart(s *seat) {
 	c.note("%v starts", s.port.GUID)
-	// A master that stops while its Store is down, and succeeds itself, cannot know what the Store lacks.
-	if s.Snapshot().Warnings() != nil {
-		if !c.shared {
-			c.overrule()()
-		}
-		for _, t := range c.tenants {
-			t.register()
-		}
+	// A master that succeeds itself cannot know which registrations its Store has lost.
+	if c.history.isDamaged() {
+		c.registerAll()
 	}
 	s.manager = c.start(s.port, s.config)
+}
+
+func (c *chaos) registerAll() {
+	for _, t := range c.tenants {
+		t.register()
+	}
 }
 
 func (c *chaos) wake(s *seat) {
 	if s.thaw != nil {
 		c.note("%v is resumed", s.port.GUID)
-		c.allowStaleWindow(s.port)
+		c.history.allowStaleSet(s.port)
 		s.store.stalled.Store(false)
 		s.thaw()
 		s.thaw = nil
@@ -280,38 +334,60 @@ func (c *chaos) heal() {
 	c.cut = nil
 }
 
-// reboot spares the tenant if Stores are separate: its P_Keys may then be the only record of the policy.
 func (c *chaos) reboot(spare *topology.Port, t *tenant) {
-	c.note("%v boots", spare.GUID)
+	c.note("%v and %v boot", spare.GUID, t.port.GUID)
+	c.history.noteReboot(t.port)
 	c.Reboot(spare.Node)
-	if c.shared {
-		c.note("%v boots", t.port.GUID)
-		c.Reboot(t.port.Node)
-		t.register()
+	c.Reboot(t.port.Node)
+	t.register()
+}
+
+// cutPower restarts every device, and then one of the managers.
+func (c *chaos) cutPower(random *rand.Rand) {
+	c.note("the power fails")
+	for _, s := range c.seats {
+		c.kill(s)
 	}
+	for _, t := range c.tenants {
+		c.history.noteReboot(t.port)
+	}
+	for _, node := range c.design.Nodes() {
+		c.Reboot(node)
+	}
+	c.registerAll()
+	c.revive(random)
 }
 
-func (c *chaos) reload(s *seat, priority mad.Priority) {
-	s.config.Priority, c.gambled = priority, c.gambled || s.store.down.Load()
+// changeFile gives a manager a new version of the file, which may be cut short, or the latest that another has.
+func (c *chaos) changeFile(s *seat, random *rand.Rand) {
+	kind := random.IntN(4)
+	if kind > 0 {
+		c.version++
+	}
+	c.note("%v gets version %d of the file, cut short: %v", s.port.GUID, c.version, kind == 1)
+	s.config.Partitions = c.history.file(c.version, kind == 1)
+	c.reload(s)
+}
+
+func (c *chaos) reload(s *seat) {
 	config := s.config
-	c.note("%v is reloaded with priority %d", s.port.GUID, priority)
-	c.call(s, func(ctx context.Context, m *manager) {
-		defer c.overrule()()
-		_ = m.Reload(ctx, config)
-	})
+	c.note("%v is reloaded with priority %d", s.port.GUID, config.Priority)
+	c.call(s, func(ctx context.Context, m *manager) { c.history.reload(ctx, m, config) })
 }
 
-func (c *chaos) change(s *seat, t *tenant, member bool) {
-	c.call(s, func(ctx context.Context, m *manager) {
-		acknowledge := c.propose(t.port, member)
-		err := m.UpdatePartitions(ctx, func(p *partition.Policy) error {
-			if member {
-				return p.AddMember(sharedKey, partition.Member{GUID: t.port.GUID, Membership: partition.Full})
-			}
-			return expel(t.port)(p)
-		})
-		c.note("%v makes %v a member: %v; error: %v", m.port.GUID, t.port.GUID, member, err)
-		// With separate Stores, a change for a host in another part is known to that master alone.
-		acknowledge(err == nil && c.isMember(t.port) == member && (c.shared || c.parts()[t.port.Node] == c.parts()[m.port.Node]))
-	})
+func (c *chaos) strikeDisk(s *seat, random *rand.Rand) {
+	switch random.IntN(6) {
+	case 0:
+		c.note("the store of %v is backed up", s.port.GUID)
+		s.disk.backUp()
+	case 1:
+		c.note("the store of %v is emptied", s.port.GUID)
+		c.history.destroy(true, s.disk.empty)
+	case 2, 3:
+		c.note("the store of %v is restored", s.port.GUID)
+		c.history.destroy(true, s.disk.restore)
+	default:
+		c.note("the disk of %v is full: %v", s.port.GUID, !s.disk.full.Load())
+		s.disk.full.Store(!s.disk.full.Load())
+	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/sm/internal/link"
+	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -193,6 +194,63 @@ func (s *flakyStore) Commit(ctx context.Context, epoch sm.Epoch, changes map[str
 		return err
 	}
 	return s.Store.Commit(ctx, epoch, changes)
+}
+
+// disk is a Store that can fill up, lose all, or be put back to a backup.
+type disk struct {
+	shared  bool
+	content atomic.Pointer[sm.MemoryStore]
+	full    atomic.Bool
+	backup  sm.StoredState
+}
+
+var errDiskFull = errors.New("no space left on device")
+
+func newDisk(shared bool) *disk {
+	d := &disk{shared: shared}
+	d.empty()
+	return d
+}
+
+func (d *disk) Load(ctx context.Context) (sm.StoredState, error) { return d.content.Load().Load(ctx) }
+
+func (d *disk) Acquire(ctx context.Context) (sm.Epoch, error) {
+	if d.full.Load() {
+		return 0, errDiskFull
+	}
+	return d.content.Load().Acquire(ctx)
+}
+
+func (d *disk) Commit(ctx context.Context, epoch sm.Epoch, changes map[string][]byte) error {
+	if d.full.Load() {
+		return errDiskFull
+	}
+	return d.content.Load().Commit(ctx, epoch, changes)
+}
+
+// policy returns what the disk holds, or nil if that cannot be read.
+func (d *disk) policy() *policy.Stored {
+	state, _ := d.Load(context.Background())
+	stored, _ := policy.Decode(state.Values, policy.NewFile(nil))
+	return stored
+}
+
+// backUp does nothing in the middle of a change. Such a backup says that ports may hold either policy, so they cannot contradict it.
+func (d *disk) backUp() {
+	if stored := d.policy(); stored != nil && stored.IsSettled() && !stored.Hold().Active() {
+		d.backup, _ = d.Load(context.Background())
+	}
+}
+
+func (d *disk) empty() { d.content.Store(&sm.MemoryStore{Shared: d.shared}) }
+
+func (d *disk) restore() {
+	ctx, old := context.Background(), &sm.MemoryStore{Shared: d.shared}
+	for range d.backup.Epoch {
+		_, _ = old.Acquire(ctx)
+	}
+	_ = old.Commit(ctx, d.backup.Epoch, d.backup.Values) // fails only if there is no backup
+	d.content.Store(old)
 }
 
 // isCopying picks the packets by which managers copy their state.

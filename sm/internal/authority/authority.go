@@ -21,8 +21,12 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/status"
 )
 
-// patience is how long a decision, a file or a removal waits for the Store.
-const patience = time.Second
+const (
+	// patience is how long a decision, a file or a removal waits for the Store.
+	patience = time.Second
+	// startWait is how long an expected manager is waited for. After a power cut, hosts do not all boot at the same pace.
+	startWait = 2 * time.Minute
+)
 
 // Recorder keeps the policy. Its methods do not wait, and do not call the [Authority].
 type Recorder interface {
@@ -87,6 +91,8 @@ type Authority struct {
 	// refused is the latest change that failed, which may have reached the Store all the same.
 	refused policy.Revision
 	settled *settlement
+	// withheld holds ports that have yet to be recorded as left without keys.
+	withheld []mad.GUID
 	// copying is set while a change waits for the standbys, and shownFile is the file of the View.
 	copying   bool
 	shownFile *policy.File
@@ -120,10 +126,12 @@ func (a *Authority) View() *View { return a.view.Load() }
 
 // Run makes the decisions and commits the edits, until the term ends.
 func (a *Authority) Run() {
-	ctx := a.ctx
+	ctx, waited := a.ctx, time.After(startWait)
 	for {
 		select {
 		case <-a.wake:
+		case <-waited:
+			a.update(func() { a.waited = true })
 		case <-ctx.Done():
 			return
 		}
@@ -269,9 +277,17 @@ func (a *Authority) Settle(held *View, away []mad.GUID) {
 	}
 }
 
+// Withhold names the ports that came up under a hold and were given no keys, so that a successor does not take that for evidence.
+func (a *Authority) Withhold(ports []mad.GUID) { a.update(func() { a.withheld = ports }) }
+
 func (a *Authority) settle() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if len(a.withheld) > 0 {
+		a.install(a.stored.Withholding(a.author, a.withheld))
+		a.withheld = nil
+		a.show()
+	}
 	if s := a.settled; s != nil && a.decided && !a.stored.Hold().Active() {
 		a.install(a.stored.Settling(s.held, s.away))
 		a.show()

@@ -37,6 +37,9 @@ type doubts struct {
 	// lost is the count of a revision of which the Store holds only parts.
 	lost  uint64
 	peers map[mad.GUID]contact
+	// recorded is the last master that this manager's own copy knows of, and waited is set once the expected managers have had their time.
+	recorded mad.GUID
+	waited   bool
 	// format1 is this manager's copy in format 1, until it is known whether that can be the latest.
 	format1  *policy.State
 	migrated bool
@@ -68,6 +71,9 @@ func (a *Authority) Begin(s Succession) {
 		a.expectStore()
 	})
 }
+
+// Inherit names the last master that this manager's copy knows of. Call it before that copy counts as read.
+func (a *Authority) Inherit(master mad.GUID) { a.update(func() { a.recorded = master }) }
 
 // Disturb tells that other masters have been at work. The peers must be asked, and the Store read, again.
 func (a *Authority) Disturb(masters []mad.GUID) {
@@ -160,23 +166,47 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 	state := a.stored.State
 	was := state.Hold()
 	contradicted := was.Contradicted
-	if a.enriched || first && !contradicted {
+	// What an awaited master knows may explain the ports.
+	answered := contradicted && len(was.Awaited) > 0 && len(a.unheard(was.Awaited)) == 0
+	if a.enriched || answered || first && !contradicted {
 		contradicted = a.isContradicted(state)
 	} else if first {
 		a.differences = state.Judge(a.evidence)
 	}
 	a.enriched = false
-	awaited := slices.DeleteFunc(slices.Clone(was.Awaited), func(port mad.GUID) bool { return port == self || a.peers[port] == heard })
+	hold := policy.Hold{Contradicted: contradicted, Awaited: a.unheard(was.Awaited)}
+	if !a.waited {
+		hold.Expected = a.unheard(was.Expected)
+	}
 	// A file has no say while it is unknown whether another has replaced it, unless the hold begins only now and so covers it too.
-	if !contradicted && len(awaited) == 0 {
+	if !hold.Active() {
 		state = state.Offering(a.author, self, a.file)
 	}
-	for _, master := range append([]mad.GUID{a.succession.Predecessor}, a.rivals...) {
-		if !a.decided && state.Separates() && a.mayBeBehind(master) {
-			awaited = append(awaited, master)
-		}
+	if !a.decided && state.Separates() {
+		awaited, expected := a.absentees(first)
+		hold.Awaited, hold.Expected = append(hold.Awaited, awaited...), append(hold.Expected, expected...)
 	}
-	return state.Holding(a.author, contradicted, awaited...), CauseFile
+	return state.Holding(a.author, hold), CauseFile
+}
+
+func (a *Authority) unheard(ports []mad.GUID) []mad.GUID {
+	return slices.DeleteFunc(slices.Clone(ports), func(port mad.GUID) bool { return port == a.config.Self || a.peers[port] == heard })
+}
+
+// absentees returns the managers that may have a later policy, for the fields of a [policy.Hold].
+func (a *Authority) absentees(first bool) (awaited, expected []mad.GUID) {
+	s, self := a.succession, a.config.Self
+	masters := append([]mad.GUID{s.Predecessor}, a.rivals...)
+	// After a power cut the ports name no master. They name this one if it has been interrupted before it decided.
+	if first && (s.Predecessor == 0 || s.Predecessor == self) {
+		masters = append(masters, a.recorded)
+	}
+	awaited = slices.DeleteFunc(masters, func(master mad.GUID) bool { return !a.mayBeBehind(master) })
+	continues := s.Leased || s.Predecessor == self && a.recorded == self
+	if first && !continues && !a.shared && !a.waited {
+		expected = slices.DeleteFunc(a.stored.Managers(), func(manager mad.GUID) bool { return !a.mayBeBehind(manager) })
+	}
+	return awaited, expected
 }
 
 func (a *Authority) isContradicted(state *policy.State) bool {

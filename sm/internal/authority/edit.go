@@ -101,7 +101,7 @@ func (a *Authority) enqueue(ctx context.Context, change func(*partition.Policy) 
 	if err != nil {
 		return nil, nil, err
 	}
-	queued := &queuedEdit{edit: b.state.Diff(wanted), actor: status.Actor(ctx), outcome: Outcome{Problem: view.Problem}}
+	queued := &queuedEdit{edit: b.state.Diff(wanted), actor: status.Actor(ctx), outcome: Outcome{Problem: cmp.Or(view.Problem, awaiting(view.Hold))}}
 	next := b.state.Editing(a.author, queued.edit)
 	changes := policy.Changes(b.state, next)
 	queued.narrows = policy.OnlyNarrows(changes)
@@ -269,7 +269,7 @@ func (a *Authority) Reload(ctx context.Context, file *policy.File, drop bool) (O
 		outcome.Keys = append(outcome.Keys, c.Key)
 	}
 	if len(changes) > 0 {
-		outcome.Problem = cmp.Or(outcome.Problem, notStored(unsaved))
+		outcome.Problem = cmp.Or(outcome.Problem, notStored(unsaved), awaiting(next.Hold()))
 	}
 	return outcome, nil
 }
@@ -280,5 +280,5 @@ func (a *Authority) replaced(state *policy.State, file *policy.File) *policy.Sta
 	if state.HasFile() || file.Digest() != (policy.Digest{}) {
 		next = next.Imposing(a.author, a.config.Self, file)
 	}
-	return next.Assuming(file).Holding(a.author, false).Excusing(0)
+	return next.Assuming(file).Holding(a.author, policy.Hold{}).Excusing(0)
 }

@@ -87,12 +87,12 @@ func (a *Authority) remedied(view *View, remedy Remedy, ports []policy.Holding) 
 		}
 		next = state.Dropping(a.author, remedy.Keys...)
 	case CauseAdopt:
-		next = state.Offering(a.author, a.config.Self, file).Adopting(a.author, ports).Holding(a.author, false)
+		next = state.Offering(a.author, a.config.Self, file).Adopting(a.author, ports).Holding(a.author, policy.Hold{})
 	case CauseApply:
 		if file.Digest() != (policy.Digest{}) {
 			next = state.Imposing(a.author, a.config.Self, file)
 		}
-		next = next.Holding(a.author, false).Excusing(0)
+		next = next.Holding(a.author, policy.Hold{}).Excusing(0)
 	default:
 		return nil, Proposal{}, fmt.Errorf("unknown remedy %q", remedy.Cause)
 	}

@@ -60,7 +60,18 @@ func (v *View) Withheld() error {
 }
 
 func awaitedText(hold policy.Hold) string {
+	if len(hold.Awaited) == 0 {
+		return fmt.Sprintf("the manager on port %v may have changed it, and is given %v to start; or %s", hold.Expected[0], startWait, remedies)
+	}
 	return fmt.Sprintf("the master on port %v may have changed it; start that manager, %s", hold.Awaited[0], remedies)
+}
+
+// awaiting is the doubt about a policy under which a manager has yet to be heard, or nil.
+func awaiting(hold policy.Hold) error {
+	if !hold.IsWaiting() {
+		return nil
+	}
+	return fmt.Errorf("%w, so hosts that come up may get no P_Keys: %s", status.ErrPolicyUnconfirmed, awaitedText(hold))
 }
 
 // newView needs mu.
@@ -93,8 +104,8 @@ func (a *Authority) newView() *View {
 
 // warnings lists where the file of the manager on a port is not in force, and whom a policy awaits.
 func warnings(state *policy.State, manager mad.GUID, file *policy.File) (warnings []error) {
-	if hold := state.Hold(); len(hold.Awaited) > 0 {
-		warnings = append(warnings, fmt.Errorf("%w, so hosts that come up may get no P_Keys: %s", status.ErrPolicyUnconfirmed, awaitedText(hold)))
+	if doubt := awaiting(state.Hold()); doubt != nil {
+		warnings = append(warnings, doubt)
 	}
 	switch state.Standing(manager, file.Digest()) {
 	case policy.FileOutdated:

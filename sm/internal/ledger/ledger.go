@@ -88,7 +88,7 @@ type News struct {
 // New returns the ledger of a term that lasts as long as ctx. It does nothing until Start.
 func New(ctx context.Context, a *Archive, term Term) *Ledger {
 	held, contents, lease := a.Lead()
-	l := &Ledger{ctx: ctx, term: term, archive: a, lease: lease, values: &valueSet{term: held, contents: contents, written: map[string]bool{}, later: map[string][]byte{}}}
+	l := &Ledger{ctx: ctx, term: term, archive: a, lease: lease, values: &valueSet{self: a.self, term: held, contents: contents, written: map[string]bool{}, later: map[string][]byte{}}}
 	to := a.store
 	if term.Rehearsal {
 		to = copyInMemory(ctx, contents)
@@ -127,6 +127,7 @@ func (l *Ledger) Start(s Succession, tasks *sync.WaitGroup) {
 	if l.lease.Master != s.Predecessor {
 		l.lease = archive.Lease{}
 	}
+	l.Policy.Inherit(LastMaster(l.values.latest().Values))
 	l.Policy.Begin(authority.Succession{Predecessor: s.Predecessor, Ours: s.Ours, Leased: l.lease.Master != 0 || l.term.Rehearsal})
 	l.setOpening(time.Now())
 	tasks.Go(func() {
@@ -225,6 +226,9 @@ func (o owner) Loaded(state store.State, changed bool) error {
 		if err != nil {
 			return err
 		}
+		if !o.adopted {
+			o.Policy.Inherit(stored.master)
+		}
 		later := !o.adopted || state.Shared && stored.master != o.archive.self && stored.master != 0
 		o.values.load(state, later)
 		if later {
@@ -277,7 +281,14 @@ func (l *Ledger) adopt(values keeper.Values, shared bool) error {
 	l.adopted = true
 	l.values.put(func() map[string][]byte {
 		values, _ := l.term.Server.Export(true)
-		values[keyMaster], values[keyMKeys] = encodeMaster(l.archive.self), encodeMKeys(l.archive.mkeysWith(slices.Concat(stored.mkeys, l.archive.MKeys())))
+		// Until the policy is decided, a Store of this manager's own names the master that a restart would have to wait for.
+		switch last := l.succession.Predecessor; {
+		case shared || l.values.decided:
+			values[keyMaster] = encodeMaster(l.archive.self)
+		case last != 0 && last != l.archive.self:
+			values[keyMaster] = encodeMaster(last)
+		}
+		values[keyMKeys] = encodeMKeys(l.archive.mkeysWith(slices.Concat(stored.mkeys, l.archive.MKeys())))
 		if len(moved) > 0 {
 			values[keyCoverage] = encodeCoverage(nil)
 		} else if first && !l.values.written[keyCoverage] {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/archive"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/policy"
@@ -18,6 +19,7 @@ type valueSet struct {
 	keeper    *keeper.Keeper
 	publisher *replica.Publisher
 	term      archive.Term
+	self      mad.GUID
 
 	mu       sync.Mutex
 	contents archive.Contents
@@ -149,6 +151,10 @@ func (v *valueSet) Propose(stored *policy.Stored) *keeper.Commit {
 func (v *valueSet) Enact(stored *policy.Stored, decided bool) replica.Copying {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if decided && !v.decided {
+		v.contents.Values = archive.With(v.contents.Values, map[string][]byte{keyMaster: encodeMaster(v.self)})
+		v.written[keyMaster] = true
+	}
 	v.proposed, v.decided = nil, v.decided || decided
 	// A copy in format 1 stays until it is known whether it counts.
 	if v.decided || len(stored.Revision()) > 0 {

@@ -64,8 +64,8 @@ const (
 
 	// maxMessage is far above what the limits let a manager store, and bounds what a peer can make this one allocate.
 	maxMessage = 512 << 20
-	// compressAbove spares short messages the cost of a compressor.
-	compressAbove = 4 * pieceSize
+	// compressAbove spares short messages the cost of a compressor, which takes a megabyte.
+	compressAbove = 32 * pieceSize
 )
 
 func (*packet) AttributeID() mad.AttributeID { return mad.AttrSMInfo }

@@ -275,6 +275,9 @@ func (p *planner) evidence() ([]policy.Holding, bool) {
 // settle tells the ledger which of the known ports hold the policy. Call it when all work has ended.
 func (p *planner) settle() {
 	c, view := p.core, p.keys.Policy
+	if !view.Confirmed() {
+		p.ledger.Policy.Withhold(c.kinds.Keys.Blank())
+	}
 	if view.State.IsSettled() || !c.kinds.Keys.Narrowed() {
 		return
 	}

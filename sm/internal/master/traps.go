@@ -129,6 +129,7 @@ func (t *traps) act(notice *mad.Notice, issuer *topology.Port) time.Duration {
 		c.observer.Poll(dispatch.BringUp)
 	case link && issuer.Node.IsSwitch():
 		c.observer.CheckSwitch(issuer)
+		c.observer.CheckUnplugged(issuer)
 	default:
 		c.observer.RereadNode(issuer, dispatch.BringUp)
 	}

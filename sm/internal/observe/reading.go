@@ -131,6 +131,16 @@ func (o *Observer) Poll(class dispatch.Class) {
 // CheckSwitch asks one switch whether a link has changed.
 func (o *Observer) CheckSwitch(end *topology.Port) { o.want(end, needSwitchInfo, dispatch.Repair) }
 
+// CheckUnplugged reads the ports of a switch that had no link. When a cable joins two
+// subnets, the other master may clear the switch's PortStateChange before this one has seen it.
+func (o *Observer) CheckUnplugged(end *topology.Port) {
+	for number := 1; number < len(end.Node.Ports); number++ {
+		if port := &end.Node.Ports[number]; port.Info.State == mad.PortDown {
+			o.want(port, needPortInfo, dispatch.Audit)
+		}
+	}
+}
+
 // Suspect finds out whether the link of an adapter's port has been down, which its state does not show if it was in Init.
 func (o *Observer) Suspect(end *topology.Port) {
 	if end.Peer != nil && end.Peer.Node.IsSwitch() && end != o.fabric.Local {

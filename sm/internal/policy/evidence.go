@@ -55,7 +55,7 @@ func (s *State) JudgeAs(next *State, ports []Holding) []Difference {
 		return nil
 	}
 	// While a master is awaited, keys are withheld from ports that come up.
-	withholding := len(s.hold.Awaited) > 0 && !s.hold.Contradicted
+	withholding := s.hold.IsWaiting() && !s.hold.Contradicted
 	differences := next.Differences(ports)
 	room := make(map[mad.GUID]int, len(ports))
 	for _, port := range ports {

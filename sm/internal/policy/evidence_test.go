@@ -42,17 +42,17 @@ func TestHolds(t *testing.T) {
 	planned, had := []mad.PKey{0x7fff, red.Full(), blue.Full()}, []mad.PKey{0x7fff, red.Full(), 0x8012}
 	assert.Equal(t, planned, s.Allowed(s.Hold(), 1, planned, had))
 
-	contradicted := s.Holding(1, true)
+	contradicted := s.Holding(1, Hold{Contradicted: true})
 	assert.Equal(t, had, contradicted.Allowed(contradicted.Hold(), 1, planned, had))
 	assert.Equal(t, []mad.PKey{0x7fff}, contradicted.Allowed(contradicted.Hold(), 1, planned, nil))
 	assert.Equal(t, []mad.PKey{0x7fff, 0x8012}, edit(t, contradicted, 1, revoke(red, 1)).Allowed(contradicted.Hold(), 1, []mad.PKey{0x7fff, blue.Full()}, had))
 
-	behind := edit(t, s, 1, admit(red, 3)).Holding(1, false, peer)
+	behind := edit(t, s, 1, admit(red, 3)).Holding(1, Hold{Awaited: []mad.GUID{peer}})
 	assert.Equal(t, had[:2], behind.Allowed(behind.Hold(), 1, planned, had))
 	assert.Equal(t, planned[:1], behind.Allowed(behind.Hold(), 3, planned[:2], nil), "the other master may have revoked it")
 	assert.Equal(t, planned[:2], edit(t, behind, 1, admit(red, 4)).Allowed(behind.Hold(), 4, planned[:2], nil))
 
-	assert.Equal(t, Hold{}, behind.Merge(behind.Holding(1, false)).Hold())
+	assert.Equal(t, Hold{}, behind.Merge(behind.Holding(1, Hold{})).Hold())
 	assert.Equal(t, behind.Hold(), edit(t, s, 2, revoke(red, 2)).Merge(behind).Hold())
 }
 

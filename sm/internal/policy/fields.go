@@ -153,15 +153,20 @@ func (w *writer) hold(hold Hold) {
 	}
 	w.Flag(hold.Contradicted)
 	w.Number(hold.Since)
-	for _, port := range hold.Awaited {
-		w.Word(uint64(port))
+	for _, ports := range [][]mad.GUID{hold.Awaited, hold.Expected} {
+		w.Count(len(ports))
+		for _, port := range ports {
+			w.Word(uint64(port))
+		}
 	}
 }
 
 func (r reader) hold() Hold {
 	hold := Hold{Contradicted: r.Flag(), Since: r.Number(maxCount)}
-	for r.More() {
-		hold.Awaited = append(hold.Awaited, mad.GUID(r.Word()))
+	for _, ports := range []*[]mad.GUID{&hold.Awaited, &hold.Expected} {
+		for range r.Count() {
+			*ports = append(*ports, mad.GUID(r.Word()))
+		}
 	}
 	return hold
 }

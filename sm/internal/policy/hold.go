@@ -15,28 +15,39 @@ type Hold struct {
 	// Awaited holds the ports of masters that may have changed the policy, in order. Until each has been
 	// heard, ports get no key that they have not been seen with, unless it has been granted since.
 	Awaited []mad.GUID
+	// Expected holds other managers, in order. They are waited for in the same way, but only
+	// for a while, because nothing shows that they have been master since this copy was made.
+	Expected []mad.GUID
 	// Since is the count of the revision at which the hold began.
 	Since uint64
 }
 
 // Active reports whether there is any doubt.
-func (h Hold) Active() bool { return h.Contradicted || len(h.Awaited) > 0 }
+func (h Hold) Active() bool { return h.Contradicted || h.IsWaiting() }
+
+// IsWaiting reports whether a manager has yet to be heard.
+func (h Hold) IsWaiting() bool { return len(h.Awaited)+len(h.Expected) > 0 }
 
 func (h Hold) equal(other Hold) bool {
-	return h.Contradicted == other.Contradicted && slices.Equal(h.Awaited, other.Awaited) && h.Since == other.Since
+	return h.Contradicted == other.Contradicted && slices.Equal(h.Awaited, other.Awaited) && slices.Equal(h.Expected, other.Expected) && h.Since == other.Since
 }
 
 func (h Hold) union(other Hold) Hold {
-	awaited := slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.Awaited, other.Awaited))))
-	return Hold{h.Contradicted || other.Contradicted, awaited, max(h.Since, other.Since)}
+	both := func(a, b []mad.GUID) []mad.GUID {
+		return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
+	}
+	awaited := both(h.Awaited, other.Awaited)
+	expected := slices.DeleteFunc(both(h.Expected, other.Expected), func(port mad.GUID) bool { return slices.Contains(awaited, port) })
+	return Hold{h.Contradicted || other.Contradicted, awaited, expected, max(h.Since, other.Since)}
 }
 
 // Hold returns the zero Hold if the policy is taken for the latest.
 func (s *State) Hold() Hold { return s.hold }
 
-// Holding returns s under another hold, or under none. That is a change like any other, so that a copy from before it gives way.
-func (s *State) Holding(author Author, contradicted bool, awaited ...mad.GUID) *State {
-	hold := Hold{Contradicted: contradicted, Awaited: awaited}.union(Hold{Since: s.hold.Since})
+// Holding returns s under another hold, whose Since it sets, or under none. That is a change like any other, so that a copy from before it gives way.
+func (s *State) Holding(author Author, hold Hold) *State {
+	hold = hold.union(Hold{})
+	hold.Since = s.hold.Since
 	if hold.equal(s.hold) {
 		return s
 	}
@@ -50,7 +61,7 @@ func (s *State) Holding(author Author, contradicted bool, awaited ...mad.GUID) *
 		d.hold.Since = count
 	}
 	next := new(d.State)
-	if s.hold.Contradicted && !contradicted || !hold.Active() {
+	if s.hold.Contradicted && !hold.Contradicted || !hold.Active() {
 		// Ports that came up during the hold lack keys.
 		return next.Excusing(0)
 	}

@@ -48,7 +48,7 @@ func migrate(values map[string][]byte, file *File) (*State, error) {
 		state.head[0].value.mixed = true
 	}
 	if rival != (Digest{}) {
-		state = state.Holding(author, true)
+		state = state.Holding(author, Hold{Contradicted: true})
 	}
 	d := state.draft()
 	revoking := values[keyRevokingV1]

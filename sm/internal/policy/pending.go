@@ -62,6 +62,17 @@ func (s *State) Excusing(ports ...mad.GUID) *State {
 	return d.finishPending()
 }
 
+// Withholding is [State.Excusing] as a change that other copies take in, for ports that came up under a hold and were given nothing.
+func (s *State) Withholding(author Author, ports []mad.GUID) *State {
+	next := s.Excusing(ports...)
+	if next == s {
+		return s
+	}
+	d := &draft{State: *next}
+	d.advance(author)
+	return new(d.State)
+}
+
 func (e *entry) awaits(port mad.GUID) bool {
 	_, named := e.pending[port]
 	_, all := e.pending[0]

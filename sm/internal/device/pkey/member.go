@@ -26,6 +26,8 @@ type member struct {
 	granted []mad.PKey
 	// traced says that granted is settled for this hold, so that a host cannot add to it by writing to its own table.
 	traced bool
+	// blank says that it came up under this hold, and has not been seen with any keys.
+	blank bool
 	debt   debt
 	// settled says that there is nothing to do, complete that both tables hold the wanted keys,
 	// and safe that they hold none that they should not.
@@ -125,7 +127,9 @@ func (k *Kind) wantedKeys(end *topology.Port, m *member) ([]mad.PKey, bool) {
 	if inUse && !m.traced && !k.trace(end, m) || len(planned) == 0 {
 		return nil, false
 	}
-	m.traced = true
+	if !m.traced {
+		m.traced, m.blank = true, !inUse && m.granted == nil
+	}
 	wanted := keys.Policy.Keys(end.GUID, planned, m.granted)
 	if isLocal {
 		wanted = isolation.WithFullDefault(wanted)
@@ -308,7 +312,8 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 	for port := range k.holders(end) {
 		t := k.tableOf(port)
 		if holdsJust(t.keys(), allowed) {
-			t.overflow = nil
+			// A Set that is under way may yet bring a key that has been revoked since it was sent.
+			t.overflow, writing = nil, writing || len(t.attempted) > 0
 			continue
 		}
 		change := partition.Fit(t.keys(), allowed, len(t.keys()))

@@ -204,6 +204,16 @@ func (k *Kind) Narrowed() bool {
 // Holds reports whether an end port is known to hold its keys.
 func (k *Kind) Holds(end *topology.Port) bool { return k.members.Of(end).settled }
 
+// Blank returns the ports that came up under a hold, and so were given no keys.
+func (k *Kind) Blank() (guids []mad.GUID) {
+	for end := range k.env.Observer.Ends() {
+		if m := k.members.Of(end); m.traced && m.blank {
+			guids = append(guids, end.GUID)
+		}
+	}
+	return guids
+}
+
 // Evidence returns the keys that the ports in use hold, once all have been read that can be.
 func (k *Kind) Evidence() (holdings []policy.Holding, read bool) {
 	if k.state.Keys == nil || k.barrier.unread > 0 {
