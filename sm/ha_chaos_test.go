@@ -103,7 +103,7 @@ func newChaos(r *rig, seed uint64) *chaos {
 		s.store = &flakyStore{Store: s.disk}
 		s.config = sm.Config{
 			Priority: mad.Priority(c.random.IntN(3)), Store: s.store, Partitions: c.history.file(0, false),
-			Keys:  sm.KeyConfig{SM: new(mad.Key(0x5a17)), SA: new(mad.Key(0x5a18)), M: 0x5a19},
+			Keys:  siteKeys,
 			Links: sm.LinkConfig{Flaps: -1}, Sweep: sm.SweepConfig{Interval: 2 * time.Second},
 			Election: sm.ElectionConfig{MasterPriority: masterPriority, PollInterval: 200 * time.Millisecond},
 		}

@@ -105,6 +105,7 @@ func (m *Manager) Run(ctx context.Context) error {
 	}
 	defer m.archive.Callee.Wait()
 	defer release()
+	m.tasks.Go(func() { m.logPolicyWarnings(running) })
 	select {
 	case <-ctx.Done():
 		m.leave(running)

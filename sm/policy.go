@@ -12,6 +12,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/status"
@@ -67,6 +68,27 @@ func withProblem(problems []status.Problem, err error) []status.Problem {
 	return append([]status.Problem{{Err: err}}, problems...)
 }
 
+// logPolicyWarnings logs each warning about the policy when it is new. It looks once a second at most, since a look reads all edits.
+func (m *Manager) logPolicyWarnings(ctx context.Context) {
+	var seen *PolicyStatus
+	var logged []string
+	for loop.Sleep(ctx, time.Second) {
+		snapshot, err := m.Await(ctx, func(s *Snapshot) bool { return s.policy != seen && !s.policy.view.Undecided })
+		if err != nil {
+			return
+		}
+		seen = snapshot.policy
+		var texts []string
+		for _, warning := range seen.Warnings() {
+			texts = append(texts, warning.Error())
+			if !slices.Contains(logged, warning.Error()) {
+				m.log.Warn(warning.Error())
+			}
+		}
+		logged = texts
+	}
+}
+
 // PolicyStatus is a partition policy with its origins. It never changes.
 type PolicyStatus struct{ view *authority.View }
 
@@ -76,7 +98,7 @@ func ReadPolicy(ctx context.Context, config Config, port mad.GUID) (*PolicyStatu
 	if config.Store == nil {
 		return nil, errors.New("reading the stored partition policy: there is no store")
 	}
-	state, _, err := keeper.Read(ctx, config.Store, time.Minute)
+	state, _, err := keeper.Read(ctx, config.Store, keeper.Limit)
 	if err != nil {
 		return nil, err
 	}
@@ -167,7 +189,7 @@ func exportedChange(change *status.PolicyChange) *PolicyChange {
 		}
 		return texts
 	}
-	exported := &PolicyChange{Cause: PolicyCause(change.Cause), Actors: change.Actors, Revision: change.Revision}
+	exported := &PolicyChange{Cause: PolicyCause(change.Cause), Actors: append([]string(nil), change.Actors...), Revision: change.Revision}
 	for _, c := range change.Partitions {
 		part := c.After
 		if part == nil {

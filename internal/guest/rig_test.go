@@ -121,6 +121,8 @@ type settings struct {
 	adapter    int
 	priority   mad.Priority
 	partitions string
+	// options holds further lines of opensm.conf.
+	options string
 	// sharedState, if set, is the state directory that our managers have in common.
 	sharedState string
 }
@@ -134,7 +136,7 @@ func (r *rig) startManager(m manager, s settings) *interop.Process {
 	}
 	args := []string{
 		"-g", r.hosts[s.adapter].GUID.String(), "-p", fmt.Sprint(s.priority),
-		"-F", write("opensm.conf", "sminfo_polling_timeout 1000\npolling_retry_number 3\ntransaction_timeout 1000\n"),
+		"-F", write("opensm.conf", "sminfo_polling_timeout 1000\npolling_retry_number 3\ntransaction_timeout 1000\n"+s.options),
 	}
 	if s.partitions != "" {
 		args = append(args, "-P", write("partitions.conf", s.partitions))

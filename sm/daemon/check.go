@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -31,7 +32,7 @@ func findings(errs []error) []finding {
 }
 
 // check prints the warnings as its result, and fails only if there are errors.
-func (d *Daemon) check() error {
+func (d *Daemon) check(ctx context.Context) error {
 	if !d.asOpenSM && d.loader.File == "" && d.loader.CacheDir == "" && len(d.loader.Overrides) == 0 {
 		fmt.Fprintln(d.stderr, "No file is named: give -F, -P or -Y.")
 	}
@@ -40,12 +41,25 @@ func (d *Daemon) check() error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		errs = joined.Unwrap()
 	}
+	var stored *storedPolicy
+	if err == nil {
+		found, remarks, failure := d.checkStored(ctx)
+		if failure != nil {
+			remarks = []error{fmt.Errorf("the stored partition policy was not checked: %w", failure)}
+		}
+		stored, warnings = found, append(warnings, remarks...)
+	}
 	if d.flags.json {
 		report := struct {
-			Errors   []finding `json:"errors"`
-			Warnings []finding `json:"warnings"`
-		}{findings(errs), findings(warnings)}
+			Errors   []finding     `json:"errors"`
+			Warnings []finding     `json:"warnings"`
+			Policy   *storedPolicy `json:"stored_policy,omitzero"`
+		}{findings(errs), findings(warnings), stored}
 		return errors.Join(d.printJSON(report), err)
+	}
+	if stored != nil {
+		fmt.Fprintf(d.stdout, "the stored partition policy is at revision %d, with edits in %s\n", stored.Revision, textfile.Count(len(stored.Edits), "partition"))
+		d.list("edit", stored.Edits)
 	}
 	for _, warning := range warnings {
 		fmt.Fprintf(d.stdout, "warning: %s\n", textfile.Printable(warning.Error()))

@@ -33,6 +33,8 @@ type Daemon struct {
 	// Serve runs beside the manager, except with --once. Its context ends when the manager
 	// has stopped. If it returns an error before that, the manager hands over and stops.
 	Serve func(ctx context.Context, manager *sm.Manager) error
+	// StoreToCheck opens the Store whose partition policy --check compares with the files. If it returns nil, that is the state directory.
+	StoreToCheck func() (sm.Store, error)
 	// Log is the program's log. Main sets it before it calls the Assembly.
 	Log *slog.Logger
 
@@ -72,7 +74,7 @@ func New(name, about string) *Daemon {
 	return d
 }
 
-// DryRun reports whether --dry-run was given. The Assembly must then call [Daemon.Preview] instead of [Daemon.Run].
+// DryRun reports whether --dry-run was given, or --remedy without --accept. The Assembly must then call [Daemon.Preview] instead of [Daemon.Run].
 func (d *Daemon) DryRun() bool { return d.flags.dryRun }
 
 // Stays reports whether the program stays to manage the subnet, which it does unless --once or --dry-run was given.
@@ -95,7 +97,7 @@ func (d *Daemon) start(ctx context.Context, assemble Assembly) (err error) {
 	case d.flags.createConfig != "":
 		return d.createConfig()
 	case d.flags.check:
-		return d.check()
+		return d.check(ctx)
 	}
 	d.started, err = d.loader.Load()
 	if err != nil {

@@ -26,13 +26,15 @@ func start(t *testing.T, env []string, args ...string) *interop.Process {
 	})
 }
 
-// storedPolicy returns the partition policy's record in a state directory.
+// storedPolicy returns the partition policy in a state directory, as a file.
 func storedPolicy(t *testing.T, dir string) string {
 	store, err := sm.OpenDirStore(dir)
 	require.NoError(t, err)
-	state, err := store.Load(t.Context())
+	policy, err := sm.ReadPolicy(t.Context(), sm.Config{Store: store}, 0)
 	require.NoError(t, err)
-	return string(state.Values["policy"])
+	text, err := policy.Partitions().MarshalText()
+	require.NoError(t, err)
+	return string(text)
 }
 
 func TestSignals(t *testing.T) {

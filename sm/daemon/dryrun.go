@@ -27,6 +27,9 @@ type plannedWrite struct {
 
 // Preview prints what a manager with that configuration would write to the subnet, and writes nothing.
 func (d *Daemon) Preview(ctx context.Context, conn *umad.Conn, config sm.Config) error {
+	if d.flags.remedyName != "" {
+		return d.previewRemedy(ctx, conn, config)
+	}
 	d.progress.set("reading the subnet")
 	preview, err := sm.DryRun(ctx, conn, config)
 	d.progress.set("")

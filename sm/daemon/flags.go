@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/sm"
 )
 
 const defaultFabric = "ft2-64"
@@ -18,6 +19,8 @@ type flags struct {
 	failoverAfter, settleAfter, healthInterval time.Duration
 	keepFailing                                bool
 	once, dryRun, check, verbose               bool
+	remedyName, accept                         string
+	remedy                                     sm.Remedy
 	dropStored, sharedState                    bool
 }
 
@@ -48,6 +51,8 @@ func (d *Daemon) addFlags() {
 	set.DurationVar(&f.healthInterval, "health-interval", 0, "read the health of all links at this `INTERVAL` (default 15m); negative: never")
 	set.BoolVar(&f.keepFailing, "keep-failing-cables", false, "only warn of a failing cable between switches, and do not drain it")
 	set.BoolVar(&f.dropStored, "drop-stored-partitions", false, "replace the stored partition policy with the file's, or with one open partition")
+	set.StringVar(&f.remedyName, "remedy", "", "show whom `REMEDY` would admit and cut off, and exit: adopt the ports' keys, apply this manager's policy, or drop[=KEYS] the edits")
+	set.StringVar(&f.accept, "accept", "", "carry out the remedy that was shown with this `ID`, and exit")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "log details too")
 	set.BoolVar(&f.version, "version", false, "print the version and exit")
 }
@@ -66,10 +71,13 @@ func (d *Daemon) applyFlags(args []string) error {
 		return Usagef("--shared-state needs --state-dir")
 	}
 	// An unset variable in a script must not pass for "no policy" or "the real fabric".
-	for _, name := range []string{"sim", "config", "state-dir", "opensm-cache", "create-config", "pidfile"} {
+	for _, name := range []string{"sim", "config", "state-dir", "opensm-cache", "create-config", "pidfile", "remedy", "accept"} {
 		if flag := set.Lookup(name); flag.Changed && flag.Value.String() == "" {
 			return Usagef("--%s is empty", name)
 		}
+	}
+	if err := f.parseRemedy(); err != nil {
+		return err
 	}
 	overrides := map[string]string{}
 	for _, option := range f.options {

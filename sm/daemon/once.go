@@ -41,6 +41,13 @@ func (d *Daemon) once(ctx context.Context) error {
 		defer cancel()
 		s, _ = d.manager.Await(wait, (*sm.Snapshot).Configured) // if not, s says what we are instead
 	}
+	if err == nil && s.Configured() && d.flags.accept != "" {
+		if err := d.acceptRemedy(ctx); err != nil {
+			return err
+		}
+		_ = d.manager.Sweep(ctx) // the snapshot holds the outcome
+		s, err = d.manager.Await(ctx, d.settled)
+	}
 	for sweeps := 0; err == nil && s.Configured() && !s.Up() && sweeps < onceSweeps; sweeps++ {
 		_ = d.manager.Sweep(ctx) // the snapshot holds the outcome
 		s, err = d.manager.Await(ctx, d.settled)

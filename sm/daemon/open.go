@@ -132,8 +132,11 @@ func (d *Daemon) OpenStore(conn *umad.Conn) (sm.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir := cmp.Or(d.flags.stateDir, filepath.Join(stateRoot, info.GUID.String()))
-	if _, err := os.Stat(dir); d.flags.dryRun && errors.Is(err, fs.ErrNotExist) {
+	return d.openDir(cmp.Or(d.flags.stateDir, filepath.Join(stateRoot, info.GUID.String())))
+}
+
+func (d *Daemon) openDir(dir string) (sm.Store, error) {
+	if _, err := os.Stat(dir); (d.flags.dryRun || d.flags.check) && errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	store, err := sm.OpenDirStore(dir)

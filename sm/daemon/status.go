@@ -25,6 +25,8 @@ func (d *Daemon) settled(s *sm.Snapshot) bool {
 // describe gives the state in one line.
 func describe(s *sm.Snapshot) string {
 	switch {
+	case s.Configured() && s.Policy().Held():
+		return "master; the partition policy is held: see the log"
 	case s.Up():
 		return "master; the subnet is up"
 	case s.Configured():

@@ -24,6 +24,9 @@ type Holding struct {
 	Manager bool
 }
 
+// isOpen reports whether the port holds what it holds after a reboot.
+func (h Holding) isOpen() bool { return slices.Equal(h.Keys, []mad.PKey{mad.DefaultPKey.Full()}) }
+
 // Difference is a partition in which a port holds another key than the policy gives it.
 type Difference struct {
 	Port      mad.GUID
@@ -51,15 +54,15 @@ func (s *State) Judge(ports []Holding) []Difference { return s.JudgeAs(s, ports)
 
 // JudgeAs is [State.Judge] for the policy of next, a successor of s that may have been in force without being stored.
 func (s *State) JudgeAs(next *State, ports []Holding) []Difference {
-	if !slices.ContainsFunc(ports, func(h Holding) bool { return !slices.Equal(h.Keys, []mad.PKey{mad.DefaultPKey.Full()}) }) {
+	if !slices.ContainsFunc(ports, func(h Holding) bool { return !h.isOpen() }) {
 		return nil
 	}
 	// While a master is awaited, keys are withheld from ports that come up.
 	withholding := s.hold.IsWaiting() && !s.hold.Contradicted
 	differences := next.Differences(ports)
-	room := make(map[mad.GUID]int, len(ports))
+	byPort := make(map[mad.GUID]Holding, len(ports))
 	for _, port := range ports {
-		room[port.Port] = port.Capacity - len(port.Keys)
+		byPort[port.Port] = port
 	}
 	// A key may have been left out of a table that was full until a pending change took others from it.
 	pendingAt := map[mad.GUID]int{}
@@ -69,8 +72,11 @@ func (s *State) JudgeAs(next *State, ports []Holding) []Difference {
 		}
 	}
 	return slices.DeleteFunc(differences, func(d Difference) bool {
-		wasFull := d.Held == 0 && room[d.Port] <= pendingAt[d.Port]+pendingAt[0]
-		return s.explains(d.Partition, d.Port) || withholding && d.Held < d.Planned || wasFull
+		port := byPort[d.Port]
+		wasFull := d.Held == 0 && port.Capacity-len(port.Keys) <= pendingAt[d.Port]+pendingAt[0]
+		// A switch that has rebooted is in use as soon as it has a LID, which is before its table is written.
+		rebooted := port.Kind == mad.NodeSwitch && (d.Held == 0 || port.isOpen())
+		return s.explains(d.Partition, d.Port) || withholding && d.Held < d.Planned || wasFull || rebooted
 	})
 }
 

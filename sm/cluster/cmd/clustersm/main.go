@@ -37,7 +37,7 @@ func main() {
 	d := daemon.New("clustersm", about)
 	p := &program{daemon: d, flags: addFlags(d.Flags), registry: prometheus.NewRegistry(), reloads: make(chan os.Signal, 1)}
 	signal.Notify(p.reloads, syscall.SIGHUP)
-	d.CheckFlags, d.Serve = p.checkFlags, p.serve
+	d.CheckFlags, d.StoreToCheck, d.Serve = p.checkFlags, p.openEtcd, p.serve
 	d.Main(p.assemble)
 }
 
@@ -80,12 +80,7 @@ func (p *program) assemble(ctx context.Context, config sm.Config) (err error) {
 	if len(f.etcd) == 0 {
 		config.Store, err = d.OpenStore(p.conn)
 	} else {
-		client, dialErr := etcdstore.Dial(f.etcd, p.etcdTLS)
-		if dialErr != nil {
-			return dialErr
-		}
-		defer client.Close()
-		config.Store, err = etcdstore.New(client, etcdstore.Options{Prefix: f.prefix()})
+		config.Store, err = p.openEtcd()
 	}
 	if err != nil {
 		return err
@@ -98,6 +93,18 @@ func (p *program) assemble(ctx context.Context, config sm.Config) (err error) {
 		return err
 	}
 	return d.Run(ctx, manager)
+}
+
+// openEtcd returns nil if the state is not kept in etcd. The client lasts as long as the process.
+func (p *program) openEtcd() (sm.Store, error) {
+	if len(p.flags.etcd) == 0 {
+		return nil, nil
+	}
+	client, err := etcdstore.Dial(p.flags.etcd, p.etcdTLS)
+	if err != nil {
+		return nil, err
+	}
+	return etcdstore.New(client, etcdstore.Options{Prefix: p.flags.prefix()})
 }
 
 func (p *program) listen() (err error) {

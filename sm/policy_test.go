@@ -1,0 +1,290 @@
+package sm_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/ibkit/ibkit/internal/testfabric"
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/topology"
+)
+
+// siteKeys are what an operator gives to all managers of a subnet.
+var siteKeys = sm.KeyConfig{SM: new(mad.Key(0x5a17)), SA: new(mad.Key(0x5a18)), M: 0x5a19}
+
+// filed returns the configuration of a manager with a Store of its own, whose file puts some hosts into sharedKey.
+func (r *rig) filed(hosts ...int) sm.Config {
+	var members []*topology.Port
+	for _, i := range hosts {
+		members = append(members, r.hosts[i])
+	}
+	return sm.Config{Partitions: together(members...), Store: newDisk(false), Keys: siteKeys}
+}
+
+// members returns the numbers of the hosts that hold sharedKey.
+func (r *rig) members() (hosts []int) {
+	for i, host := range r.hosts {
+		if r.isMember(host) {
+			hosts = append(hosts, i)
+		}
+	}
+	return hosts
+}
+
+func (r *rig) cutPower(managers ...*manager) {
+	for _, m := range managers {
+		m.crash()
+	}
+	for _, node := range r.design.Nodes() {
+		r.Reboot(node)
+	}
+}
+
+func (m *manager) warnsOf(cause error) bool {
+	return slices.ContainsFunc(m.Snapshot().Warnings(), func(p sm.Problem) bool { return errors.Is(p, cause) })
+}
+
+func asFull(host *topology.Port) partition.Member {
+	return partition.Member{GUID: host.GUID, Membership: partition.Full}
+}
+
+func TestEditsLieOnTopOfTheFile(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		ctx, config := t.Context(), r.filed(1, 2, 3)
+		m := r.bringUp(config)
+		require.NoError(t, m.UpdatePartitions(sm.WithActor(ctx, "ada"), expel(r.hosts[1])))
+		require.NoError(t, m.UpdatePartitions(ctx, admit(r.hosts[4])))
+		config.Partitions = r.filed(1, 2, 5).Partitions
+		require.NoError(t, m.Reload(ctx, config))
+		assert.Equal(t, []int{2, 4, 5}, r.members())
+
+		policy := m.Snapshot().Policy()
+		assert.Equal(t, sm.PartitionOrigin{
+			InFile: true, Written: []partition.Member{asFull(r.hosts[4])}, Dropped: []partition.Member{{GUID: r.hosts[1].GUID}},
+		}, policy.Origin(sharedKey))
+		require.Len(t, policy.Warnings(), 1)
+		assert.ErrorContains(t, policy.Warnings()[0], "the file grants "+r.hosts[1].GUID.String())
+
+		events := m.events(sm.EventPartitions)
+		require.Len(t, events, 3)
+		assert.Equal(t, []string{"ada"}, events[0].Policy.Actors)
+		assert.Equal(t, &sm.PolicyChange{Cause: sm.CauseFile, Revision: policy.Revision(), Partitions: []sm.PartitionChange{
+			{Key: sharedKey, Written: []string{asFull(r.hosts[5]).String()}, Dropped: []string{asFull(r.hosts[3]).String()}},
+		}}, events[2].Policy)
+
+		proposal, err := m.Propose(ctx, sm.DropEdits(sharedKey))
+		require.NoError(t, err)
+		assert.Equal(t, []sm.Access{{Partition: sharedKey, Member: asFull(r.hosts[1])}}, proposal.Admitted)
+		require.NoError(t, m.Accept(ctx, sm.DropEdits(sharedKey), proposal.ID))
+		assert.Equal(t, []int{1, 2, 5}, r.members())
+	})
+}
+
+func TestATrialChangesNothing(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		m := r.bringUp(r.filed(1, 2))
+		proposal, err := m.TryPartitions(t.Context(), only(r.hosts[2], r.hosts[3]))
+		require.NoError(t, err)
+		assert.Equal(t, []sm.Access{{Partition: sharedKey, Member: asFull(r.hosts[3])}}, proposal.Admitted)
+		assert.Equal(t, []sm.Access{{Partition: sharedKey, Member: asFull(r.hosts[1])}}, proposal.CutOff)
+		r.settle()
+		assert.Equal(t, []int{1, 2}, r.members())
+	})
+}
+
+func TestAnOldFileUndoesNothing(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		newer, older := r.filed(1, 2, 3), r.filed(1, 2, 3)
+		first, second := r.startPair(newer, older)
+		newer.Priority, newer.Partitions = 9, r.filed(2, 3).Partitions
+		require.NoError(t, first.Reload(t.Context(), newer))
+		assert.True(t, second.warnsOf(sm.ErrFileDiffers))
+		r.forbidKey(r.hosts[1])
+		first.stop()
+		second.await((*sm.Snapshot).Up)
+		require.NoError(t, second.Reload(t.Context(), older))
+
+		older.Partitions = r.filed(1, 2, 3, 4).Partitions
+		assert.ErrorIs(t, second.Reload(t.Context(), older), sm.ErrFileDiffers, "it was not made from the file in force")
+		for _, hosts := range [][]int{{2, 3}, {2, 3, 4}} {
+			older.Partitions = r.filed(hosts...).Partitions
+			require.NoError(t, second.Reload(t.Context(), older))
+			assert.Equal(t, hosts, r.members())
+		}
+		assert.False(t, second.warnsOf(sm.ErrFileDiffers))
+	})
+}
+
+func TestAHoldLastsUntilAnOperatorEndsIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		remedy  sm.Remedy
+		members []int
+	}{"adopt": {sm.AdoptPorts(), []int{2, 4}}, "apply": {sm.ApplyPolicy(), []int{1, 2}}} {
+		t.Run(name, func(t *testing.T) {
+			simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+				ctx, config := t.Context(), r.filed(1, 2, 3)
+				m, disk := r.bringUp(config), config.Store.(*disk)
+				disk.backUp()
+				require.NoError(t, m.UpdatePartitions(ctx, only(r.hosts[2:5]...)))
+				m.stop()
+				disk.restore()
+				m = r.start(r.hosts[0], config)
+				assert.ErrorIs(t, m.UpdatePartitions(ctx, admit(r.hosts[5])), sm.ErrPolicyUnconfirmed)
+				assert.ErrorIs(t, m.Reload(ctx, config), sm.ErrPolicyUnconfirmed)
+				assert.ErrorAs(t, m.UpdatePartitions(ctx, expel(r.hosts[3])), new(*sm.DegradedError))
+				m.crash()
+				m = r.start(r.hosts[0], config)
+				proposal, err := m.Propose(ctx, c.remedy)
+				require.NoError(t, err)
+				assert.ErrorIs(t, m.Accept(ctx, c.remedy, "other"), sm.ErrProposalOutdated)
+				assert.Equal(t, []int{2, 4}, r.members())
+
+				require.NoError(t, m.Accept(ctx, c.remedy, proposal.ID))
+				assert.Equal(t, c.members, r.members())
+				assert.Equal(t, name == "adopt", len(proposal.Admitted)+len(proposal.CutOff) == 0)
+				m.stop()
+				r.bringUp(config)
+			})
+		})
+	}
+}
+
+func TestARunningMasterWritesARestoredStoreBack(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		config := r.filed(1, 2)
+		m, disk := r.bringUp(config), config.Store.(*disk)
+		disk.backUp()
+		require.NoError(t, m.UpdatePartitions(t.Context(), only(r.hosts[2:4]...)))
+		for _, damage := range []func(){disk.restore, disk.empty} {
+			damage()
+			time.Sleep(7 * time.Second)
+			assert.Equal(t, m.Snapshot().Partitions(), disk.policy().Policy())
+		}
+	})
+}
+
+func TestAManagerThatBootsFirstWaitsForTheOther(t *testing.T) {
+	for name, c := range map[string]struct{ wasMaster, returns bool }{
+		"the standby, and the master follows": {false, true},
+		"the standby alone":                   {false, false},
+		"the master, and its successor later": {true, true},
+		"the master alone":                    {true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+				configs := map[*manager]sm.Config{}
+				a, b := r.filed(1, 2, 3), r.filed(1, 2, 3)
+				other, early := r.startPair(a, b)
+				configs[other], configs[early] = a, b
+				if c.wasMaster {
+					other, early = early, other
+				}
+				early.crash()
+				other.await((*sm.Snapshot).Up)
+				require.NoError(t, other.UpdatePartitions(t.Context(), expel(r.hosts[1])))
+				r.cutPower(other)
+				m := r.start(early.port, configs[early])
+				time.Sleep(time.Minute)
+				assert.Empty(t, r.members())
+				assert.True(t, m.Snapshot().Policy().Held())
+				assert.NoError(t, r.Deliver(r.hosts[5], early.port, mad.DefaultPKey))
+
+				switch {
+				case c.returns:
+					r.forbidKey(r.hosts[1])
+					r.start(other.port, configs[other])
+					r.settle()
+					assert.Equal(t, []int{2, 3}, r.members())
+				default:
+					time.Sleep(70 * time.Second)
+					assert.Equal(t, c.wasMaster, m.Snapshot().Up(), "only a former master has no sign of a later policy")
+				}
+			})
+		})
+	}
+}
+
+func TestKeysThatAHoldWithheldAreNoEvidence(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		config, store := r.filed(1, 2), &flakyStore{Store: newDisk(true)}
+		config.Store = store
+		r.cutPower(r.bringUp(config))
+		store.down.Store(true)
+		r.start(r.hosts[0], config).await(suffers(sm.ErrPolicyUnconfirmed))
+		config.Priority = 9
+		better := r.start(r.hosts[11], config)
+		better.await((*sm.Snapshot).Configured)
+		store.down.Store(false)
+		r.settle()
+		assert.Equal(t, []int{1, 2}, r.members())
+	})
+}
+
+func TestARevocationWaitsForTheSetOfAnAdmission(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		m, host := r.bringUp(r.filed(1)), r.hosts[5]
+		var admitting sync.WaitGroup
+		defer admitting.Wait()
+		admitting.Go(func() { assert.NoError(t, m.UpdatePartitions(t.Context(), admit(host))) })
+		time.Sleep(testfabric.SlowDevices().Service / 2)
+		require.NoError(t, m.UpdatePartitions(t.Context(), expel(host)))
+		r.forbidKey(host)
+		r.settle()
+	})
+}
+
+func TestADeadStandbyDelaysOneEditBriefly(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		first, second := r.startPair(r.filed(1, 2, 3), r.filed(1, 2, 3))
+		r.PowerOff(r.hosts[1].Node)
+		r.settle()
+		r.SetFilter(isCopying)
+		for i, limit := range []time.Duration{time.Second + moment, moment} {
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
+			defer cancel()
+			require.NoError(t, first.UpdatePartitions(ctx, []func(*partition.Policy) error{expel(r.hosts[1]), func(p *partition.Policy) error {
+				return p.Add(partition.Partition{Key: 0x20})
+			}}[i]))
+		}
+		first.crash()
+		assert.True(t, second.await((*sm.Snapshot).Configured).Policy().Held())
+		r.forbidKey(r.hosts[1])
+		r.Reboot(r.hosts[1].Node)
+		r.Reboot(r.hosts[2].Node)
+		r.settle()
+		assert.Equal(t, []int{2, 3}, r.members())
+	})
+}
+
+// Release 5f940d6 wrote the directory. Its file put the hosts 1 and 2 into red. Through its API, 1 was revoked, and blue made of 3 and 4.
+func TestStateOfTheFirstRelease(t *testing.T) {
+	const red, blue mad.PKey = sharedKey, 0x11
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/release-1/state")))
+	file, err := partition.ReadFile("testdata/release-1/partitions.conf")
+	require.NoError(t, err)
+	store, err := sm.OpenDirStore(dir)
+	require.NoError(t, err)
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		config := sm.Config{Partitions: file, Store: store}
+		r.bringUp(config).stop()
+		assert.Equal(t, []int{2}, r.members())
+		assert.True(t, r.Reaches(r.hosts[3], r.hosts[4], blue))
+
+		config.Partitions = file.Clone()
+		require.NoError(t, config.Partitions.AddMember(red, asFull(r.hosts[5])))
+		r.bringUp(config)
+		assert.Equal(t, []int{2, 5}, r.members())
+		assert.True(t, r.Reaches(r.hosts[3], r.hosts[4], blue))
+	})
+}
