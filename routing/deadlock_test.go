@@ -15,6 +15,7 @@ import (
 	"github.com/ibkit/ibkit/routing/internal/routetest"
 	"github.com/ibkit/ibkit/routing/minhop"
 	"github.com/ibkit/ibkit/routing/updn"
+	"github.com/ibkit/ibkit/sm/mcast"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -111,6 +112,80 @@ func TestNoTrafficCanDeadlock(t *testing.T) {
 			test(t, directorTree(t, random), random)
 		})
 	}
+}
+
+// addTrees adds the turns of all trees of a forest. It returns the same trees for Verify.
+func (r *traced) addTrees(fabric *topology.Fabric, forest *mcast.Forest) *routing.Multicast {
+	type entry struct {
+		node *topology.Node
+		mlid mad.LID
+	}
+	trees, ports := new(routing.Multicast), map[entry][]*topology.Port{}
+	for node := range fabric.Switches() {
+		for _, block := range forest.Switch(node.GUID()) {
+			for mlid, mask := range block.MLIDs {
+				for port := range node.Links() {
+					if int(port.Number/16) == block.Position && mask>>(port.Number%16)&1 != 0 {
+						ports[entry{node, mlid}] = append(ports[entry{node, mlid}], port)
+						trees.Add(mlid, port)
+					}
+				}
+			}
+		}
+	}
+	for at, outs := range ports {
+		for _, out := range outs {
+			for _, onward := range ports[entry{out.Peer.Node, at.mlid}] {
+				if onward != out.Peer {
+					r.carry([]*topology.Port{out, onward}, 0, 0)
+				}
+			}
+		}
+	}
+	return trees
+}
+
+func TestMulticastOnDirectorsCannotDeadlock(t *testing.T) {
+	loopsWithoutRoutes := 0
+	for seed := range uint64(10 * *effort) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 2))
+			whole, forest, blind := directorTree(t, random), new(mcast.Forest), new(mcast.Forest)
+			for port := range whole.EndPorts() {
+				port.GUID, port.Node.Switch.MulticastFDBCap = port.Node.GUID(), 1024
+			}
+			var tables *routing.Tables
+			for range 3 {
+				fabric := routetest.Without(whole, slices.DeleteFunc(routetest.Trunks(whole), func(*topology.Port) bool { return random.IntN(25) > 0 })...)
+				tables = route(t, safeChain, fabric, tables)
+				for _, f := range []*mcast.Forest{forest, blind} {
+					f.SetFabric(fabric)
+					for group := range mad.LID(4) {
+						var members []mcast.Member
+						for _, host := range hostsOf(fabric) {
+							if random.IntN(1+5*int(group)) == 0 {
+								members = append(members, mcast.Member{Port: host.GUID, Receives: true})
+							}
+						}
+						f.SetMembers(mad.MinMulticastLID+group, members)
+					}
+				}
+				forest.SetRoutes(tables)
+				for _, f := range []*mcast.Forest{forest, blind} {
+					f.Changes()
+					waits := allWaits(tables)
+					report, err := routing.Verify(t.Context(), tables, routing.VerifyOptions{AllTraffic: true, Multicast: waits.addTrees(fabric, f)})
+					require.NoError(t, err)
+					require.Equal(t, waits.deadlocks(), report.CreditLoop != nil)
+					if report.CreditLoop != nil {
+						require.Same(t, blind, f, "trees that keep to the routes close a loop")
+						loopsWithoutRoutes++
+					}
+				}
+			}
+		})
+	}
+	assert.NotZero(t, loopsWithoutRoutes, "the check can fail")
 }
 
 func TestVerifyFindsLoopsOfSwitchRoutes(t *testing.T) {

@@ -1,6 +1,8 @@
 package routing_test
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -75,6 +77,27 @@ func TestEqualRatesChangeNothing(t *testing.T) {
 			requireSameRoutes(t, want, route(t, engine, fabric, nil), engine.Name())
 			requireSameRoutes(t, want, route(t, engine, fabric, want), engine.Name())
 		}
+	}
+}
+
+// TestEqualCablesKeepTheirRoutes compares with the tables of the release that knew nothing of rates.
+func TestEqualCablesKeepTheirRoutes(t *testing.T) {
+	for _, c := range []struct {
+		fabric topology.Named
+		cut    float64
+		digest string
+	}{
+		{"ft2-64", 0, "a9f0f2ebc0c0fdea"}, {"ft2-64", 5, "df6c8e4e02db349c"}, {"ft3-128", 0, "54e5674e197e2303"},
+		{"ft3-128", 5, "11f0c2f0299b9561"}, {"torus-144", 0, "1302d12c7fbcd958"},
+	} {
+		fabric, sum := routetest.Generate(t, c.fabric, topology.GenerateOptions{CutPercent: c.cut, Shuffle: true}), sha256.New()
+		for _, engine := range []routing.Engine{safeChain, engines[1], engines[2]} {
+			tables := route(t, engine, fabric, nil)
+			for node := range fabric.Switches() {
+				sum.Write(tables.Row(node))
+			}
+		}
+		assert.Equal(t, c.digest, hex.EncodeToString(sum.Sum(nil)[:8]), "%s with %v%% cut", c.fabric, c.cut)
 	}
 }
 

@@ -96,9 +96,14 @@ type former struct {
 
 // rewired returns the channels of old that g lacks, or has lead elsewhere.
 func rewired(g, old *graph.Graph) (channels []int) {
-	for channel, peer := range old.Peer {
-		if peer != graph.None && (peer != g.Peer[channel] || old.PeerPort[channel] != g.PeerPort[channel]) {
-			channels = append(channels, channel)
+	for s := range int32(g.Len()) {
+		if g.SameCables(s, old) {
+			continue
+		}
+		for _, link := range old.Links(s) {
+			if channel := g.Channel(s, link.Port); g.Peer[channel] != link.Peer || g.PeerPort[channel] != link.PeerPort {
+				channels = append(channels, channel)
+			}
 		}
 	}
 	return channels

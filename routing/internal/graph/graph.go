@@ -3,6 +3,7 @@
 package graph
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 
@@ -65,6 +66,7 @@ type Graph struct {
 	// Clash is two ports that claim the same LID, if there are any. The first keeps it.
 	Clash [2]*topology.Port
 
+	guids               []mad.GUID
 	links               []Link
 	firstLink, firstEnd []int32
 	// mbps holds the rate of each channel. It is nil if all are alike.
@@ -87,8 +89,9 @@ func New(f *topology.Fabric, avoid Avoided) *Graph {
 func read(f *topology.Fabric) *Graph {
 	g := &Graph{Fabric: f, Index: slices.Repeat([]int32{None}, len(f.Nodes())), Switches: slices.Collect(f.Switches())}
 	slices.SortFunc(g.Switches, func(a, b *topology.Node) int { return cmp.Compare(a.GUID(), b.GUID()) })
+	g.guids = make([]mad.GUID, g.Len())
 	for s, node := range g.Switches {
-		g.Index[node.Index()] = int32(s)
+		g.Index[node.Index()], g.guids[s] = int32(s), node.GUID()
 		g.Radix = max(g.Radix, len(node.Ports)+1)
 	}
 	g.Radix = min(g.Radix, int(NoPort)+1)
@@ -270,12 +273,22 @@ func (g *Graph) Same(other *Graph) bool {
 
 // SameEnds reports whether other has the same switches and destinations, whatever its cables.
 func (g *Graph) SameEnds(other *Graph) bool {
-	return g.Radix == other.Radix &&
-		slices.EqualFunc(g.Switches, other.Switches, func(a, b *topology.Node) bool { return a.GUID() == b.GUID() }) &&
-		slices.EqualFunc(g.Ends, other.Ends, func(a, b End) bool {
-			a.Port = b.Port
-			return a == b
-		})
+	if g.Radix != other.Radix || len(g.Ends) != len(other.Ends) || !slices.Equal(g.guids, other.guids) {
+		return false
+	}
+	for i := range g.Ends {
+		a, b := &g.Ends[i], &other.Ends[i]
+		if a.Switch != b.Switch || a.LID != b.LID || a.LIDs != b.LIDs || a.Exit != b.Exit || a.Host != b.Host {
+			return false
+		}
+	}
+	return true
+}
+
+// SameCables reports whether switch s has the same cables in use as in other, which must have the same switches.
+func (g *Graph) SameCables(s int32, other *Graph) bool {
+	first, end := g.Channel(s, 0), g.Channel(s+1, 0)
+	return bytes.Equal(g.PeerPort[first:end], other.PeerPort[first:end]) && slices.Equal(g.Peer[first:end], other.Peer[first:end])
 }
 
 // LinkCount returns the number of links: two for each cable between switches.

@@ -180,39 +180,49 @@ func (b *balancer) pass(ctx context.Context, columns []Column, shares []int32, f
 // fairShares returns, for each channel, the mean load of its level and direction or what its leaf cannot avoid, each with some slack.
 func (b *balancer) fairShares(levelSlack, leafSlack int32) []int32 {
 	g, o := b.Graph, b.order
-	type sum struct{ load, capacity int64 }
-	add := func(to *sum, channel int) {
-		to.load += int64(b.channels[channel].load)
-		to.capacity += int64(g.Capacity(channel))
-	}
-	mean := func(of sum) int32 { return int32((of.load*graph.Usual + of.capacity - 1) / max(of.capacity, 1)) }
-	level := func(s int32) int32 {
+	// Each of these holds one sum for each direction, up first.
+	levels, own := make([][2]usage, g.Len()), make([][2]usage, g.Len())
+	level := func(s int32) *[2]usage {
 		if !b.tree {
-			return 0
+			return &levels[0]
 		}
-		return o.height[s]
+		return &levels[o.height[s]]
 	}
-	// Both hold one sum for each direction, up first.
-	levels, leaves := make([][2]sum, g.Len()), make([][2]sum, g.Len())
-	each := func(visit func(s int32, direction, channel int)) {
-		for s := range int32(g.Len()) {
-			for _, link := range o.up(s) {
-				visit(s, 0, g.Channel(s, link.Port))
-				visit(s, 1, g.Channel(link.Peer, link.PeerPort))
-			}
+	for s := range int32(g.Len()) {
+		var up, down usage
+		for _, link := range o.up(s) {
+			up = up.plus(b.usage(g.Channel(s, link.Port)))
+			down = down.plus(b.usage(g.Channel(link.Peer, link.PeerPort)))
 		}
-	}
-	each(func(s int32, direction, channel int) {
-		add(&levels[level(s)][direction], channel)
+		sums := level(s)
+		sums[0], sums[1] = sums[0].plus(up), sums[1].plus(down)
 		if len(o.down(s)) == 0 && b.tree {
-			add(&leaves[s][direction], channel)
+			own[s] = [2]usage{up, down}
 		}
-	})
+	}
 	shares := make([]int32, len(b.channels))
-	each(func(s int32, direction, channel int) {
-		shares[channel] = max(mean(levels[level(s)][direction])+levelSlack, mean(leaves[s][direction])+leafSlack)
-	})
+	for s := range int32(g.Len()) {
+		up := max(level(s)[0].mean()+levelSlack, own[s][0].mean()+leafSlack)
+		down := max(level(s)[1].mean()+levelSlack, own[s][1].mean()+leafSlack)
+		for _, link := range o.up(s) {
+			shares[g.Channel(s, link.Port)], shares[g.Channel(link.Peer, link.PeerPort)] = up, down
+		}
+	}
 	return shares
+}
+
+// usage is the load and the capacity of some channels together.
+type usage struct{ load, capacity int64 }
+
+func (u usage) plus(other usage) usage {
+	return usage{u.load + other.load, u.capacity + other.capacity}
+}
+
+// mean returns the rated load that each channel would have if all were filled alike.
+func (u usage) mean() int32 { return int32((u.load*graph.Usual + u.capacity - 1) / max(u.capacity, 1)) }
+
+func (b *balancer) usage(channel int) usage {
+	return usage{int64(b.channels[channel].load), int64(b.Graph.Capacity(channel))}
 }
 
 // egress names a channel as a column does.

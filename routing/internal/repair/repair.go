@@ -66,7 +66,12 @@ func Added(g, old *graph.Graph) (added []Channel) {
 	for s, node := range g.Switches {
 		was[s] = old.Number(node.GUID())
 	}
+	// Most changes leave the switches and the rates alone, and then few switches need a closer look.
+	onlyCables := !g.Mixed() && !old.Mixed() && g.SameEnds(old)
 	for s := range int32(g.Len()) {
+		if onlyCables && g.SameCables(s, old) {
+			continue
+		}
 		for _, link := range g.Links(s) {
 			if was[s] == graph.None || was[link.Peer] == graph.None || old.Next(was[s], link.Port) != was[link.Peer] {
 				added = append(added, Channel{Switch: s, Port: link.Port})
@@ -144,14 +149,17 @@ func (m *mender) mend(c *plan.Column, end *graph.End) bool {
 		m.new.Resolve(m.fresh, end)
 		retrained = m.freeForAdded(c)
 	}
+	changed, free := retrained, c.Free[:len(m.old.Hops)]
 	for s, hops := range m.old.Hops {
-		c.Free[s] = c.Free[s] || hops < 0
-		if c.Free[s] {
-			c.Ports[s] = m.fresh[s]
+		if hops >= 0 && !free[s] {
+			continue
+		}
+		changed = changed || before[s] != m.fresh[s]
+		free[s], c.Ports[s] = true, m.fresh[s]
+		if hops < 0 {
+			before[s] = graph.NoPort
 		}
 	}
-	changed := retrained || !bytes.Equal(before, c.Ports)
-	m.old.Prune(before)
 	return changed
 }
 
