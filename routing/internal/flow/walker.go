@@ -50,10 +50,12 @@ func (w *Walker) carry(column []byte, weight int32) []Stream {
 	for from := w.sources; len(from) > 0; {
 		done := len(w.streams)
 		hops := w.findHops(column, from)
-		if weight != 0 {
-			w.addLoad(from, hops, weight)
+		if weight == 0 {
+			w.sum(from, hops)
+		} else {
+			w.sumWithLoad(from, hops, weight)
 		}
-		w.merge(from, hops)
+		w.collect()
 		from = w.streams[done:]
 	}
 	return w.streams
@@ -61,6 +63,10 @@ func (w *Walker) carry(column []byte, weight int32) []Stream {
 
 // findHops does all the look-ups of a hop before anything is added up. In one loop with the sums,
 // each look-up would wait for the address of the store before it.
+//
+// It and the sums are not inlined, because their loops would then be short of registers.
+//
+//go:noinline
 func (w *Walker) findHops(column []byte, streams []Stream) []hop {
 	peers, radix, hops := w.g.Peer, w.g.Radix, w.hops[:len(streams)]
 	for i, stream := range streams {
@@ -70,15 +76,10 @@ func (w *Walker) findHops(column []byte, streams []Stream) []hop {
 	return hops
 }
 
-func (w *Walker) addLoad(streams []Stream, hops []hop, weight int32) {
-	load := w.load
-	for i, stream := range streams[:len(hops)] {
-		load[hops[i].channel] += int64(stream.Hosts * weight)
-	}
-}
-
-// merge appends one stream for each switch that some of the given ones go to.
-func (w *Walker) merge(streams []Stream, hops []hop) {
+// sum adds each stream to what is arriving at its next switch.
+//
+//go:noinline
+func (w *Walker) sum(streams []Stream, hops []hop) {
 	arriving := w.arriving
 	marks := w.marks[:len(arriving)]
 	for i, stream := range streams[:len(hops)] {
@@ -86,6 +87,26 @@ func (w *Walker) merge(streams []Stream, hops []hop) {
 		arriving[next] += stream.Hosts
 		marks[next] = 1
 	}
+}
+
+// sumWithLoad is sum, and also adds each stream to the load of its channel, times weight.
+//
+//go:noinline
+func (w *Walker) sumWithLoad(streams []Stream, hops []hop, weight int32) {
+	arriving, load := w.arriving, w.load
+	marks := w.marks[:len(arriving)]
+	for i, stream := range streams[:len(hops)] {
+		hop := hops[i]
+		load[hop.channel] += int64(stream.Hosts * weight)
+		arriving[hop.next] += stream.Hosts
+		marks[hop.next] = 1
+	}
+}
+
+// collect appends one stream for each switch at which something is arriving.
+func (w *Walker) collect() {
+	arriving := w.arriving
+	marks := w.marks[:len(arriving)]
 	arriving[0], marks[0] = 0, 0
 	kernel.Differ(w.reached, w.marks, w.zeros)
 	merged := w.streams
