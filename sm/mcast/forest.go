@@ -49,13 +49,16 @@ type row struct {
 // for use. It is not safe for concurrent use.
 type Forest struct {
 	fabric *topology.Fabric
-	tables *routing.Tables // nil if the unicast routes are unknown
-	graph  *graph          // of both; built when first needed
-	trees  map[mad.LID]*tree
-	stale  map[mad.LID]bool
-	dirty  map[row]bool
-	used   map[row]uint32 // a bit for each MLID whose tree has an entry there; most rows have none
-	top    mad.LID
+	// tables is nil if the unicast routes are unknown.
+	tables *routing.Tables
+	// graph is built from the fabric and the tables when it is first needed.
+	graph *graph
+	trees map[mad.LID]*tree
+	stale map[mad.LID]bool
+	dirty map[row]bool
+	// used has a bit for each MLID whose tree has an entry in a row. Most rows have none.
+	used map[row]uint32
+	top  mad.LID
 }
 
 // SetFabric has the trees repaired to fit fabric, which must not change afterwards.
@@ -189,7 +192,8 @@ func blockOf(mlid mad.LID) int { return int(mlid-mad.MinMulticastLID) / mad.MLID
 // mark notes whether an MLID has an entry at a switch.
 func (f *Forest) mark(node mad.GUID, mlid mad.LID, used bool) {
 	r, bit := row{node, blockOf(mlid)}, uint32(1)<<(mlid%mad.MLIDsPerBlock)
-	if f.used[r] &^= bit; used {
+	f.used[r] &^= bit
+	if used {
 		f.used[r] |= bit
 	} else if f.used[r] == 0 {
 		delete(f.used, r)

@@ -104,7 +104,8 @@ func cut(fabric *topology.Fabric, random *rand.Rand, cables int) *topology.Fabri
 		node := switches[random.IntN(len(switches))]
 		port := &node.Ports[1+random.IntN(len(node.Ports)-1)]
 		if peer := port.Peer; peer != nil && peer.Node.IsSwitch() {
-			if port.Disconnect(); !joined(node, peer.Node, map[*topology.Node]bool{}) {
+			port.Disconnect()
+			if !joined(node, peer.Node, map[*topology.Node]bool{}) {
 				port.Connect(peer)
 			}
 		}

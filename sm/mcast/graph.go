@@ -19,12 +19,13 @@ const far = math.MaxUint16
 type link struct {
 	to         int32
 	port, back mad.PortNumber
-	slope      routing.Slope // Level if the unicast routes are unknown
-	backbone   bool
+	// slope is Level if the unicast routes are unknown.
+	slope    routing.Slope
+	backbone bool
 }
 
-// seat is where an end port meets its switch.
-type seat struct {
+// attachment is where an end port meets its switch.
+type attachment struct {
 	at   int32
 	port mad.PortNumber
 }
@@ -34,13 +35,17 @@ type graph struct {
 	switches []*topology.Node
 	byGUID   map[mad.GUID]int32
 	links    [][]link
-	seats    map[mad.GUID]seat // by port GUID
-	edge     []int32           // the switches that have hosts
+	// attachments maps the GUID of each end port to where it is cabled.
+	attachments map[mad.GUID]attachment
+	// edge lists the switches that have hosts.
+	edge []int32
 
-	sloped bool // the links have upper ends, and trees must keep to them
+	// sloped says that the links have upper ends, which trees must respect.
+	sloped bool
 
-	distances map[search][]uint16 // those that were asked for
-	ancestors map[int32][]int32   // likewise
+	// distances and ancestors keep what has been worked out so far.
+	distances map[search][]uint16
+	ancestors map[int32][]int32
 	measured  *centre
 }
 
@@ -56,11 +61,12 @@ type centre struct {
 func newGraph(fabric *topology.Fabric, tables *routing.Tables) *graph {
 	var hierarchy *routing.Hierarchy
 	if tables != nil {
-		hierarchy, _ = tables.Hierarchy(context.Background()) // it fails only if the context ends
+		// This fails only if the context ends.
+		hierarchy, _ = tables.Hierarchy(context.Background())
 	}
 	g := &graph{
 		byGUID: map[mad.GUID]int32{}, distances: map[search][]uint16{}, ancestors: map[int32][]int32{},
-		seats: make(map[mad.GUID]seat, len(fabric.Nodes())),
+		attachments: make(map[mad.GUID]attachment, len(fabric.Nodes())),
 	}
 	byNode := slices.Repeat([]int32{-1}, len(fabric.Nodes()))
 	for node := range fabric.Switches() {
@@ -73,12 +79,12 @@ func newGraph(fabric *topology.Fabric, tables *routing.Tables) *graph {
 	g.links = make([][]link, len(g.switches))
 	for i, node := range g.switches {
 		at, hosts := int32(i), false
-		g.seats[node.Ports[0].GUID] = seat{at, 0}
+		g.attachments[node.Ports[0].GUID] = attachment{at, 0}
 		g.links[at] = make([]link, 0, len(node.Ports))
 		for port, peer := range node.Links() {
 			switch to := byNode[peer.Node.Index()]; {
 			case !peer.Node.IsSwitch():
-				g.seats[peer.GUID], hosts = seat{at, port.Number}, true
+				g.attachments[peer.GUID], hosts = attachment{at, port.Number}, true
 			case to >= 0 && to != at && carriesData(port) && carriesData(peer):
 				l := link{to: to, port: port.Number, back: peer.Number, slope: routing.Level}
 				if hierarchy != nil {

@@ -31,8 +31,9 @@ type branch struct {
 	ports    portSet
 	up       link
 	children int
-	child    int32 // one of the children
-	member   bool
+	// child is any one of the children.
+	child  int32
+	member bool
 }
 
 // grower grows one tree, keeping what it can of the old one.
@@ -41,7 +42,8 @@ type grower struct {
 	old  *tree
 	mlid mad.LID
 	search
-	branches map[int32]*branch // the switches joined to the root so far
+	// branches holds the switches that have been joined to the root so far.
+	branches map[int32]*branch
 }
 
 // grow returns the tree that takes the place of old, for the given members.
@@ -49,15 +51,15 @@ func (g *graph) grow(mlid mad.LID, old *tree, members []Member) *tree {
 	t := &tree{members: members, root: old.root, central: old.central}
 	receivers := map[int32]*portSet{}
 	for _, member := range members {
-		seat, ok := g.seats[member.Port]
+		attachment, ok := g.attachments[member.Port]
 		if !ok {
 			continue
 		}
-		if receivers[seat.at] == nil {
-			receivers[seat.at] = new(portSet)
+		if receivers[attachment.at] == nil {
+			receivers[attachment.at] = new(portSet)
 		}
 		if member.Receives {
-			receivers[seat.at].add(seat.port)
+			receivers[attachment.at].add(attachment.port)
 		}
 	}
 	t.entries = make(map[mad.GUID]portSet, len(receivers))

@@ -124,7 +124,8 @@ func (s *switchWriter) raiseTop(ctx context.Context) error {
 		return err
 	}
 	info.MulticastFDBTop = RaiseTop(&info, top)
-	info.PortStateChange = false // true would erase a change that has not been read
+	// Writing true would erase a change that has not been read.
+	info.PortStateChange = false
 	_, err = s.client.SetSwitchInfo(ctx, route, info)
 	return err
 }
