@@ -72,7 +72,7 @@ func (r *rig) checkForLoss(group *audience) *lossCheck {
 		c.tables[node] = r.LFT(node)
 	}
 	r.OnSet(func(p testfabric.Packet) {
-		switch p.Header.AttributeID {
+		switch p.AttributeID {
 		case mad.AttrLinearForwardingTable:
 			c.checkSwitch(p.To.Node, mad.LID(64*p.Modifier))
 		case mad.AttrMulticastForwardingTable:
@@ -333,7 +333,7 @@ func TestWatchingKeepsToItsRateAndDelaysNoRepair(t *testing.T) {
 			}
 			var written time.Time
 			r.OnSet(func(p testfabric.Packet) {
-				if p.Header.AttributeID == mad.AttrLinearForwardingTable {
+				if p.AttributeID == mad.AttrLinearForwardingTable {
 					written = time.Now()
 				}
 			})
