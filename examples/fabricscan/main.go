@@ -32,6 +32,8 @@ const about = `Commands:
   trace [NODE] NODE     follow the forwarding tables, from the local port by default
   draw [FABRIC]         write a picture for Graphviz's dot
   slurm [FABRIC]        write Slurm's topology.conf
+  adaptive              read NVIDIA's adaptive routing, and check that every group leads to its destination
+  vports                read NVIDIA's virtual ports, and check them against their table of states
   doctor                look for faults and say what to do; exit 1 if there is one
   disable|enable|reset NODE PORT   control a link; no other command changes anything
 
@@ -67,7 +69,7 @@ func newScanner() *scanner {
 	s.PortFlags()
 	s.Flags.StringVar(&s.format, "format", "plain", "discover: write `FORMAT`: plain, grouped, ports, ibsim or json")
 	s.Flags.DurationVar(&s.interval, "interval", 0, "counters, doctor, health: read again after a `TIME` such as 10s (doctor, health: 2s)")
-	s.Flags.BoolVar(&s.all, "all", false, "draw: give every switch a box; doctor, health, inventory: list every place")
+	s.Flags.BoolVar(&s.all, "all", false, "draw: give every switch a box; adaptive, doctor, health, inventory, vports: list every place")
 	s.Flags.BoolVar(&s.byName, "by-name", false, "diff: match nodes by their names, not their GUIDs")
 	s.Flags.IntVar(&s.scans, "scans", 4, "health: read `N` times; a rising error rate shows in 6 or more")
 	s.Flags.Float64Var(&s.rawLimit, "raw-limit", 0, "health: the highest raw bit error `RATE` (default: by the link's code)")
@@ -88,6 +90,7 @@ func (s *scanner) run(ctx context.Context, args []string) (err error) {
 		"discover": {s.discover, 0, 1}, "diff": {s.diff, 1, 2}, "counters": {s.counters, 0, 1}, "trace": {s.trace, 1, 2},
 		"draw": {s.draw, 0, 1}, "slurm": {s.slurm, 0, 1}, "doctor": {s.doctor, 0, 0},
 		"health": {s.health, 0, 0}, "inventory": {s.inventory, 0, 1}, "rails": {s.rails, 0, 1},
+		"adaptive": {s.adaptive, 0, 0}, "vports": {s.vports, 0, 0},
 		"disable": {s.control((*smp.Client).DisablePort), 2, 2}, "enable": {s.control((*smp.Client).EnablePort), 2, 2},
 		"reset": {s.control((*smp.Client).ResetPort), 2, 2},
 	}[args[0]]

@@ -70,6 +70,8 @@ func TestCommands(t *testing.T) {
 			assert.False(t, strings.ContainsFunc(out.String(), func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }), command)
 			return out.String()
 		}
+		expect(0, "adaptive --all", "no adaptive routing", "Nothing to judge")
+		expect(0, "vports --json", `"untested"`)
 		save := func(name, text string) string {
 			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 			return filepath.Join(dir, name)
