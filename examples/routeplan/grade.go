@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"text/tabwriter"
 
@@ -29,8 +30,31 @@ type grade struct {
 	MaxRatedLoad    int64    `json:"max_rated_load"`
 	Busiest         string   `json:"busiest,omitempty"`
 	MaxHops         int      `json:"max_hops"`
+	// The models are shares of the line rate.
+	StaticModel   *float64 `json:"static_bandwidth_model,omitempty"`
+	AdaptiveModel *float64 `json:"adaptive_bandwidth_model,omitempty"`
 
 	unfit error
+}
+
+func (p *planner) judge(ctx context.Context, g *grade, tables *routing.Tables) error {
+	if err := g.verify(ctx, tables, p.verify); err != nil || !p.bandwidth {
+		return err
+	}
+	static, err := tables.ModelBandwidth(ctx, nil)
+	if err != nil {
+		return err
+	}
+	g.StaticModel = &static
+	groups, err := tables.PortGroups(ctx, nil)
+	if errors.Is(err, routing.ErrNoHierarchy) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	adaptive, err := tables.ModelBandwidth(ctx, groups)
+	g.AdaptiveModel = &adaptive
+	return err
 }
 
 func (g *grade) verify(ctx context.Context, tables *routing.Tables, options routing.VerifyOptions) error {
@@ -106,5 +130,12 @@ func (p *planner) print(g *grade) error {
 		fmt.Fprintf(w, "Weighed by rate\t%d routes on a cable of the usual rate\n", g.MaxRatedLoad)
 	}
 	fmt.Fprintf(w, "Most hops\t%d between switches\n", g.MaxHops)
+	if g.StaticModel != nil {
+		adaptive := "these routes allow no port groups"
+		if g.AdaptiveModel != nil {
+			adaptive = fmt.Sprintf("%.0f%% with port groups", 100**g.AdaptiveModel)
+		}
+		fmt.Fprintf(w, "Random pairs\t%.0f%% of the line rate; %s (a model, not a measurement)\n", 100**g.StaticModel, adaptive)
+	}
 	return w.Flush()
 }

@@ -29,11 +29,11 @@ const fabricFile, tablesFile, orderFile = "fabric.net", "lfts.txt", "hosts.txt"
 
 type planner struct {
 	*cli.Program
-	engines          []string
-	out, repair      string
-	check, hostsOnly bool
-	lmc              uint8
-	verify           routing.VerifyOptions
+	engines                     []string
+	out, repair                 string
+	check, hostsOnly, bandwidth bool
+	lmc                         uint8
+	verify                      routing.VerifyOptions
 }
 
 func main() {
@@ -45,6 +45,7 @@ func main() {
 	p.Flags.BoolVar(&p.check, "check", false, "grade the tables in LFTS")
 	p.Flags.BoolVar(&p.verify.AllTraffic, "all-traffic", false, "look for credit loops in the routes from and to switches too, which is the default")
 	p.Flags.BoolVar(&p.hostsOnly, "hosts-only", false, "look for credit loops in the routes between hosts only")
+	p.Flags.BoolVar(&p.bandwidth, "bandwidth", false, "model the bandwidth of random pairs, with static routes and with the groups of adaptive routing")
 	p.Main(p.run)
 }
 
@@ -90,7 +91,7 @@ func (p *planner) checkTables(ctx context.Context, fabric *topology.Fabric, fabr
 		}
 	}
 	var result grade
-	if err := result.verify(ctx, tables, p.verify); err != nil {
+	if err := p.judge(ctx, &result, tables); err != nil {
 		return err
 	}
 	err = p.print(&result)
@@ -149,7 +150,7 @@ func (p *planner) plan(ctx context.Context, fabric *topology.Fabric) error {
 	if request.Previous != nil {
 		result.Changed = new(countChanges(request.Previous, routes.Tables()))
 	}
-	if err := result.verify(ctx, routes.Tables(), p.verify); err != nil {
+	if err := p.judge(ctx, &result, routes.Tables()); err != nil {
 		return err
 	}
 	if p.out != "" {
