@@ -20,6 +20,8 @@ const DefaultAddress = "127.0.0.1:9470"
 type Server struct {
 	// Logger gets failed handshakes and the like. With nil nothing is logged.
 	Logger *slog.Logger
+	// Routes starts as [Options.Routes]. It may be replaced before Serve, by handlers that need the manager.
+	Routes map[string]http.Handler
 
 	listener net.Listener
 	options  Options
@@ -48,7 +50,7 @@ func Listen(address string, options Options) (*Server, error) {
 		}
 		listener = tls.NewListener(listener, config)
 	}
-	return &Server{listener: listener, options: options}, nil
+	return &Server{Routes: options.Routes, listener: listener, options: options}, nil
 }
 
 // URL returns the server's base URL, with the port that it got.
@@ -64,8 +66,10 @@ func (s *Server) Close() error { return s.listener.Close() }
 
 // Serve answers for manager until ctx ends, and then closes the server and returns nil.
 func (s *Server) Serve(ctx context.Context, manager *sm.Manager) error {
+	options := s.options
+	options.Routes = s.Routes
 	server := &http.Server{
-		Handler:           NewHandler(manager, s.options),
+		Handler:           NewHandler(manager, options),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ErrorLog:          slog.NewLogLogger(cmp.Or(s.Logger, slog.New(slog.DiscardHandler)).Handler(), slog.LevelWarn),
 		MaxHeaderBytes:    maxHeader,

@@ -22,6 +22,7 @@ import (
 	"github.com/ibkit/ibkit/sm/cluster/api"
 	"github.com/ibkit/ibkit/sm/cluster/etcdstore"
 	"github.com/ibkit/ibkit/sm/cluster/metrics"
+	"github.com/ibkit/ibkit/sm/cluster/ufm"
 	"github.com/ibkit/ibkit/sm/daemon"
 	"github.com/ibkit/ibkit/topology/counters"
 	"github.com/ibkit/ibkit/umad"
@@ -133,7 +134,7 @@ func (p *program) serve(ctx context.Context, manager *sm.Manager) error {
 		p.registry.MustRegister(ports)
 		chores.Go(func() { ports.Run(ctx, f.portCounters) })
 	}
-	p.server.Logger = log
+	p.server.Logger, p.server.Routes = log, ufm.Routes(manager)
 	log.Info("serving the API", "url", p.server.URL())
 	return p.server.Serve(ctx, manager)
 }
