@@ -130,7 +130,7 @@ func parseLinkInfo(file *textfile.File) (*Fabric, error) {
 		return nil, file.Errorf(rows[i].line, 0, "iblinkinfo's other form starts here: does the file hold two scans?")
 	}
 	if headed {
-		err = d.findPeersByLID(rows)
+		err = findPeersByLID(d, rows)
 	} else {
 		inferNodes(rows)
 	}
@@ -152,7 +152,7 @@ func parseLinkInfo(file *textfile.File) (*Fabric, error) {
 
 // findPeersByLID gives each row its peer's GUID, from the row that describes the same cable
 // the other way round. Descriptions stand in for LIDs on a fabric that no manager has configured.
-func (d *draft) findPeersByLID(rows []*linkInfoRow) error {
+func findPeersByLID(d *draft, rows []*linkInfoRow) error {
 	type side struct {
 		lid         mad.LID
 		number      mad.PortNumber

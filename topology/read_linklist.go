@@ -102,15 +102,15 @@ func parseLinkList(file *textfile.File) (*Fabric, error) {
 	}
 	d := newDraft(file)
 	for _, link := range links {
-		if err := d.addListed(link, 0, ports); err != nil {
+		if err := addListed(d, link, 0, ports); err != nil {
 			return nil, file.Errorf(link.line, 0, "%w", err)
 		}
 	}
 	for _, link := range links {
-		if far := &link.ends[1]; link.byOpenSM || d.lists(far.info.NodeGUID, far.number) {
+		if far := &link.ends[1]; link.byOpenSM || lists(d, far.info.NodeGUID, far.number) {
 			continue
 		}
-		if err := d.addListed(link, 1, ports); err != nil {
+		if err := addListed(d, link, 1, ports); err != nil {
 			return nil, file.Errorf(link.line, 0, "%w", err)
 		}
 	}
@@ -124,7 +124,7 @@ func parseLinkList(file *textfile.File) (*Fabric, error) {
 	return d.fabric, nil
 }
 
-func (d *draft) lists(guid mad.GUID, number mad.PortNumber) bool {
+func lists(d *draft, guid mad.GUID, number mad.PortNumber) bool {
 	node := d.fabric.Node(guid)
 	if node == nil {
 		return false
@@ -134,7 +134,7 @@ func (d *draft) lists(guid mad.GUID, number mad.PortNumber) bool {
 }
 
 // addListed adds one end of a link, and its node if that is new.
-func (d *draft) addListed(link *listedLink, side int, ports map[mad.GUID]uint8) (err error) {
+func addListed(d *draft, link *listedLink, side int, ports map[mad.GUID]uint8) (err error) {
 	own, far := &link.ends[side], &link.ends[1-side]
 	info := own.info
 	node := d.fabric.Node(info.NodeGUID)

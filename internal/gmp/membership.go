@@ -28,7 +28,7 @@ func mayAsk(end *topology.Port) bool {
 	return end.Info.State != 0 && (end.Info.MKey != 0 || end.Info.MKeyProtectBits < 2)
 }
 
-func (c *Client) checkMembership(ctx context.Context, fabric *topology.Fabric) membership {
+func checkMembership(ctx context.Context, c *Client, fabric *topology.Fabric) membership {
 	info, err := c.conn.Info()
 	if err != nil || c.keyed.Load() {
 		return membership{}

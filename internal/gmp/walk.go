@@ -58,7 +58,7 @@ func (c *Client) Walk(ctx context.Context, fabric *topology.Fabric, jobs []Job, 
 		}
 		return err
 	}
-	w := walk{owners: map[mad.LID]int{}, membership: c.checkMembership(limited, fabric), progress: progress}
+	w := walk{owners: map[mad.LID]int{}, membership: checkMembership(limited, c, fabric), progress: progress}
 	for end := range fabric.EndPorts() {
 		w.owners[end.LID()]++
 	}

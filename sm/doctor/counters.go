@@ -17,7 +17,7 @@ var linkErrors = map[counters.Counter]bool{
 }
 
 // checkCounters runs last, so that drops which the examination itself caused are not counted.
-func (e *examination) checkCounters(ctx context.Context) error {
+func checkCounters(ctx context.Context, e *examination) error {
 	client, links := counters.NewClient(e.client.Conn()), health.NewClient(e.client)
 	before, err := client.Scan(ctx, e.fabric)
 	if err != nil {
@@ -46,17 +46,17 @@ func (e *examination) checkCounters(ctx context.Context) error {
 	unread := map[*topology.Port]bool{}
 	for _, change := range after.Since(before) {
 		if err := change.Err(); err == nil {
-			e.checkChange(change)
+			checkChange(e, change)
 		} else if end := change.Port().EndPort(); !unread[end] && !errors.Is(err, counters.ErrLimitedMember) {
 			unread[end] = true
 			e.note(NoCounters, change.Port(), "%v", err)
 		}
 	}
-	e.checkHealth(linksBefore, linksAfter)
+	checkHealth(e, linksBefore, linksAfter)
 	return nil
 }
 
-func (e *examination) checkChange(change counters.Change) {
+func checkChange(e *examination, change counters.Change) {
 	for counter := range counters.All() {
 		if !counter.IsError() {
 			continue

@@ -37,21 +37,21 @@ func (o Options) Examine(ctx context.Context, client *smp.Client) (*Report, erro
 	e := &examination{options: o, client: client, details: map[Check][]Detail{}}
 	for _, step := range []struct {
 		name string
-		run  func(context.Context) error
+		run  func(context.Context, *examination) error
 	}{
-		{"discovering", e.discover},
-		{"asking the managers", e.checkManagers},
-		{"reading forwarding tables", e.checkRoutes},
-		{"reading P_Key tables", e.checkPartitions},
-		{"watching error counters", e.checkCounters},
+		{"discovering", discover},
+		{"asking the managers", checkManagers},
+		{"reading forwarding tables", checkRoutes},
+		{"reading P_Key tables", checkPartitions},
+		{"watching error counters", checkCounters},
 	} {
 		e.progress("%s", step.name)
-		if err := step.run(ctx); err != nil {
+		if err := step.run(ctx, e); err != nil {
 			return nil, fmt.Errorf("%s: %w", step.name, err)
 		}
 	}
-	e.checkAddresses()
-	e.checkLinks()
+	checkAddresses(e)
+	checkLinks(e)
 
 	report := &Report{Fabric: e.fabric, Findings: []Finding{}}
 	for _, finding := range catalogue {
@@ -63,6 +63,7 @@ func (o Options) Examine(ctx context.Context, client *smp.Client) (*Report, erro
 	return report, nil
 }
 
+// examination is what the checks share. Each check is a function that reads the fabric and notes its findings here.
 type examination struct {
 	options Options
 	client  *smp.Client
@@ -80,7 +81,7 @@ func (e *examination) progress(format string, args ...any) {
 	}
 }
 
-func (e *examination) discover(ctx context.Context) (err error) {
+func discover(ctx context.Context, e *examination) (err error) {
 	options := topology.DiscoverOptions{Progress: func(nodes int) { e.progress("discovering: %d nodes", nodes) }}
 	e.fabric, err = options.Discover(ctx, e.client)
 	if e.fabric == nil {

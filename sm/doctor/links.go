@@ -12,7 +12,7 @@ var checkOf = map[health.Symptom]Check{
 	health.LowLight: ModuleAlarm, health.HotModule: ModuleAlarm, health.NearLimit: LowMargin,
 }
 
-func (e *examination) checkHealth(before, after *health.Scan) {
+func checkHealth(e *examination, before, after *health.Scan) {
 	for _, verdict := range health.Judge(before, after) {
 		for _, evidence := range verdict.Evidence {
 			check := checkOf[evidence.Symptom]

@@ -13,7 +13,7 @@ type manager struct {
 	err  error
 }
 
-func (e *examination) checkManagers(ctx context.Context) error {
+func checkManagers(ctx context.Context, e *examination) error {
 	var managers []manager
 	for port := range e.fabric.EndPorts() {
 		if port.Info.CapabilityMask.Has(mad.CapIsSM) {
@@ -38,7 +38,7 @@ func (e *examination) checkManagers(ctx context.Context) error {
 	case 0:
 		e.note(NoMaster, nil, "ports that claim to run a manager: %d", len(managers))
 	case 1:
-		e.checkFollowers(masters[0].port)
+		checkFollowers(e, masters[0].port)
 		if len(byState[mad.SMStandby]) == 0 {
 			e.note(NoStandby, masters[0].port, "master with priority %d", masters[0].info.Priority)
 		}
@@ -51,7 +51,7 @@ func (e *examination) checkManagers(ctx context.Context) error {
 }
 
 // checkFollowers leaves out ports that were never configured, which are reported as not Active.
-func (e *examination) checkFollowers(master *topology.Port) {
+func checkFollowers(e *examination, master *topology.Port) {
 	for port := range e.fabric.EndPorts() {
 		if lid := port.Info.MasterSMLID; port.Info.State == mad.PortActive && !owns(master, lid) {
 			e.note(WrongMaster, port, "its SM LID is %v, and the master has LID %v", lid, master.LID())

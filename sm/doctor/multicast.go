@@ -12,12 +12,12 @@ import (
 
 // fetchMulticast reads the multicast trees. A switch that fails adds what it gave until
 // then: its unicast table was asked for just before, so its silence is already a finding.
-func (e *examination) fetchMulticast(ctx context.Context) (*routing.Multicast, error) {
+func fetchMulticast(ctx context.Context, e *examination) (*routing.Multicast, error) {
 	var trees routing.Multicast
 	var mu sync.Mutex
 	switches := slices.Collect(e.fabric.Switches())
 	err := e.client.Each(ctx, len(switches), func(i int) {
-		e.readMulticast(ctx, switches[i], func(mlid mad.LID, port *topology.Port) {
+		readMulticast(ctx, e, switches[i], func(mlid mad.LID, port *topology.Port) {
 			mu.Lock()
 			defer mu.Unlock()
 			trees.Add(mlid, port)
@@ -26,7 +26,7 @@ func (e *examination) fetchMulticast(ctx context.Context) (*routing.Multicast, e
 	return &trees, err
 }
 
-func (e *examination) readMulticast(ctx context.Context, node *topology.Node, add func(mad.LID, *topology.Port)) {
+func readMulticast(ctx context.Context, e *examination, node *topology.Node, add func(mad.LID, *topology.Port)) {
 	const portsPerMask = 16
 	var table mad.MulticastForwardingTable
 	groups, top := int(node.Switch.MulticastFDBCap), node.Switch.MulticastFDBTop

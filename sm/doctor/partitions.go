@@ -10,7 +10,7 @@ import (
 
 // checkPartitions looks at enforcement only if some host is more, or less, than a full
 // member of the default partition: otherwise there is nothing to keep apart.
-func (e *examination) checkPartitions(ctx context.Context) error {
+func checkPartitions(ctx context.Context, e *examination) error {
 	var hosts, guards []*topology.Port
 	for port := range e.fabric.EndPorts() {
 		if !port.Node.IsSwitch() && !port.Node.IsAggregationNode() && port.Info.State == mad.PortActive &&
@@ -18,7 +18,7 @@ func (e *examination) checkPartitions(ctx context.Context) error {
 			hosts = append(hosts, port)
 		}
 	}
-	held, err := e.readKeys(ctx, hosts)
+	held, err := readKeys(ctx, e, hosts)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (e *examination) checkPartitions(ctx context.Context) error {
 			guards = append(guards, guard)
 		}
 	}
-	allowed, err := e.readKeys(ctx, guards)
+	allowed, err := readKeys(ctx, e, guards)
 	for _, guard := range guards {
 		own, read := held[guard.Peer]
 		for _, key := range allowed[guard] {
@@ -62,7 +62,7 @@ func onlyDefault(keys []mad.PKey) bool {
 }
 
 // readKeys returns the valid keys of each port that answered.
-func (e *examination) readKeys(ctx context.Context, ports []*topology.Port) (map[*topology.Port][]mad.PKey, error) {
+func readKeys(ctx context.Context, e *examination, ports []*topology.Port) (map[*topology.Port][]mad.PKey, error) {
 	tables, errs := make([][]mad.PKey, len(ports)), make([]error, len(ports))
 	if err := e.client.Each(ctx, len(ports), func(i int) {
 		port, size := ports[i], ports[i].Node.Info.PartitionCap

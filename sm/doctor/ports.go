@@ -5,7 +5,7 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
-func (e *examination) checkAddresses() {
+func checkAddresses(e *examination) {
 	index := e.fabric.Index()
 	for port := range e.fabric.EndPorts() {
 		if first := index.ByGUID(port.GUID); first != port {
@@ -24,18 +24,18 @@ func (e *examination) checkAddresses() {
 	}
 }
 
-func (e *examination) checkLinks() {
+func checkLinks(e *examination) {
 	for _, node := range e.fabric.Nodes() {
 		for i := range node.Ports[1:] {
-			e.checkState(&node.Ports[i+1])
+			checkState(e, &node.Ports[i+1])
 		}
 	}
 	for port := range e.fabric.Links() {
-		e.checkAbility(port)
+		checkAbility(e, port)
 	}
 }
 
-func (e *examination) checkState(port *topology.Port) {
+func checkState(e *examination, port *topology.Port) {
 	switch state, physical := port.Info.State, port.Info.PhysState; {
 	case state == mad.PortInit || state == mad.PortArmed:
 		e.note(PortNotActive, port, "%v", state)
@@ -48,7 +48,7 @@ func (e *examination) checkState(port *topology.Port) {
 }
 
 // checkAbility tells a link that failed to reach what both ends allow from one that was told not to.
-func (e *examination) checkAbility(port *topology.Port) {
+func checkAbility(e *examination, port *topology.Port) {
 	const format = "%v %v to %v, and both ends can do %v"
 	switch enabled, supported := port.Ability(); {
 	case enabled.Exceeds(port):

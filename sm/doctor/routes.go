@@ -17,7 +17,7 @@ const (
 	sampleLimit  = 5 * time.Second
 )
 
-func (e *examination) checkRoutes(ctx context.Context) error {
+func checkRoutes(ctx context.Context, e *examination) error {
 	tables, problems, err := fetchTables(ctx, e.client, e.fabric, nil)
 	if err != nil {
 		return err
@@ -25,7 +25,7 @@ func (e *examination) checkRoutes(ctx context.Context) error {
 	for _, problem := range problems {
 		e.note(SilentNode, problem.Port, "%v", problem.Err)
 	}
-	trees, err := e.fetchMulticast(ctx)
+	trees, err := fetchMulticast(ctx, e)
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (e *examination) checkRoutes(ctx context.Context) error {
 	if lost := report.Unreachable + report.Unmanaged; lost > 0 {
 		e.note(Unreachable, nil, "pairs of a switch with hosts and a LID that have no route: %d", lost)
 		for _, fault := range report.Faults[:min(lost, len(report.Faults))] {
-			e.noteBrokenRoute(tables, fault)
+			noteBrokenRoute(e, tables, fault)
 		}
 	}
 	check, loop := CreditLoop, report.CreditLoop
@@ -46,7 +46,7 @@ func (e *examination) checkRoutes(ctx context.Context) error {
 	if loop == nil {
 		return nil
 	}
-	if e.pathsUseSeveralLevels(ctx) {
+	if pathsUseSeveralLevels(ctx, e) {
 		check = LoopAcrossLanes
 	}
 	for _, port := range loop {
@@ -55,7 +55,7 @@ func (e *examination) checkRoutes(ctx context.Context) error {
 	return nil
 }
 
-func (e *examination) noteBrokenRoute(tables *routing.Tables, fault routing.Fault) {
+func noteBrokenRoute(e *examination, tables *routing.Tables, fault routing.Fault) {
 	path, err := tables.Trace(nil, fault.From.Port(0), fault.LID)
 	last := fault.From
 	if len(path) > 0 {
@@ -66,7 +66,7 @@ func (e *examination) noteBrokenRoute(tables *routing.Tables, fault routing.Faul
 
 // pathsUseSeveralLevels asks subnet administration for a sample of paths. The tables
 // alone do not show whether an engine has spread its routes over virtual lanes.
-func (e *examination) pathsUseSeveralLevels(ctx context.Context) bool {
+func pathsUseSeveralLevels(ctx context.Context, e *examination) bool {
 	hosts := slices.DeleteFunc(slices.Collect(e.fabric.EndPorts()), func(port *topology.Port) bool {
 		return port.Node.IsSwitch() || !port.LID().IsUnicast()
 	})

@@ -12,7 +12,7 @@ import (
 var ownFlags = []string{"json", "ibsim", "capture", "sm_key"}
 
 // parseFlags parses args, and takes the start of a long flag for the whole if the program allows that.
-func (p *Program) parseFlags(args []string) error {
+func parseFlags(p *Program, args []string) error {
 	if !p.Abbreviations {
 		return p.Flags.Parse(args)
 	}

@@ -84,7 +84,7 @@ func (p *Program) Main(body Body) {
 
 // Run parses args, calls body, closes what the program opened, prints any error and returns the exit code.
 func (p *Program) Run(ctx context.Context, args []string, body Body) int {
-	err := p.parseFlags(args)
+	err := parseFlags(p, args)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
 		fmt.Fprintf(p.Stdout, "Usage: %s %s\n\n%s\n\nOptions:\n%s", p.name, p.synopsis, strings.TrimSpace(p.about), p.flagUsages())
