@@ -13,6 +13,7 @@ import (
 
 // Member is an end port that takes part in a group.
 type Member struct {
+	// Port is the port GUID.
 	Port mad.GUID
 	// Receives is false for a port that only sends.
 	Receives bool
@@ -21,7 +22,8 @@ type Member struct {
 // Block is one block of a switch's multicast table. See [mad.MulticastTableModifier].
 type Block struct {
 	// Switch is the node GUID.
-	Switch          mad.GUID
+	Switch mad.GUID
+	// Block selects 32 MLIDs, and Position selects 16 ports.
 	Block, Position int
 	Table           mad.MulticastForwardingTable
 }
@@ -54,6 +56,7 @@ type Forest struct {
 	// graph is built from the fabric and the tables when it is first needed.
 	graph *graph
 	trees map[mad.LID]*tree
+	// stale holds the trees that have to be grown again, and dirty the rows that Changes has yet to return.
 	stale map[mad.LID]bool
 	dirty map[row]bool
 	// used has a bit for each MLID whose tree has an entry in a row. Most rows have none.
@@ -61,7 +64,8 @@ type Forest struct {
 	top  mad.LID
 }
 
-// SetFabric has the trees repaired to fit fabric, which must not change afterwards.
+// SetFabric has the trees repaired to fit fabric, which must not change afterwards. It has to
+// come from a discovery. The trees avoid switches without a multicast table, and cables that are Down or in Init.
 func (f *Forest) SetFabric(fabric *topology.Fabric) {
 	if fabric == f.fabric {
 		return
@@ -133,7 +137,7 @@ func (f *Forest) tree(mlid mad.LID) *tree {
 }
 
 // Top returns an MLID above which no table has an entry, or [mad.MaxUnicastLID] if
-// none ever had one. To be written seldom it only grows, a block at a time.
+// none ever had one. It only grows, and by a whole block at a time, so that it seldom has to be written.
 func (f *Forest) Top() mad.LID {
 	if f.top == 0 {
 		return mad.MaxUnicastLID
@@ -192,10 +196,12 @@ func blockOf(mlid mad.LID) int { return int(mlid-mad.MinMulticastLID) / mad.MLID
 // mark notes whether an MLID has an entry at a switch.
 func (f *Forest) mark(node mad.GUID, mlid mad.LID, used bool) {
 	r, bit := row{node, blockOf(mlid)}, uint32(1)<<(mlid%mad.MLIDsPerBlock)
-	f.used[r] &^= bit
 	if used {
 		f.used[r] |= bit
-	} else if f.used[r] == 0 {
+		return
+	}
+	f.used[r] &^= bit
+	if f.used[r] == 0 {
 		delete(f.used, r)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
-// far is the distance of a switch that cannot be reached.
-const far = math.MaxUint16
+// unreachable is the distance of a switch that cannot be reached.
+const unreachable = math.MaxUint16
 
 // link is one direction of a cable between switches.
 type link struct {
@@ -30,20 +30,18 @@ type attachment struct {
 	port mad.PortNumber
 }
 
-// graph is the part of a fabric that can forward multicast.
+// graph is the part of a fabric that can forward multicast. It names a switch by its index in switches.
 type graph struct {
 	switches []*topology.Node
 	byGUID   map[mad.GUID]int32
 	links    [][]link
-	// attachments maps the GUID of each end port to where it is cabled.
+	// attachments is indexed by port GUID.
 	attachments map[mad.GUID]attachment
-	// edge lists the switches that have hosts.
-	edge []int32
-
-	// sloped says that the links have upper ends, which trees must respect.
+	withHosts   []int32
+	// sloped is set if the unicast routes give the links an upper end, which the trees must then respect.
 	sloped bool
 
-	// distances and ancestors keep what has been worked out so far.
+	// These hold the results that have been asked for so far.
 	distances map[search][]uint16
 	ancestors map[int32][]int32
 	measured  *centre
@@ -51,9 +49,9 @@ type graph struct {
 
 // centre tells which switches make good roots.
 type centre struct {
-	// remoteness sums each switch's distances to those that have hosts.
-	remoteness []int
-	// roots are the least remote switches, and reach is how far the first is from any host's switch.
+	// totalDistance sums each switch's distances to those that have hosts.
+	totalDistance []int
+	// roots are the switches with the least such sum. reach is the greatest distance from the first of them to a switch with hosts.
 	roots []int32
 	reach uint16
 }
@@ -97,7 +95,7 @@ func newGraph(fabric *topology.Fabric, tables *routing.Tables) *graph {
 			}
 		}
 		if hosts {
-			g.edge = append(g.edge, at)
+			g.withHosts = append(g.withHosts, at)
 		}
 	}
 	return g
@@ -122,12 +120,12 @@ func (g *graph) distancesFrom(from search) []uint16 {
 		return known
 	}
 	root := from.root
-	distances := slices.Repeat([]uint16{far}, len(g.switches))
+	distances := slices.Repeat([]uint16{unreachable}, len(g.switches))
 	distances[root] = 0
 	queue := append(make([]int32, 0, len(g.switches)), root)
 	for i := 0; i < len(queue); i++ {
 		for _, l := range g.links[queue[i]] {
-			if distances[l.to] == far && from.style.descends(l) {
+			if distances[l.to] == unreachable && from.style.descends(l) {
 				distances[l.to] = distances[queue[i]] + 1
 				queue = append(queue, l.to)
 			}
@@ -141,21 +139,21 @@ func (g *graph) centre() *centre {
 	if g.measured != nil {
 		return g.measured
 	}
-	c := &centre{remoteness: make([]int, len(g.switches))}
-	for sources := range slices.Chunk(g.edge, 64) {
-		g.addDistances(c.remoteness, sources)
+	c := &centre{totalDistance: make([]int, len(g.switches))}
+	for sources := range slices.Chunk(g.withHosts, 64) {
+		g.addDistances(c.totalDistance, sources)
 	}
-	least := slices.Min(c.remoteness)
-	for at, remoteness := range c.remoteness {
-		if remoteness == least {
+	least := slices.Min(c.totalDistance)
+	for at, totalDistance := range c.totalDistance {
+		if totalDistance == least {
 			c.roots = append(c.roots, int32(at))
 		}
 	}
-	// The order of discovery differs from one manager to the next; GUIDs do not.
+	// The order of discovery differs from one manager to the next, but GUIDs do not.
 	slices.SortFunc(c.roots, g.compare)
 	distances := g.distancesFrom(search{root: c.roots[0]})
-	for _, at := range g.edge {
-		if distances[at] != far {
+	for _, at := range g.withHosts {
+		if distances[at] != unreachable {
 			c.reach = max(c.reach, distances[at])
 		}
 	}

@@ -10,14 +10,15 @@ import (
 type style uint8
 
 const (
-	// anyhow is for fabrics whose unicast routes give no hierarchy, or none that joins the members.
-	anyhow style = iota
-	// hanging puts each switch below its parent.
-	hanging
+	// unrestricted is for fabrics whose unicast routes give no hierarchy, or none that joins the members.
+	unrestricted style = iota
+	// topDown puts each switch below its parent.
+	topDown
+	// alongBackbone is for members that no single switch is above.
 	alongBackbone
 )
 
-// search is a root, and the style of the ways to it.
+// search is a root, together with the style of the paths to it.
 type search struct {
 	root  int32
 	style style
@@ -27,36 +28,37 @@ func (s style) climbs(l link) bool   { return s.allows(l, routing.Up) }
 func (s style) descends(l link) bool { return s.allows(l, routing.Down) }
 
 func (s style) allows(l link, slope routing.Slope) bool {
-	return s == anyhow || s == hanging && l.slope == slope || s == alongBackbone && l.backbone
+	return s == unrestricted || s == topDown && l.slope == slope || s == alongBackbone && l.backbone
 }
 
-// chooseStyle returns the best style in which a tree joins all leaves, and the best roots for it.
-func (g *graph) chooseStyle(leaves []int32) (style, []int32) {
+// chooseStyle returns the best style in which a tree joins all targets, and the best roots for it.
+// The targets of a tree are the switches that its members are attached to.
+func (g *graph) chooseStyle(targets []int32) (style, []int32) {
 	if !g.sloped {
-		return anyhow, g.centre().roots
+		return unrestricted, g.centre().roots
 	}
-	if roots := g.above(leaves); len(roots) > 0 {
-		return hanging, g.leastRemote(roots)
+	if roots := g.above(targets); len(roots) > 0 {
+		return topDown, g.mostCentral(roots)
 	}
 	// A switch that cannot forward multicast, or a cable that is not up yet, may break the backbone.
 	// Then it matters more that the packets arrive.
 	root := g.centre().roots[0]
-	along, anyway := g.distancesFrom(search{root, alongBackbone}), g.distancesFrom(search{root, anyhow})
-	if slices.ContainsFunc(leaves, func(at int32) bool { return along[at] == far && anyway[at] != far }) {
-		return anyhow, g.centre().roots
+	along, anyway := g.distancesFrom(search{root, alongBackbone}), g.distancesFrom(search{root, unrestricted})
+	if slices.ContainsFunc(targets, func(at int32) bool { return along[at] == unreachable && anyway[at] != unreachable }) {
+		return unrestricted, g.centre().roots
 	}
 	return alongBackbone, []int32{root}
 }
 
-// above returns the switches from which all leaves can be reached by going down.
-func (g *graph) above(leaves []int32) []int32 {
+// above returns the switches from which all targets can be reached by going down.
+func (g *graph) above(targets []int32) []int32 {
 	counts := make([]int32, len(g.switches))
-	for _, leaf := range leaves {
-		for _, at := range g.ancestorsOf(leaf) {
+	for _, target := range targets {
+		for _, at := range g.ancestorsOf(target) {
 			counts[at]++
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(g.ancestorsOf(leaves[0])), func(at int32) bool { return int(counts[at]) < len(leaves) })
+	return slices.DeleteFunc(slices.Clone(g.ancestorsOf(targets[0])), func(at int32) bool { return int(counts[at]) < len(targets) })
 }
 
 // ancestorsOf returns a switch and all that are above it.
@@ -76,45 +78,37 @@ func (g *graph) ancestorsOf(at int32) []int32 {
 	return found
 }
 
-// leastRemote leaves the most central of some switches, in the order of their GUIDs.
-func (g *graph) leastRemote(switches []int32) []int32 {
-	remoteness := g.centre().remoteness
-	least := remoteness[slices.MinFunc(switches, func(a, b int32) int { return remoteness[a] - remoteness[b] })]
-	switches = slices.DeleteFunc(switches, func(at int32) bool { return remoteness[at] > least })
+// mostCentral returns the most central of some switches, in the order of their GUIDs.
+func (g *graph) mostCentral(switches []int32) []int32 {
+	totalDistance := g.centre().totalDistance
+	least := totalDistance[slices.MinFunc(switches, func(a, b int32) int { return totalDistance[a] - totalDistance[b] })]
+	switches = slices.DeleteFunc(switches, func(at int32) bool { return totalDistance[at] > least })
 	slices.SortFunc(switches, g.compare)
 	return switches
 }
 
-// isSafe reports whether the tree has, at each switch, one way up or only such as are on the backbone.
+// isSafe reports whether the tree closes no credit loop. It closes none if each
+// switch has at most one of the tree's cables going up, or has them all on the backbone.
 func (w *grower) isSafe() bool {
-	type ways struct {
-		up          int
-		offBackbone bool
-	}
-	var bySwitch map[int32]ways
-	note := func(at int32, l link) {
-		bySwitch[at] = ways{bySwitch[at].up + 1, bySwitch[at].offBackbone || !l.backbone}
-	}
+	// A tree whose cables all lead up toward the root has one at each switch.
+	upward := true
 	for _, b := range w.branches {
-		if b.up.slope == routing.Down {
-			bySwitch = map[int32]ways{}
-			break
-		}
+		upward = upward && b.up.slope != routing.Down
 	}
-	if bySwitch == nil {
+	if upward {
 		return true
 	}
+	uplinks, offBackbone := map[int32]int{}, map[int32]bool{}
 	for at, b := range w.branches {
-		switch b.up.slope {
-		case routing.Up:
-			note(at, b.up)
-		case routing.Down:
-			note(b.up.to, b.up)
-		default:
+		lower := at
+		if b.up.slope == routing.Down {
+			lower = b.up.to
+		} else if b.up.slope != routing.Up {
+			continue
 		}
-	}
-	for _, ways := range bySwitch {
-		if ways.up > 1 && ways.offBackbone {
+		uplinks[lower]++
+		offBackbone[lower] = offBackbone[lower] || !b.up.backbone
+		if uplinks[lower] > 1 && offBackbone[lower] {
 			return false
 		}
 	}

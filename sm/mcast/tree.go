@@ -13,7 +13,7 @@ type portSet [16]uint16
 func (s *portSet) add(port mad.PortNumber)      { s[port/16] |= 1 << (port % 16) }
 func (s *portSet) has(port mad.PortNumber) bool { return s[port/16]&(1<<(port%16)) != 0 }
 
-// tree is one MLID's. It names switches by GUID, to outlive the graph that it was grown in.
+// tree is the tree of one MLID. It names switches by GUID, so that it outlives the graph in which it was grown.
 type tree struct {
 	members []Member
 	entries map[mad.GUID]portSet
@@ -69,12 +69,12 @@ func (g *graph) grow(mlid mad.LID, old *tree, members []Member) *tree {
 	if len(receivers) < 2 {
 		return t
 	}
-	leaves := slices.SortedFunc(maps.Keys(receivers), g.compare)
+	targets := slices.SortedFunc(maps.Keys(receivers), g.compare)
 	if old.inherited {
-		old = g.orient(old, leaves)
+		old = g.orient(old, targets)
 	}
 	w := &grower{graph: g, old: old, mlid: mlid}
-	t.central = w.join(leaves)
+	t.central = w.join(targets)
 	t.root = g.switches[w.root].GUID()
 	for at, ports := range receivers {
 		if b := w.branches[at]; b != nil {
@@ -85,8 +85,8 @@ func (g *graph) grow(mlid mad.LID, old *tree, members []Member) *tree {
 	return t
 }
 
-// orient finds a root for inherited entries, and the ways to it along cables that both ends forward on.
-func (g *graph) orient(old *tree, leaves []int32) *tree {
+// orient finds a root for inherited entries, and the paths to it along cables that both ends forward on.
+func (g *graph) orient(old *tree, targets []int32) *tree {
 	c := g.centre()
 	search := func(root int32) (order []int32, up map[mad.GUID]mad.PortNumber) {
 		order, up = []int32{root}, map[mad.GUID]mad.PortNumber{}
@@ -103,61 +103,64 @@ func (g *graph) orient(old *tree, leaves []int32) *tree {
 		return order, up
 	}
 	var largest []int32
-	for _, leaf := range leaves {
+	for _, target := range targets {
 		if len(largest) < 2 {
-			largest, _ = search(leaf)
+			largest, _ = search(target)
 		}
 	}
-	root := slices.MinFunc(largest, func(a, b int32) int { return c.remoteness[a] - c.remoteness[b] })
+	root := slices.MinFunc(largest, func(a, b int32) int { return c.totalDistance[a] - c.totalDistance[b] })
 	_, up := search(root)
 	return &tree{root: g.switches[root].GUID(), up: up, central: slices.Contains(c.roots, root)}
 }
 
-// join connects the leaves to a root, and reports whether that is a central one.
-func (w *grower) join(leaves []int32) (central bool) {
+// join connects the targets to a root, and reports whether that is a central one.
+func (w *grower) join(targets []int32) (central bool) {
 	root, ok := w.byGUID[w.old.root]
-	if ok && w.keep(root, leaves) && w.isSafe() {
-		return w.old.central
+	if ok {
+		complete := w.keep(root, targets)
+		if complete && w.isSafe() {
+			return w.old.central
+		}
 	}
-	style, roots := w.chooseStyle(leaves)
-	if !ok || !w.suits(search{root, style}, roots, leaves) {
+	style, roots := w.chooseStyle(targets)
+	if !ok || !w.suits(search{root, style}, roots, targets) {
 		root = w.chooseRoot(roots)
 	}
 	w.style = style
-	w.keep(root, leaves)
-	for _, leaf := range leaves {
-		w.climb(leaf)
+	w.keep(root, targets)
+	for _, target := range targets {
+		w.climb(target)
 	}
 	return style != alongBackbone
 }
 
-// keep starts afresh from root with the old ways that still lead to it, and reports whether all leaves have one.
-func (w *grower) keep(root int32, leaves []int32) (all bool) {
+// keep starts afresh from root with the old paths that still lead to it, and reports whether all targets have one.
+func (w *grower) keep(root int32, targets []int32) (all bool) {
 	w.root, w.branches, all = root, map[int32]*branch{root: {}}, true
-	var way []link
-	for _, leaf := range leaves {
-		at := leaf
-		// Recabling can bend the old ways into a loop, hence the bound.
-		for way = way[:0]; w.branches[at] == nil && len(way) < len(w.old.up); {
-			l, ok := w.oldWay(at)
+	var path []link
+	for _, target := range targets {
+		at := target
+		// Recabling can bend the old paths into a loop, so their length is bounded.
+		for path = path[:0]; w.branches[at] == nil && len(path) < len(w.old.up); {
+			l, ok := w.oldUplink(at)
 			if !ok {
 				break
 			}
-			way, at = append(way, l), l.to
+			path, at = append(path, l), l.to
 		}
 		if w.branches[at] == nil {
 			all = false
 			continue
 		}
-		at = leaf
-		for _, l := range way {
+		at = target
+		for _, l := range path {
 			w.branches[at], at = &branch{up: l}, l.to
 		}
 	}
 	return all
 }
 
-func (w *grower) oldWay(at int32) (link, bool) {
+func (w *grower) oldUplink(at int32) (link, bool) {
 	port, ok := w.old.up[w.switches[at].GUID()]
 	if !ok {
 		return link{}, false
@@ -166,11 +169,11 @@ func (w *grower) oldWay(at int32) (link, bool) {
 	return l, ok && w.style.climbs(l)
 }
 
-// suits reports whether root serves the leaves as well as a newly chosen one would.
-func (w *grower) suits(from search, roots, leaves []int32) bool {
+// suits reports whether root serves the targets as well as a newly chosen one would.
+func (w *grower) suits(from search, roots, targets []int32) bool {
 	c, distances := w.centre(), w.distancesFrom(from)
 	return slices.Contains(roots, from.root) ||
-		w.old.central && !slices.ContainsFunc(leaves, func(at int32) bool { return distances[at] > c.reach })
+		w.old.central && !slices.ContainsFunc(targets, func(at int32) bool { return distances[at] > c.reach })
 }
 
 // chooseRoot picks the one of roots that is next to most of the old tree. Ties spread the groups over them.
@@ -197,7 +200,7 @@ func (w *grower) chooseRoot(roots []int32) int32 {
 // climb joins a switch to the tree by a shortest path towards the root, if there is one.
 func (w *grower) climb(at int32) {
 	distances := w.distancesFrom(w.search)
-	for distances[at] != far && w.branches[at] == nil {
+	for distances[at] != unreachable && w.branches[at] == nil {
 		l := w.stepUp(at, distances)
 		w.branches[at], at = &branch{up: l}, l.to
 	}
@@ -205,7 +208,7 @@ func (w *grower) climb(at int32) {
 
 // stepUp prefers the old cable, then one to a switch that is on the tree. The MLID picks among equals.
 func (w *grower) stepUp(at int32, distances []uint16) link {
-	if l, ok := w.oldWay(at); ok && distances[l.to] < distances[at] {
+	if l, ok := w.oldUplink(at); ok && distances[l.to] < distances[at] {
 		return l
 	}
 	var closer, joined []link
@@ -223,7 +226,7 @@ func (w *grower) stepUp(at int32, distances []uint16) link {
 	return closer[int(w.mlid)%len(closer)]
 }
 
-// record writes the branches into t. The stem, from the root down to the first fork, gets no entries.
+// record writes the branches into t. The switches from the root down to the first fork get no entries, since no packet needs them.
 func (w *grower) record(t *tree) {
 	t.up = make(map[mad.GUID]mad.PortNumber, len(w.branches))
 	for at, b := range w.branches {

@@ -118,7 +118,7 @@ func (s *Dir) Commit(ctx context.Context, epoch Epoch, changes map[string][]byte
 	})
 }
 
-// withLatest calls use with the latest revision, again whenever another writer overtakes it.
+// withLatest calls use with the latest revision, and calls it again whenever another writer overtakes it.
 func (s *Dir) withLatest(ctx context.Context, use func(*manifest) error) error {
 	for ctx.Err() == nil {
 		m, err := s.readLatest()

@@ -79,6 +79,7 @@ func (s *Dir) latestRevision() (uint64, error) {
 	return files[len(files)-1].revision, nil
 }
 
+// overtaken reports whether the latest revision is no longer the given one.
 func (s *Dir) overtaken(revision uint64) bool {
 	latest, err := s.latestRevision()
 	return err == nil && latest != revision
@@ -98,10 +99,9 @@ func (s *Dir) advance(m *manifest, changes map[string][]byte) error {
 		err = s.publish(m)
 	}
 	if err != nil {
-		overtaken := s.overtaken(base)
 		// A link can take effect and yet fail on a network file system, so
-		// after a race the files are left to the next writer's sweep.
-		if overtaken {
+		// after a race the files are left for the next writer to remove.
+		if s.overtaken(base) {
 			return errRaced
 		}
 		for _, path := range written {
@@ -170,7 +170,7 @@ func (s *Dir) removeSuperseded(m *manifest) error {
 		keep[entry.File] = true
 	}
 	for _, kind := range []struct{ dir, prefix string }{
-		{s.dir, draftPrefix}, // first: see publish
+		{s.dir, draftPrefix}, // drafts must go first, for the reason that publish gives
 		{s.dir, manifestPrefix},
 		{filepath.Join(s.dir, valuesDir), valuePrefix},
 	} {
@@ -182,7 +182,8 @@ func (s *Dir) removeSuperseded(m *manifest) error {
 			if file.revision > m.Revision || keep[filepath.Base(file.path)] {
 				continue
 			}
-			if err := s.step(func() error { return os.Remove(file.path) }); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			err := s.step(func() error { return os.Remove(file.path) })
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 		}
@@ -199,13 +200,17 @@ func (s *Dir) writeFile(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	err = s.step(func() error { _, err := f.Write(data); return err })
+	err = s.step(func() error {
+		_, err := f.Write(data)
+		return err
+	})
 	if err == nil {
 		err = s.step(f.Sync)
 	}
 	return cmp.Or(err, f.Close())
 }
 
+// step makes one change to the disk. Tests use it to stop or fail each in turn.
 func (s *Dir) step(change func() error) error {
 	if err := s.beforeStep(); err != nil {
 		return err
@@ -229,8 +234,9 @@ func makeDir(dir string) error {
 }
 
 func syncDir(dir string) error {
+	// Windows cannot flush a directory, and journals the names instead.
 	if runtime.GOOS == "windows" {
-		return nil // which cannot flush a directory, and journals names instead
+		return nil
 	}
 	f, err := os.Open(dir)
 	if err != nil {

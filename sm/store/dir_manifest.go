@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-// Reasons to refuse a file of a [Dir]. The error names the file, which is left as it is.
+// These are the reasons to refuse a file of a [Dir]. The error names the file, which is left as it is.
 var (
 	ErrCorrupt = errors.New("the stored state is corrupt")
 	ErrTooNew  = errors.New("the stored state is in a later format")

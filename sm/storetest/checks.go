@@ -11,14 +11,14 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/sm/store"
 )
 
 var checks = []struct {
 	name string
 	run  func(*subject) error
 }{
-	{"Empty", func(s *subject) error { return s.client().holds(0, nil) }},
+	{"Empty", func(s *subject) error { return s.client().expect(0, nil) }},
 	{"Changes", checkChanges},
 	{"Fencing", checkFencing},
 	{"Ownership", checkOwnership},
@@ -30,14 +30,14 @@ var checks = []struct {
 	{"FencingUnderLoad", checkFencingUnderLoad},
 }
 
-func noise(seed byte, size int) []byte {
+func randomBytes(seed byte, size int) []byte {
 	b := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{seed}).Read(b)
 	return b
 }
 
-// follow commits each change in turn, and checks through another client that the store follows.
-func follow(s *subject, steps ...values) error {
+// commitInTurn commits each change in turn, and checks through another client that the store follows.
+func commitInTurn(s *subject, steps ...values) error {
 	writer, reader, want := s.client(), s.client(), values{}
 	epoch, err := writer.acquire()
 	if err != nil {
@@ -46,7 +46,7 @@ func follow(s *subject, steps ...values) error {
 	for i, changes := range steps {
 		maps.Copy(want, changes)
 		maps.DeleteFunc(want, func(_ string, value []byte) bool { return value == nil })
-		if err := errors.Join(writer.commit(epoch, changes), reader.holds(epoch, want)); err != nil {
+		if err := errors.Join(writer.commit(epoch, changes), reader.expect(epoch, want)); err != nil {
 			return fmt.Errorf("commit %d: %w", i+1, err)
 		}
 	}
@@ -54,12 +54,12 @@ func follow(s *subject, steps ...values) error {
 }
 
 func checkChanges(s *subject) error {
-	return follow(s,
+	return commitInTurn(s,
 		nil,
-		values{"sa": {1}, "sa/groups": {2}, "sa/groups/07": noise(1, 300), "SA": {3}, "epoch": {4}, "empty": {}},
-		values{"sa": nil, "absent": nil, "sa/groups/07": noise(2, 70_000)},
+		values{"sa": {1}, "sa/groups": {2}, "sa/groups/07": randomBytes(1, 300), "SA": {3}, "epoch": {4}, "empty": {}},
+		values{"sa": nil, "absent": nil, "sa/groups/07": randomBytes(2, 70_000)},
 		values{"sa/groups/07": {0}, "sa": {5}, "empty": nil},
-		values{"twin": noise(3, 70_000), "other twin": noise(3, 70_000)},
+		values{"twin": randomBytes(3, 70_000), "other twin": randomBytes(3, 70_000)},
 		values{"twin": nil},
 	)
 }
@@ -68,17 +68,17 @@ func checkLarge(s *subject) error {
 	many, none := values{}, values{}
 	for i := range 1000 {
 		key := fmt.Sprintf("many/%04d", i)
-		many[key], none[key] = noise(byte(i), 100), nil
+		many[key], none[key] = randomBytes(byte(i), 100), nil
 	}
-	return follow(s, values{"large": noise(1, 5<<20)}, many, values{"large": noise(2, 2<<20+1)}, none, values{"large": nil})
+	return commitInTurn(s, values{"large": randomBytes(1, 5<<20)}, many, values{"large": randomBytes(2, 2<<20+1)}, none, values{"large": nil})
 }
 
 func checkFencing(s *subject) error {
 	old, successor, want := s.client(), s.client(), values{"key": []byte("acknowledged")}
-	if err := old.commit(0, want); !errors.Is(err, sm.ErrStaleEpoch) {
+	if err := old.commit(0, want); !errors.Is(err, store.ErrStaleEpoch) {
 		return wantStale("before any Acquire", err)
 	}
-	first, err := old.seed(want)
+	first, err := old.takeAndCommit(want)
 	if err != nil {
 		return err
 	}
@@ -89,14 +89,14 @@ func checkFencing(s *subject) error {
 	if first == 0 || second <= first {
 		return fmt.Errorf("epoch %d follows %d", second, first)
 	}
-	for _, changes := range []values{{"key": []byte("stale")}, {"key": nil}, {"new": noise(1, 2<<20)}, nil} {
-		for _, epoch := range []sm.Epoch{first, second + 1} {
-			if err := old.commit(epoch, changes); !errors.Is(err, sm.ErrStaleEpoch) {
+	for _, changes := range []values{{"key": []byte("stale")}, {"key": nil}, {"new": randomBytes(1, 2<<20)}, nil} {
+		for _, epoch := range []store.Epoch{first, second + 1} {
+			if err := old.commit(epoch, changes); !errors.Is(err, store.ErrStaleEpoch) {
 				return wantStale(fmt.Sprintf("under epoch %d when the latest is %d", epoch, second), err)
 			}
 		}
 	}
-	return successor.holds(second, want)
+	return successor.expect(second, want)
 }
 
 func wantStale(when string, got error) error {
@@ -104,8 +104,8 @@ func wantStale(when string, got error) error {
 }
 
 func checkOwnership(s *subject) error {
-	c, given := s.client(), values{"small": noise(1, 8), "large": noise(2, 5000)}
-	epoch, err := c.seed(given)
+	c, given := s.client(), values{"small": randomBytes(1, 8), "large": randomBytes(2, 5000)}
+	epoch, err := c.takeAndCommit(given)
 	if err != nil {
 		return err
 	}
@@ -119,7 +119,7 @@ func checkOwnership(s *subject) error {
 		}
 		clear(mine)
 	}
-	return failure("after the caller reused its memory", c.holds(epoch, values{"small": noise(1, 8), "large": noise(2, 5000)}))
+	return labelled("after the caller reused its memory", c.expect(epoch, values{"small": randomBytes(1, 8), "large": randomBytes(2, 5000)}))
 }
 
 func checkCancellation(s *subject) error {
@@ -137,11 +137,11 @@ func checkCancellation(s *subject) error {
 			return errors.Join(fmt.Errorf("%s must fail with the error of its ended context", name), err)
 		}
 	}
-	return c.holds(epoch, nil)
+	return c.expect(epoch, nil)
 }
 
-// together runs work on n clients at once.
-func together(s *subject, n int, work func(i int, c client) error) error {
+// concurrently runs work on n clients at once.
+func concurrently(s *subject, n int, work func(i int, c client) error) error {
 	var wg sync.WaitGroup
 	errs := make([]error, n)
 	for i := range n {
@@ -154,8 +154,8 @@ func together(s *subject, n int, work func(i int, c client) error) error {
 
 func checkUniqueEpochs(s *subject) error {
 	const clients, each = 4, 5
-	epochs := make([]sm.Epoch, clients*each)
-	err := together(s, clients, func(i int, c client) (err error) {
+	epochs := make([]store.Epoch, clients*each)
+	err := concurrently(s, clients, func(i int, c client) (err error) {
 		for j := 0; j < each && err == nil; j++ {
 			epochs[i*each+j], err = c.acquire()
 		}
@@ -168,7 +168,7 @@ func checkUniqueEpochs(s *subject) error {
 	if len(slices.Compact(slices.Clone(epochs))) != len(epochs) {
 		return fmt.Errorf("an epoch was given twice: %v", epochs)
 	}
-	return s.client().holds(slices.Max(epochs), nil)
+	return s.client().expect(slices.Max(epochs), nil)
 }
 
 func checkConcurrentCommits(s *subject) error {
@@ -179,9 +179,9 @@ func checkConcurrentCommits(s *subject) error {
 	}
 	var mu sync.Mutex
 	want := values{}
-	err = together(s, clients, func(i int, c client) (err error) {
+	err = concurrently(s, clients, func(i int, c client) (err error) {
 		for j := 0; j < each && err == nil; j++ {
-			changes := values{fmt.Sprintf("%d/%d", i, j): noise(byte(i), 1+j*400)}
+			changes := values{fmt.Sprintf("%d/%d", i, j): randomBytes(byte(i), 1+j*400)}
 			mu.Lock()
 			maps.Copy(want, changes)
 			mu.Unlock()
@@ -189,10 +189,10 @@ func checkConcurrentCommits(s *subject) error {
 		}
 		return err
 	})
-	return errors.Join(err, s.client().holds(epoch, want))
+	return errors.Join(err, s.client().expect(epoch, want))
 }
 
-// generation is one state in which every byte is n. Some are too large for one request to most databases.
+// generation returns a state in which every byte is n. Some are too large for one request to most databases.
 func generation(n byte) values {
 	size := 1000
 	if n%4 == 0 {
@@ -214,17 +214,18 @@ func (c client) whichGeneration() (byte, error) {
 }
 
 func checkAtomicity(s *subject) error {
-	epoch, err := s.client().seed(generation(1))
+	epoch, err := s.client().takeAndCommit(generation(1))
 	if err != nil {
 		return err
 	}
 	var acknowledged atomic.Uint32
 	var finished atomic.Bool
-	return together(s, 2, func(i int, c client) (err error) {
+	return concurrently(s, 2, func(i int, c client) (err error) {
 		if i == 0 {
 			defer finished.Store(true)
 			for n := byte(2); n <= 13 && err == nil; n++ {
-				if err = c.commit(epoch, generation(n)); err == nil {
+				err = c.commit(epoch, generation(n))
+				if err == nil {
 					acknowledged.Store(uint32(n))
 				}
 			}
@@ -233,7 +234,8 @@ func checkAtomicity(s *subject) error {
 		for !finished.Load() && err == nil {
 			least := byte(acknowledged.Load())
 			var n byte
-			if n, err = c.whichGeneration(); err == nil && n < least {
+			n, err = c.whichGeneration()
+			if err == nil && n < least {
 				err = fmt.Errorf("a load gave commit %d after commit %d had been acknowledged", n, least)
 			}
 		}
@@ -246,7 +248,7 @@ func checkAtomicity(s *subject) error {
 func checkFencingUnderLoad(s *subject) error {
 	old, successor := s.client(), s.client()
 	for round := range byte(4) {
-		epoch, err := old.seed(generation(round))
+		epoch, err := old.takeAndCommit(generation(round))
 		if err != nil {
 			return err
 		}
@@ -254,7 +256,8 @@ func checkFencingUnderLoad(s *subject) error {
 		go func() {
 			var err error
 			for n := round + 1; n < 255 && err == nil; n++ {
-				if err = old.commit(epoch, generation(n)); err == nil {
+				err = old.commit(epoch, generation(n))
+				if err == nil {
 					acknowledged = n
 				}
 			}
@@ -262,7 +265,8 @@ func checkFencingUnderLoad(s *subject) error {
 		}()
 		_, acquireErr := successor.acquire()
 		inherited, loadErr := successor.whichGeneration()
-		if err := <-stopped; err != nil && !errors.Is(err, sm.ErrStaleEpoch) {
+		err = <-stopped
+		if err != nil && !errors.Is(err, store.ErrStaleEpoch) {
 			return err
 		}
 		final, err := successor.whichGeneration()

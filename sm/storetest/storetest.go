@@ -1,4 +1,4 @@
-// Package storetest checks that an implementation of [sm.Store] keeps the
+// Package storetest checks that an implementation of [store.Store] keeps the
 // promises on which a takeover depends.
 package storetest
 
@@ -12,16 +12,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/sm/store"
 )
 
 // Open returns another client of one store, as a further manager would get. It may return the same one each time.
-type Open func() sm.Store
+type Open func() store.Store
 
 // Options adapts the suite to a store. The zero value suits one that never fails.
 type Options struct {
 	// RetryFor is how long an operation is repeated after an error other than
-	// [sm.ErrStaleEpoch]. Set it to run the suite while injecting faults.
+	// [store.ErrStaleEpoch]. Set it to run the suite while injecting faults.
 	RetryFor time.Duration
 }
 
@@ -55,7 +55,7 @@ type subject struct {
 // client repeats operations as [Options.RetryFor] allows.
 type client struct {
 	*subject
-	store sm.Store
+	store store.Store
 }
 
 func (s *subject) client() client { return client{s, s.open()} }
@@ -67,28 +67,34 @@ func (c client) retry(operation func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(c.ctx, limit)
 		err := operation(ctx)
 		cancel()
-		if err == nil || errors.Is(err, sm.ErrStaleEpoch) || time.Since(start) >= c.retryFor {
+		if err == nil || errors.Is(err, store.ErrStaleEpoch) || time.Since(start) >= c.retryFor {
 			return err
 		}
 	}
 }
 
-func (c client) load() (state sm.StoredState, err error) {
-	err = c.retry(func(ctx context.Context) error { state, err = c.store.Load(ctx); return err })
-	return state, failure("Load", err)
+func (c client) load() (state store.State, err error) {
+	err = c.retry(func(ctx context.Context) error {
+		state, err = c.store.Load(ctx)
+		return err
+	})
+	return state, labelled("Load", err)
 }
 
-func (c client) acquire() (epoch sm.Epoch, err error) {
-	err = c.retry(func(ctx context.Context) error { epoch, err = c.store.Acquire(ctx); return err })
-	return epoch, failure("Acquire", err)
+func (c client) acquire() (epoch store.Epoch, err error) {
+	err = c.retry(func(ctx context.Context) error {
+		epoch, err = c.store.Acquire(ctx)
+		return err
+	})
+	return epoch, labelled("Acquire", err)
 }
 
-func (c client) commit(epoch sm.Epoch, changes values) error {
-	return failure("Commit", c.retry(func(ctx context.Context) error { return c.store.Commit(ctx, epoch, changes) }))
+func (c client) commit(epoch store.Epoch, changes values) error {
+	return labelled("Commit", c.retry(func(ctx context.Context) error { return c.store.Commit(ctx, epoch, changes) }))
 }
 
-// seed takes an epoch and commits under it.
-func (c client) seed(changes values) (sm.Epoch, error) {
+// takeAndCommit takes an epoch and commits under it.
+func (c client) takeAndCommit(changes values) (store.Epoch, error) {
 	epoch, err := c.acquire()
 	if err != nil {
 		return 0, err
@@ -96,7 +102,8 @@ func (c client) seed(changes values) (sm.Epoch, error) {
 	return epoch, c.commit(epoch, changes)
 }
 
-func (c client) holds(epoch sm.Epoch, want values) error {
+// expect fails unless the store is at an epoch and holds just the wanted values.
+func (c client) expect(epoch store.Epoch, want values) error {
 	state, err := c.load()
 	if err != nil {
 		return err
@@ -118,7 +125,7 @@ func (c client) holds(epoch sm.Epoch, want values) error {
 	return nil
 }
 
-func failure(operation string, err error) error {
+func labelled(operation string, err error) error {
 	if err == nil {
 		return nil
 	}
