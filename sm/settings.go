@@ -17,13 +17,11 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/role"
+	"github.com/ibkit/ibkit/sm/lft"
 	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/umad"
 )
-
-// defaultLifetime is OpenSM's default, for packets and in switches.
-const defaultLifetime mad.Lifetime = 18
 
 const (
 	defaultLightSweep = 10 * time.Second
@@ -63,7 +61,7 @@ func newSettings(config Config, port umad.PortInfo) (*settings, error) {
 			SAKey: orDefault(config.Keys.SA, election.DefaultKey), ServiceKeys: config.SA.ServiceKeys,
 			ShareSolicitedNodeMLIDs: config.SA.ShareSolicitedNodeMLIDs, Limits: saserver.Limits(config.SA.Limits),
 		},
-		QoSPolicy: config.QoSPolicy, PacketLifetime: orDefault(config.Links.SubnetTimeout, defaultLifetime),
+		QoSPolicy: config.QoSPolicy, PacketLifetime: orDefault(config.Links.SubnetTimeout, bringup.DefaultRules().Subnet.SubnetTimeout),
 	}}, nil
 }
 
@@ -97,7 +95,7 @@ func (s *settings) enforcement() pkey.Config {
 }
 
 func (s *settings) switches() switchinfo.Config {
-	return switchinfo.Config{Lifetime: orDefault(s.Links.SwitchLifetime, defaultLifetime), NoMulticastTop: s.Links.NoMulticastTop}
+	return switchinfo.Config{Lifetime: orDefault(s.Links.SwitchLifetime, lft.DefaultLifetime), NoMulticastTop: s.Links.NoMulticastTop}
 }
 
 func (s *settings) lanes() lanes.Config {

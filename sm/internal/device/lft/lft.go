@@ -14,6 +14,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/perport"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	linear "github.com/ibkit/ibkit/sm/lft"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -148,7 +149,7 @@ func (k *Kind) InPlace() *desired.Routes { return k.inPlace }
 
 // Settled reports whether the wanted routes are in place, and no block is due.
 func (k *Kind) Settled() bool {
-	return k.plan != nil && k.plan.started && k.plan.open == 0 && k.inPlace == k.state.Routes
+	return k.plan != nil && k.plan.started && k.plan.isComplete() && k.inPlace == k.state.Routes
 }
 
 // Holds returns the start of a switch's table, in whole blocks, or nil if that is not known. Do not modify it.
@@ -206,7 +207,7 @@ func (k *Kind) row(end *topology.Port) []byte {
 }
 
 func (k *Kind) wantedTop(end *topology.Port) mad.LID {
-	return min(k.state.Routes.Forwarding.TopLID(), mad.LID(max(end.Node.Switch.LinearFDBCap, 1)-1))
+	return linear.Top(end.Node, k.state.Routes.Forwarding)
 }
 
 // hasTop reports whether a switch can be given its blocks. LinearFDBTop must come before them.

@@ -9,6 +9,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	linear "github.com/ibkit/ibkit/sm/lft"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -16,18 +17,15 @@ import (
 type plan struct {
 	// inactive holds the cables that must become Active before a switch in use is written.
 	inactive []*topology.Port
-	blocks   []blockPlan
+	schedule *linear.Schedule
 	// earlier holds the writes that were under way when the plan was made. Each comes before the waves of its block.
 	earlier []*write
 	started bool
-	// open counts the writes that are left and the switches that are being filled.
-	open int
+	// filling counts the switches that are being filled.
+	filling int
 }
 
-type blockPlan struct {
-	waves    [][]*write
-	underWay int
-}
+func (p *plan) isComplete() bool { return p.filling == 0 && p.schedule.Left() == 0 }
 
 // dropPlan stops all writes but those under way.
 func (k *Kind) dropPlan() {
@@ -61,11 +59,9 @@ func (k *Kind) Advance() {
 	}
 	if !p.started {
 		p.started = true
-		for block := range p.blocks {
-			k.release(block)
-		}
+		k.enqueue(p.schedule.Start())
 	}
-	if p.open == 0 && k.inPlace != k.state.Routes {
+	if p.isComplete() && k.inPlace != k.state.Routes {
 		k.inPlace = k.state.Routes
 		for end := range k.env.Observer.Switches() {
 			k.tables.Of(end).share(k.row(end))
@@ -80,7 +76,7 @@ func (k *Kind) makePlan() *plan {
 	if routes == nil || routes.Provisional && k.surprised {
 		return nil
 	}
-	p, blocked := &plan{blocks: make([]blockPlan, int(routes.Forwarding.TopLID())/blockSize+1)}, false
+	p, blocked := new(plan), false
 	for end := range k.env.Observer.Switches() {
 		if row := k.row(end); row != nil {
 			blocked = !k.prepare(p, end, row) || blocked
@@ -89,18 +85,14 @@ func (k *Kind) makePlan() *plan {
 	if blocked {
 		return nil
 	}
+	p.schedule = linear.NewSchedule(k.heldOrWanted, routes.Forwarding)
 	for _, w := range p.earlier {
-		w.awaited = true
-		p.blocks[w.block].underWay++
-		p.open++
+		w.awaited = p.schedule.Await(w.block)
 	}
 	for _, cable := range routes.Inactive {
 		if port := k.env.Observer.Find(status.PlaceOf(cable)); port != nil {
 			p.inactive = append(p.inactive, port)
 		}
-	}
-	for _, wave := range routing.WriteOrder(k.heldOrWanted, routes.Forwarding) {
-		k.addWave(p, wave)
 	}
 	return p
 }
@@ -117,7 +109,7 @@ func (k *Kind) prepare(p *plan, end *topology.Port, row []byte) bool {
 	if t.known && (t.filling || !inUse || len(t.held) == 0) {
 		t.filling, t.fillAt, t.assumed = true, 0, false
 		if !t.unwritable {
-			p.open++
+			p.filling++
 		}
 		k.wake(end, t)
 		return true
@@ -133,7 +125,7 @@ func (k *Kind) prepare(p *plan, end *topology.Port, row []byte) bool {
 		t.startReading(dispatch.BringUp)
 		k.wake(end, t)
 	}
-	if w := t.current; w != nil && w.block < len(p.blocks) {
+	if w := t.current; w != nil {
 		p.earlier = append(p.earlier, w)
 	}
 	return t.known
@@ -170,33 +162,14 @@ func (k *Kind) heldOrWanted(guid mad.GUID) []byte {
 	return k.state.Routes.Forwarding.RowByGUID(guid)
 }
 
-func (k *Kind) addWave(p *plan, wave []routing.Write) {
-	byBlock := map[int][]*write{}
-	for _, w := range wave {
-		if w.Block < blocksWithRoom(w.Switch) {
-			end := k.env.Observer.Find(status.Place{Node: w.Switch.GUID()})
-			byBlock[w.Block] = append(byBlock[w.Block], &write{end: end, block: w.Block, ports: w.Ports, awaited: true})
-			p.open++
-		}
+// enqueue hands writes that have become safe to their switches.
+func (k *Kind) enqueue(writes []routing.Write) {
+	for _, w := range writes {
+		end := &k.env.Registry.Fabric.Node(w.Switch.GUID()).Ports[0]
+		t := k.tables.Of(end)
+		t.queue = append(t.queue, &write{end: end, block: w.Block, ports: w.Ports, awaited: true})
+		k.queue.Wake(end, dispatch.Repair)
 	}
-	for block, writes := range byBlock {
-		p.blocks[block].waves = append(p.blocks[block].waves, writes)
-	}
-}
-
-// release starts a block's next wave, if the one before is complete.
-func (k *Kind) release(block int) {
-	b := &k.plan.blocks[block]
-	if !k.plan.started || b.underWay > 0 || len(b.waves) == 0 {
-		return
-	}
-	b.underWay = len(b.waves[0])
-	for _, w := range b.waves[0] {
-		t := k.tables.Of(w.end)
-		t.queue = append(t.queue, w)
-		k.queue.Wake(w.end, dispatch.Repair)
-	}
-	b.waves = b.waves[1:]
 }
 
 // Next implements [dispatch.Source].
@@ -207,7 +180,7 @@ func (k *Kind) Next(end *topology.Port, class dispatch.Class) (dispatch.Job, boo
 	}
 	if t.current == nil && len(t.queue) > 0 && k.hasTop(end) {
 		w := t.queue[0]
-		if t.assumed && !w.checked && w.block < blocksInUse(end.Node) {
+		if t.assumed && !w.checked && w.block < linear.Length(end.Node) {
 			return k.read(end, w.block, func() { w.checked = true }), true
 		}
 		t.current, t.queue = w, t.queue[1:]
@@ -222,7 +195,7 @@ func (k *Kind) Next(end *topology.Port, class dispatch.Class) (dispatch.Job, boo
 	if !t.reading || t.filling || class != t.readClass || !k.env.Observer.Current(end) {
 		return dispatch.Job{}, false
 	}
-	if t.readAt < blocksInUse(end.Node) {
+	if t.readAt < linear.Length(end.Node) {
 		block := t.readAt
 		return k.read(end, block, func() { t.readAt = block + 1 }), true
 	}
@@ -239,7 +212,7 @@ func (k *Kind) fill(end *topology.Port, t *table) {
 	if row == nil {
 		return
 	}
-	for blocks := min(len(row)/blockSize, blocksWithRoom(end.Node)); t.fillAt < blocks; t.fillAt++ {
+	for blocks := min(len(row)/blockSize, linear.Capacity(end.Node)); t.fillAt < blocks; t.fillAt++ {
 		if wanted := blockOf(row, t.fillAt); !bytes.Equal(blockOf(t.held, t.fillAt), wanted) {
 			t.current = &write{end: end, block: t.fillAt, ports: wanted}
 			t.storeFrom(row, t.fillAt)
@@ -248,7 +221,7 @@ func (k *Kind) fill(end *topology.Port, t *table) {
 	}
 	t.filling = false
 	if k.plan != nil && !t.unwritable {
-		k.plan.open--
+		k.plan.filling--
 	}
 	k.reconsiderLinks(end)
 }
@@ -269,9 +242,7 @@ func (k *Kind) write(t *table, w *write) dispatch.Job {
 		}
 		t.current = nil
 		if w.awaited {
-			k.plan.open--
-			k.plan.blocks[w.block].underWay--
-			k.release(w.block)
+			k.enqueue(k.plan.schedule.Done(w.block))
 		}
 	}
 	if job, overlaid := k.overlay.Write(w.end, w.block, w.ports, acknowledge); overlaid {
@@ -308,7 +279,7 @@ func (k *Kind) read(end *topology.Port, block int, then func()) dispatch.Job {
 }
 
 func (k *Kind) endReading(end *topology.Port, t *table) {
-	if size := blocksInUse(end.Node) * blockSize; len(t.held) > size && (!t.known || t.assumed) {
+	if size := linear.Length(end.Node) * blockSize; len(t.held) > size && (!t.known || t.assumed) {
 		t.held = slices.Clip(t.held[:size])
 	}
 	if !t.known && k.state.Routes != nil {

@@ -94,16 +94,3 @@ func (t *table) startReading(class dispatch.Class) {
 	}
 	t.readClass = min(t.readClass, class)
 }
-
-// blocksInUse returns how many blocks a switch forwards by.
-func blocksInUse(node *topology.Node) int {
-	top := node.Switch.LinearFDBTop
-	if !top.IsUnicast() {
-		return 0
-	}
-	return min(int(top)/blockSize+1, blocksWithRoom(node))
-}
-
-func blocksWithRoom(node *topology.Node) int {
-	return (int(node.Switch.LinearFDBCap) + blockSize - 1) / blockSize
-}
