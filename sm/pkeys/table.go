@@ -13,11 +13,11 @@ import (
 // Table is the whole P_Key table of a port, with its empty entries. Its methods never modify it.
 type Table []mad.PKey
 
+// MaxSize is the size of the largest table that a request can address.
+const MaxSize = 2048 * mad.PKeysPerBlock
+
 // Size returns how many entries a port's table has.
-func Size(port *topology.Port) int {
-	const addressable = 2048 * mad.PKeysPerBlock
-	return min(ports.KeyCapacity(port), addressable)
-}
+func Size(port *topology.Port) int { return min(ports.KeyCapacity(port), MaxSize) }
 
 // Modifier returns the attribute modifier of one block of a port's table.
 func Modifier(port *topology.Port, block int) uint32 {

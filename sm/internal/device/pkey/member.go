@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/isolation"
 	"github.com/ibkit/ibkit/sm/internal/ports"
@@ -28,7 +27,7 @@ type member struct {
 	traced bool
 	// blank says that it came up under this hold, and has not been seen with any keys.
 	blank bool
-	debt   debt
+	debt  debt
 	// settled says that there is nothing to do, complete that both tables hold the wanted keys,
 	// and safe that they hold none that they should not.
 	settled, complete, safe bool
@@ -277,7 +276,7 @@ func (k *Kind) narrow(end *topology.Port, m *member) (narrowing bool) {
 	}
 	for port := range k.holders(end) {
 		if t := k.tableOf(port); t.known {
-			t.aimAt(partition.Fit(t.keys(), m.wanted, len(t.keys())).Narrowed)
+			t.aimAt(t.keys().Narrow(m.wanted))
 			narrowing = narrowing || t.target != nil
 		}
 	}
@@ -285,7 +284,7 @@ func (k *Kind) narrow(end *topology.Port, m *member) (narrowing bool) {
 }
 
 func (t *table) aimAt(target []mad.PKey) {
-	if !sameKeys(target, t.keys()) {
+	if !t.keys().Equal(target) {
 		t.target = target
 	}
 }
@@ -311,18 +310,14 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 	writing, overflows := false, false
 	for port := range k.holders(end) {
 		t := k.tableOf(port)
-		if holdsJust(t.keys(), allowed) {
-			// A Set that is under way may yet bring a key that has been revoked since it was sent.
-			t.overflow, writing = nil, writing || len(t.attempted) > 0
-			continue
+		widened, overflow := t.keys().Widen(port, allowed)
+		t.aimAt(widened)
+		t.overflow = overflow
+		if t.target != nil || len(overflow) > 0 {
+			allowed = isolation.Valid(widened)
 		}
-		change := partition.Fit(t.keys(), allowed, len(t.keys()))
-		if len(change.Overflow) > 0 && port != end {
-			change = partition.Fit(t.keys(), withoutLimitedTwins(allowed), len(t.keys()))
-		}
-		t.aimAt(change.Final)
-		t.overflow, allowed = change.Overflow, isolation.Valid(change.Final)
-		writing, overflows = writing || t.target != nil, overflows || len(t.overflow) > 0
+		// A Set that is under way may yet bring a key that has been revoked since it was sent.
+		writing, overflows = writing || t.target != nil || len(t.attempted) > 0, overflows || len(t.overflow) > 0
 	}
 	delete(k.overflowing, end)
 	if overflows {

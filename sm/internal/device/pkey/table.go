@@ -2,18 +2,14 @@ package pkey
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
-	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/pkeys"
 	"github.com/ibkit/ibkit/topology"
 )
-
-// maxKeys is the size of the largest table that a modifier can address.
-const maxKeys = 2048 * mad.PKeysPerBlock
 
 var errKeysLost = errors.New("the P_Key table is no longer what was written")
 
@@ -37,7 +33,7 @@ type table struct {
 	rechecked bool
 }
 
-func (t *table) keys() []mad.PKey {
+func (t *table) keys() pkeys.Table {
 	if seen := t.seen.Load(); seen != nil {
 		return *seen
 	}
@@ -70,11 +66,7 @@ type site struct {
 }
 
 func siteOf(port *topology.Port) site {
-	s := site{capacity: min(ports.KeyCapacity(port), maxKeys), step: 1}
-	if port.Node.IsSwitch() {
-		s.first = mad.PKeyTableModifier(port.Number, 0)
-	}
-	return s
+	return site{capacity: pkeys.Size(port), first: pkeys.Modifier(port, 0), step: 1}
 }
 
 func (s site) job(set bool, block int, keys *mad.PKeyTable, done func(error) error) dispatch.Job {
@@ -95,7 +87,7 @@ func (t *table) read(at site, common commonTables, done func(differs bool)) disp
 		}
 		t.partial = append(slices.Grow(t.partial, capacity-len(t.partial)), got.Keys[:min(mad.PKeysPerBlock, capacity-len(t.partial))]...)
 		if len(t.partial) == capacity {
-			differs := !t.known || !sameKeys(t.partial, t.keys())
+			differs := !t.known || !t.keys().Equal(t.partial)
 			t.setKeys(common.share(t.partial))
 			t.auditing = false
 			done(differs)
@@ -106,24 +98,20 @@ func (t *table) read(at site, common commonTables, done func(differs bool)) disp
 
 // write writes the first block in which the target differs.
 func (t *table) write(at site, done func()) dispatch.Job {
-	next := slices.Clone(t.keys())
-	block, wanted := 0, []mad.PKey(nil)
-	for wanted = range slices.Chunk(t.target, mad.PKeysPerBlock) {
-		if !sameKeys(wanted, next[block*mad.PKeysPerBlock:][:len(wanted)]) {
-			break
-		}
-		block++
+	held := t.keys()
+	step, differs := held.NextStep(t.target)
+	if !differs {
+		// The port has been read since the target was set. Writing what it holds has the target reviewed.
+		step = pkeys.Step{Keys: held[:min(len(held), mad.PKeysPerBlock)], After: held}
 	}
-	copy(next[block*mad.PKeysPerBlock:], wanted)
-	t.attempted, t.partial = slices.Concat(t.attempted, wanted), nil
-	sent := new(mad.PKeyTable)
-	copy(sent.Keys[:], wanted)
-	return at.job(true, block, sent, func(err error) error {
-		if err == nil && !sameKeys(sent.Keys[:len(wanted)], wanted) {
-			err = fmt.Errorf("block %d of the P_Key table does not hold what was written", block)
+	t.attempted, t.partial = slices.Concat(t.attempted, step.Keys), nil
+	sent := step.Request()
+	return at.job(true, step.Block, sent, func(err error) error {
+		if err == nil {
+			err = step.Check(sent)
 		}
 		if err == nil {
-			t.setKeys(next)
+			t.setKeys(step.After)
 		} else {
 			t.known = false
 		}
@@ -143,34 +131,10 @@ func (t *table) recheck(port *topology.Port, done func()) dispatch.Job {
 	got, wanted := new(mad.PKeyTable), t.keys()[:min(len(t.keys()), mad.PKeysPerBlock)]
 	return siteOf(port).job(false, 0, got, func(err error) error {
 		if err == nil {
-			t.rechecked = sameKeys(got.Keys[:len(wanted)], wanted)
+			t.rechecked = wanted.Equal(got.Keys[:len(wanted)])
 			t.known = t.rechecked
 			done()
 		}
 		return err
 	})
-}
-
-// sameKeys lets an empty entry read as either 0x0000 or 0x8000.
-func sameKeys(a, b []mad.PKey) bool {
-	return slices.EqualFunc(a, b, func(x, y mad.PKey) bool { return x == y || !x.IsValid() && !y.IsValid() })
-}
-
-// holdsJust reports whether a table has the wanted keys and no others, with the first in its place.
-func holdsJust(table, wanted []mad.PKey) bool {
-	count := 0
-	for _, key := range table {
-		if key.IsValid() {
-			count++
-		}
-	}
-	if count != len(wanted) || count == 0 || table[0] != wanted[0] {
-		return false
-	}
-	return !slices.ContainsFunc(wanted[1:], func(key mad.PKey) bool { return !slices.Contains(table, key) })
-}
-
-// withoutLimitedTwins leaves out each limited key whose full key is there, since a switch port passes both on the full one.
-func withoutLimitedTwins(keys []mad.PKey) []mad.PKey {
-	return slices.DeleteFunc(slices.Clone(keys), func(key mad.PKey) bool { return key != key.Full() && slices.Contains(keys, key.Full()) })
 }

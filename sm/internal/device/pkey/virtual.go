@@ -12,6 +12,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/isolation"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/sm/pkeys"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -80,7 +81,7 @@ func (fs *functions) follow(end *topology.Port, enabled bool) bool {
 			f.state, f.live, f.partial = state, state == mad.PortActive, nil
 		}
 		f.duplicate = port.Duplicate
-		f.site = site{capacity: min(port.KeyCapacity, maxKeys), first: v.KeyIndex.Modifier(port.Index, 0), step: v.KeyIndex.Modifier(0, 1), virtual: true}
+		f.site = site{capacity: min(port.KeyCapacity, pkeys.MaxSize), first: v.KeyIndex.Modifier(port.Index, 0), step: v.KeyIndex.Modifier(0, 1), virtual: true}
 		list = append(list, f)
 	}
 	fs.source, fs.list, fs.writable = v, list, writable
@@ -90,7 +91,7 @@ func (fs *functions) follow(end *topology.Port, enabled bool) bool {
 
 func (fs *functions) find(port *topology.VirtualPort) *function {
 	for _, f := range fs.list {
-		if f.index == port.Index && f.guid == port.Info.GUID && f.site.capacity == min(port.KeyCapacity, maxKeys) {
+		if f.index == port.Index && f.guid == port.Info.GUID && f.site.capacity == min(port.KeyCapacity, pkeys.MaxSize) {
 			return f
 		}
 	}
@@ -231,7 +232,7 @@ func (fs *functions) mayOwe(revoked []mad.PKey) (keys []mad.PKey) {
 func (fs *functions) narrow() (narrowing bool) {
 	for _, f := range fs.list {
 		if fs.writable && f.live && f.known && f.wanted != nil {
-			f.aimAt(partition.Fit(f.keys(), f.wanted, len(f.keys())).Narrowed)
+			f.aimAt(f.keys().Narrow(f.wanted))
 			narrowing = narrowing || f.target != nil
 		}
 	}
