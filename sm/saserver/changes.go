@@ -2,18 +2,24 @@ package saserver
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/mcast"
 )
 
-// Changes is what the fabric should hold, of all that has changed.
+// Changes holds the blocks of the devices' tables that should be written.
 type Changes struct {
+	// MFT holds blocks of multicast tables, for [mcast.Write].
 	MFT []mcast.Block
 	// Top is for the switches' MulticastFDBTop. See [mcast.Forest.Top].
-	Top   mad.LID
+	Top mad.LID
+	// GUIDs holds blocks of the ports' tables of alias GUIDs.
 	GUIDs []GUIDBlock
 }
 
@@ -39,13 +45,14 @@ func (s *Server) Changes() Changes {
 	if v == nil {
 		return changes
 	}
-	for id := range s.staleGUIDs {
+	for id := range s.aliases.stale {
 		if v.byGUID[id.port] != nil {
-			changes.GUIDs = append(changes.GUIDs, GUIDBlock{id.port, id.block, mad.GUIDInfo{GUIDs: s.guidBlock(id)}})
-		} else if s.aliasesOf(id.port) != nil {
-			continue // restored, and its port may yet be seen
+			changes.GUIDs = append(changes.GUIDs, GUIDBlock{id.port, id.block, mad.GUIDInfo{GUIDs: s.aliases.guidBlock(id)}})
+		} else if s.aliases.of(id.port) != nil {
+			// The aliases were restored, and their port may yet be seen.
+			continue
 		}
-		delete(s.staleGUIDs, id)
+		delete(s.aliases.stale, id)
 	}
 	slices.SortFunc(changes.GUIDs, func(a, b GUIDBlock) int { return cmp.Or(cmp.Compare(a.Port, b.Port), a.Block-b.Block) })
 	return changes
@@ -64,8 +71,8 @@ func (s *Server) PortGUIDs(port mad.GUID) []GUIDBlock {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var blocks []GUIDBlock
-	for block := range blocksFor(len(s.aliasesOf(port)), mad.GUIDsPerBlock) {
-		blocks = append(blocks, GUIDBlock{port, block, mad.GUIDInfo{GUIDs: s.guidBlock(guidBlockID{port, block})}})
+	for block := range blocksFor(len(s.aliases.of(port)), mad.GUIDsPerBlock) {
+		blocks = append(blocks, GUIDBlock{port, block, mad.GUIDInfo{GUIDs: s.aliases.guidBlock(guidBlockID{port, block})}})
 	}
 	return blocks
 }
@@ -84,40 +91,31 @@ func (s *Server) Inherit(blocks []mcast.Block) {
 	for i := range blocks {
 		for mlid := range blocks[i].MLIDs {
 			// A group of the policy that nobody has joined yet may have taken the MLID only by chance.
-			if holders := s.byMLID[mlid]; len(holders) == 1 && len(holders[0].members) == 0 {
+			if holders := s.groups.byMLID[mlid]; len(holders) == 1 && len(holders[0].members) == 0 {
 				displaced = append(displaced, holders[0])
-				s.giveUpMLID(holders[0])
-				delete(s.staleMLIDs, mlid)
+				s.groups.giveUpMLID(holders[0])
+				delete(s.groups.staleMLIDs, mlid)
 			}
-			if s.byMLID[mlid] != nil {
-				s.regrow(mlid)
-			} else if _, reserved := s.reserved[mlid]; !reserved {
-				s.reserved[mlid] = until
+			if s.groups.byMLID[mlid] != nil {
+				s.groups.markStale(mlid)
+			} else if _, reserved := s.groups.reserved[mlid]; !reserved {
+				s.groups.reserved[mlid] = until
 			}
 		}
 	}
 	for _, g := range displaced {
-		s.takeMLID(g, cmp.Or(s.chooseMLID(g.record.MGID), g.record.MLID))
+		s.groups.takeMLID(g, cmp.Or(s.groups.chooseMLID(g.record.MGID), g.record.MLID))
 	}
-	s.changed.raise()
-	s.afterGrace(func() {
-		for mlid, until := range s.reserved {
+	s.changed.Raise()
+	s.timers.afterGrace(func() {
+		for mlid, until := range s.groups.reserved {
 			if !time.Now().Before(until) {
-				delete(s.reserved, mlid)
-				s.lowestFree = min(s.lowestFree, mlid)
-				s.regrow(mlid)
+				delete(s.groups.reserved, mlid)
+				s.groups.lowestFree = min(s.groups.lowestFree, mlid)
+				s.groups.markStale(mlid)
 			}
 		}
 	})
-}
-
-func (s *Server) afterGrace(f func()) {
-	var timer *time.Timer
-	timer = s.after(s.config.Grace, func() {
-		s.timers = slices.DeleteFunc(s.timers, func(other *time.Timer) bool { return other == timer })
-		f()
-	})
-	s.timers = append(s.timers, timer)
 }
 
 // updateForest hands the forest the fabric and the memberships as they are now.
@@ -130,12 +128,12 @@ func (s *Server) updateForest() {
 	}
 	s.forest.SetFabric(v.Fabric)
 	s.forest.SetRoutes(v.Routes)
-	if len(s.staleMLIDs) == 0 {
+	if len(s.groups.staleMLIDs) == 0 {
 		return
 	}
-	for mlid := range s.staleMLIDs {
+	for mlid := range s.groups.staleMLIDs {
 		var members []mcast.Member
-		for _, g := range s.byMLID[mlid] {
+		for _, g := range s.groups.byMLID[mlid] {
 			members = slices.Grow(members, len(g.members))
 			for _, m := range g.members {
 				members = append(members, mcast.Member{Port: v.physicalGUID(m.port), Receives: m.state.Receives()})
@@ -143,5 +141,97 @@ func (s *Server) updateForest() {
 		}
 		s.forest.SetMembers(mlid, members)
 	}
-	s.staleMLIDs = map[mad.LID]bool{}
+	s.groups.staleMLIDs = map[mad.LID]bool{}
+}
+
+// TakeShortage returns the ports that have lost a group to another partition, and must
+// register again. It also reports whether [Server.Shortages] has changed since the last call.
+func (s *Server) TakeShortage() (reregister []mad.GUID, changed bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reregister, changed = s.groups.shares.displaced.sorted(), s.groups.shares.changed
+	clear(s.groups.shares.displaced)
+	s.groups.shares.changed = false
+	return reregister, changed
+}
+
+// Shortages tells of the groups that could not be made. They are problems if the switches have
+// no multicast LID left, and warnings if only a partition has used up its share.
+func (s *Server) Shortages() (problems, warnings []error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if missing := s.groups.shares.missing; len(missing) > 0 {
+		problems = append(problems, fmt.Errorf("%w: the switches have no multicast LID left for %d of the policy's groups, such as %v", ports.ErrCapacity, len(missing), missing[0]))
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.groups.shares.short)) {
+		if s.groups.shares.short[key] {
+			problems = append(problems, fmt.Errorf("%w: a group of partition %v was refused, because no multicast LID is free", ports.ErrCapacity, key))
+		} else {
+			warnings = append(warnings, fmt.Errorf("%w: a group of partition %v was refused, because the free multicast LIDs are kept for other partitions", ports.ErrCapacity, key))
+		}
+	}
+	return problems, warnings
+}
+
+// Notes tells which of the policy's groups have kept an MTU or a rate that the policy
+// does not set, and for which the policy has changed one. It holds the first hundred.
+func (s *Server) Notes() []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Clone(s.policy.sizes.notes)
+}
+
+// Groups returns a copy of the groups, in order of MGID, with their members in order of GUID.
+func (s *Server) Groups() []Group {
+	s.mu.RLock()
+	groups := make([]Group, 0, len(s.groups.byMGID))
+	for _, g := range s.groups.byMGID {
+		members := make([]Member, 0, len(g.members))
+		for guid, m := range g.members {
+			members = append(members, Member{GUID: guid, Port: m.port, State: m.state, Proxy: m.requester != m.port})
+		}
+		groups = append(groups, Group{Record: g.record, Permanent: g.creator == 0, Members: members})
+	}
+	s.mu.RUnlock()
+	for _, g := range groups {
+		slices.SortFunc(g.Members, func(a, b Member) int { return cmp.Compare(a.GUID, b.GUID) })
+	}
+	slices.SortFunc(groups, func(a, b Group) int { return compareGIDs(a.Record.MGID, b.Record.MGID) })
+	return groups
+}
+
+// AliasMembers lists those of a plan.
+func (s *Server) AliasMembers(plan *partition.Plan) (found []AliasMember) {
+	if !s.aliases.exist.Load() {
+		return nil
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, part := range plan.Partitions() {
+		for _, member := range part.Members {
+			port, isAlias := s.aliases.ports[member.GUID]
+			if !isAlias || plan.Keys(member.GUID) != nil {
+				continue
+			}
+			key := part.Key
+			if member.Membership != partition.Limited {
+				key = key.Full()
+			}
+			if plan.Key(port, key) < key {
+				found = append(found, AliasMember{member.GUID, port, key})
+			}
+		}
+	}
+	return found
+}
+
+// refuse appends a reply that repeats a well-formed request, with an error status.
+func (s *Server) refuse(request, out []byte, status mad.Status) []byte {
+	var header mad.SAHeader
+	_ = header.Decode(request)
+	s.config.Counters.count(header.AttributeID, status)
+	header = replyHeader(header, status)
+	end := len(out) + mad.Size
+	out = append(header.Append(out), request[mad.SAHeaderSize:min(len(request), mad.Size)]...)
+	return padTo(out, end)
 }

@@ -14,7 +14,8 @@ type Config struct {
 	SAKey mad.Key
 	// CurrentKey, if set, returns the SA_Key in place of SAKey, for one that changes.
 	CurrentKey func() mad.Key
-	Limits     Limits
+	// Limits bounds what one requester can take.
+	Limits Limits
 	// ServiceKeys lists the service names that only the holder of a key may register or delete.
 	ServiceKeys map[string]mad.ServiceKey
 	// ShareSolicitedNodeMLIDs gives all IPv6 solicited-node groups of a partition one MLID.
@@ -34,7 +35,8 @@ type Config struct {
 	Running []mad.MCMemberRecord
 	// Counters may be shared by successive servers.
 	Counters *Counters
-	Logger   *slog.Logger
+	// Logger is told why joins are refused. Nil logs nothing.
+	Logger *slog.Logger
 }
 
 // Limits bounds what one requester can take. Zero means the default.

@@ -95,7 +95,8 @@ func (c *Counters) Snapshot() Counts {
 		}
 	}
 	for i := range c.latencies {
-		if counts.LatencyTotal += c.latencies[i].Load(); i < len(latencyBounds) {
+		counts.LatencyTotal += c.latencies[i].Load()
+		if i < len(latencyBounds) {
 			counts.Latency = append(counts.Latency, LatencyCount{latencyBounds[i], counts.LatencyTotal})
 		}
 	}

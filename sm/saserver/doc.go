@@ -1,8 +1,13 @@
-// Package saserver is the subnet administration (SA) of a master subnet manager.
+// Package saserver is subnet administration (SA), the part of a master subnet manager that hosts talk to.
+// It tells them of paths and devices, and keeps their multicast groups, services, subscriptions and alias GUIDs.
 //
-// Paths and inventory come from the last [Subnet] that was published, and are read
-// without locks. What hosts register (groups, memberships, services,
-// subscriptions and alias GUIDs) lives in the [Server]. It sends no SMP and
-// stores nothing itself: the manager fetches the wanted tables with
-// [Server.Changes], and the state to keep with [Server.Export].
+// A manager calls [Listen] once. Each time that it becomes master, it makes a [Server] and has that
+// serve the listener. It gives the server a new [Subnet] whenever the fabric has changed. Paths and
+// the records of devices come from the latest Subnet, and are answered without a lock.
+//
+// The server sends no SMP. When [Server.Changed] receives, the manager fetches the multicast tables and
+// alias GUIDs that the devices should hold with [Server.Changes], and writes them.
+//
+// The server stores nothing either. A manager that wants a successor to have what hosts have registered
+// stores the result of [Server.Export], and the successor passes that to [Server.Restore].
 package saserver

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 )
 
 // A stored value is formatVersion, and then a zlib stream of entries: each a tag and a body of fixed size.
@@ -25,6 +26,7 @@ const (
 	// A host with more memberships than this keeps them in the other parts of its shard, so that a join does not encode them all.
 	mostWithHost = 64
 
+	// Each tag is followed by the fields that are listed beside it.
 	tagGroup        = 'g' // record, creator
 	tagPort         = 'p' // GUID; the other entries belong to the port before them
 	tagAlias        = 'a' // GUID, index
@@ -40,13 +42,23 @@ type Mark uint64
 
 // journal tells what is still to be stored.
 type journal struct {
-	dirty             map[int]bool                      // by part; guarded by Server.mu
-	spread            map[int]map[membershipID]struct{} // by part, those that are not kept with their host; guarded by Server.mu
-	changes, released atomic.Uint64
+	// dirty holds the parts that have changed since the last export.
+	dirty map[int]bool
+	// spread holds, by part, the memberships that are not stored with their host.
+	spread map[int]map[membershipID]struct{}
 
+	// These need no lock. changes counts all changes, and released those that have been stored.
+	changes, released atomic.Uint64
+	unsaved           loop.Signal
+
+	// exportMu guards the packer, and the segment of each part as it was last exported. It is taken before Server.mu.
 	exportMu sync.Mutex
 	packer   packer
-	segments [shards * partsPerShard]segment // by part, as of the last export
+	segments [shards * partsPerShard]segment
+}
+
+func newJournal() *journal {
+	return &journal{spread: map[int]map[membershipID]struct{}{}, unsaved: loop.NewSignal()}
 }
 
 // mix spreads the bits of n. The shard of a stored entry depends on it, so it must not change.
@@ -69,94 +81,41 @@ func groupPart(mgid mad.GID) int {
 
 func shardKey(shard int) string { return fmt.Sprintf("sa-%02d", shard) }
 
-func (s *Server) touch(part int) {
-	if s.dirty == nil {
-		s.dirty = map[int]bool{}
+func (j *journal) touch(part int) {
+	if j.dirty == nil {
+		j.dirty = map[int]bool{}
 	}
-	s.dirty[part] = true
-	s.changes.Add(1)
-	s.unsaved.raise()
+	j.dirty[part] = true
+	j.changes.Add(1)
+	j.unsaved.Raise()
 }
 
 // placeMembership follows a membership that a host has just gained or lost.
-func (s *Server) placeMembership(h *host, id membershipID) {
+func (j *journal) placeMembership(h *host, id membershipID) {
 	_, gained := h.memberships[id]
 	count := len(h.memberships)
-	s.setSpread(h.guid, id, gained && count > mostWithHost)
+	j.setSpread(h.guid, id, gained && count > mostWithHost)
 	if gained && count == mostWithHost+1 || !gained && count == mostWithHost {
 		for other := range h.memberships {
-			s.setSpread(h.guid, other, gained)
+			j.setSpread(h.guid, other, gained)
 		}
 	}
 }
 
-func (s *Server) setSpread(port mad.GUID, id membershipID, spread bool) {
+func (j *journal) setSpread(port mad.GUID, id membershipID, spread bool) {
 	part := hostPart(port)/partsPerShard*partsPerShard + usedByHosts + groupPart(id.group.record.MGID)%(partsPerShard-usedByHosts)
-	_, was := s.spread[part][id]
+	_, was := j.spread[part][id]
 	switch {
-	case spread && s.spread[part] == nil:
-		s.spread[part] = map[membershipID]struct{}{id: {}}
+	case spread && j.spread[part] == nil:
+		j.spread[part] = map[membershipID]struct{}{id: {}}
 	case spread:
-		s.spread[part][id] = struct{}{}
+		j.spread[part][id] = struct{}{}
 	case was:
-		delete(s.spread[part], id)
+		delete(j.spread[part], id)
 	default:
 		return
 	}
-	s.touch(part)
-}
-
-// Unsaved receives when [Server.Export] may have something new.
-func (s *Server) Unsaved() <-chan struct{} { return s.unsaved }
-
-// Export returns the values that have changed since the last call, or all 40, by
-// key. Ask for all in the first write of a term, and after one that failed.
-// Service keys are among them.
-func (s *Server) Export(all bool) (map[string][]byte, Mark) {
-	s.exportMu.Lock()
-	defer s.exportMu.Unlock()
-	parts, mark := s.collect()
-	var changed [shards]bool
-	for part, entries := range parts {
-		s.segments[part], changed[part/partsPerShard] = s.packer.pack(entries), true
-	}
-	values := map[string][]byte{}
-	for shard := range shards {
-		if changed[shard] || all {
-			values[shardKey(shard)] = storedValue(s.segments[shard*partsPerShard:][:partsPerShard])
-		}
-	}
-	return values, mark
-}
-
-// collect returns the encoded groups and hosts of the parts that have changed. It takes them
-// at one moment, since a member is of no use without its group, nor a group without a member.
-func (s *Server) collect() (map[int][][]byte, Mark) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	parts := make(map[int][][]byte, len(s.dirty))
-	for part := range s.dirty {
-		switch {
-		case part >= hostParts:
-			parts[part] = encodeGroups(s.byPart[part-hostParts])
-		case part%partsPerShard >= usedByHosts:
-			parts[part] = encodeSpread(s.spread[part])
-		default:
-			parts[part] = encodeHosts(s.hosts[part])
-		}
-	}
-	s.dirty = nil
-	return parts, Mark(s.changes.Load())
-}
-
-// Release sends the replies that wait for the changes up to mark. See [Config.HoldReplies].
-func (s *Server) Release(mark Mark) {
-	for old := s.released.Load(); old < uint64(mark) && !s.released.CompareAndSwap(old, uint64(mark)); {
-		old = s.released.Load()
-	}
-	if t := s.transport.Load(); t != nil {
-		t.release(mark)
-	}
+	j.touch(part)
 }
 
 func appendGUID(b []byte, guid mad.GUID) []byte {

@@ -1,6 +1,7 @@
 package saserver
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -11,17 +12,21 @@ import (
 
 // group is a multicast group.
 type group struct {
-	record  mad.MCMemberRecord  // with no port and no join state
-	members map[mad.GUID]member // by port GUID or alias
-	full    int                 // how many members keep the group alive
+	// record names no port and no join state.
+	record mad.MCMemberRecord
+	// members is indexed by port GUID or by alias.
+	members map[mad.GUID]member
+	// full counts the members that keep the group alive.
+	full int
 	// creator is 0 for a group that policy defines, which lives without members.
 	creator mad.GUID
 }
 
 // member is one GUID's part in a group. The zero value is none.
 type member struct {
-	port      mad.GUID
-	requester mad.GUID // another than port, for a proxy join
+	port mad.GUID
+	// requester differs from port after a join by proxy.
+	requester mad.GUID
 	state     mad.JoinState
 }
 
@@ -33,28 +38,38 @@ type membershipID struct {
 // family is what the MGIDs of groups that share an MLID have in common.
 type family [13]byte
 
-// groupTable is guarded by Server.mu.
+// groupTable holds the multicast groups, their members and their MLIDs.
 type groupTable struct {
-	groups   map[mad.GID]*group
+	*shared
+	hosts         *hostTable
+	journal       *journal
+	subscriptions *subscriptionTable
+	timers        *timers
+
+	byMGID   map[mad.GID]*group
 	byMLID   map[mad.LID][]*group
 	byPart   [groupParts][]*group
 	families map[family]mad.LID
 	// reserved holds the MLIDs in inherited tables whose groups are unknown, and until when.
-	reserved   map[mad.LID]time.Time
-	lowestFree mad.LID // every MLID below it is taken or reserved
+	reserved map[mad.LID]time.Time
+	// Every MLID below lowestFree is taken or reserved.
+	lowestFree mad.LID
+	// staleMLIDs holds the MLIDs whose members have changed since the forest was last told.
 	staleMLIDs map[mad.LID]bool
+	// rejoining counts, for each restored group, the periods of grace that are running.
+	rejoining map[mad.GID]int
 	// created and joined count what each requester has taken.
 	created, joined tally
 	shares          shares
 	lastMGID        uint32
 	refusalLog      *rate.Sometimes
-	defined         []mad.MCMemberRecord // the policy's groups, if all are in place
 }
 
-func newGroupTable() groupTable {
-	return groupTable{
-		groups: map[mad.GID]*group{}, byMLID: map[mad.LID][]*group{}, families: map[family]mad.LID{},
-		reserved: map[mad.LID]time.Time{}, lowestFree: mad.MinMulticastLID, staleMLIDs: map[mad.LID]bool{},
+func newGroupTable(shared *shared, hosts *hostTable, journal *journal, subscriptions *subscriptionTable, timers *timers) *groupTable {
+	return &groupTable{
+		shared: shared, hosts: hosts, journal: journal, subscriptions: subscriptions, timers: timers,
+		byMGID: map[mad.GID]*group{}, byMLID: map[mad.LID][]*group{}, families: map[family]mad.LID{},
+		reserved: map[mad.LID]time.Time{}, lowestFree: mad.MinMulticastLID, staleMLIDs: map[mad.LID]bool{}, rejoining: map[mad.GID]int{},
 		created: tally{}, joined: tally{}, refusalLog: &rate.Sometimes{Interval: time.Second},
 		shares: shares{held: map[mad.PKey]int{}, short: map[mad.PKey]bool{}, displaced: guidSet{}},
 	}
@@ -63,124 +78,125 @@ func newGroupTable() groupTable {
 type tally map[mad.GUID]int
 
 func (t tally) add(guid mad.GUID, n int) {
-	if t[guid] += n; t[guid] == 0 {
+	t[guid] += n
+	if t[guid] == 0 {
 		delete(t, guid)
 	}
 }
 
 // familyOf returns the family of an IPv6 solicited-node group, if those share MLIDs.
-func (s *Server) familyOf(mgid mad.GID) (family, bool) {
+func (t *groupTable) familyOf(mgid mad.GID) (family, bool) {
 	solicited := mgid.Signature() == mad.SignatureIPv6 && [7]byte(mgid[6:]) == [7]byte{5: 0x01, 6: 0xff}
-	return family(mgid[:]), solicited && s.config.ShareSolicitedNodeMLIDs
+	return family(mgid[:]), solicited && t.config.ShareSolicitedNodeMLIDs
 }
 
 // chooseMLID returns an MLID for a new group, or 0. It takes a reserved one only if there is no other.
-func (s *Server) chooseMLID(mgid mad.GID) mad.LID {
-	if f, ok := s.familyOf(mgid); ok && s.families[f] != 0 {
-		return s.families[f]
+func (t *groupTable) chooseMLID(mgid mad.GID) mad.LID {
+	if f, ok := t.familyOf(mgid); ok && t.families[f] != 0 {
+		return t.families[f]
 	}
 	top := mad.MaxMulticastLID
-	if v := s.view.Load(); v != nil {
+	if v := t.view.Load(); v != nil {
 		top = v.topMLID
 	}
-	for s.byMLID[s.lowestFree] != nil || !s.reserved[s.lowestFree].IsZero() {
-		s.lowestFree++
+	for t.byMLID[t.lowestFree] != nil || !t.reserved[t.lowestFree].IsZero() {
+		t.lowestFree++
 	}
-	if s.lowestFree <= top {
-		return s.lowestFree
+	if t.lowestFree <= top {
+		return t.lowestFree
 	}
-	for mlid := top; len(s.reserved) > 0 && mlid >= mad.MinMulticastLID; mlid-- {
-		if s.byMLID[mlid] == nil {
+	for mlid := top; len(t.reserved) > 0 && mlid >= mad.MinMulticastLID; mlid-- {
+		if t.byMLID[mlid] == nil {
 			return mlid
 		}
 	}
 	return 0
 }
 
-// neighbours returns the list of the groups that are stored in one part with mgid.
-func (s *Server) neighbours(mgid mad.GID) *[]*group { return &s.byPart[groupPart(mgid)-hostParts] }
+// storedWith returns the list of the groups that are stored in one part with mgid.
+func (t *groupTable) storedWith(mgid mad.GID) *[]*group { return &t.byPart[groupPart(mgid)-hostParts] }
 
-func (s *Server) addGroup(record mad.MCMemberRecord, creator mad.GUID) *group {
+func (t *groupTable) add(record mad.MCMemberRecord, creator mad.GUID) *group {
 	g := &group{record: record, members: map[mad.GUID]member{}, creator: creator}
-	s.groups[record.MGID] = g
-	part := s.neighbours(record.MGID)
+	t.byMGID[record.MGID] = g
+	part := t.storedWith(record.MGID)
 	*part = append(*part, g)
-	s.created.add(creator, 1)
-	s.takeMLID(g, record.MLID)
+	t.created.add(creator, 1)
+	t.takeMLID(g, record.MLID)
 	return g
 }
 
-func (s *Server) takeMLID(g *group, mlid mad.LID) {
+func (t *groupTable) takeMLID(g *group, mlid mad.LID) {
 	g.record.MLID = mlid
-	if s.byMLID[mlid] == nil {
-		s.shares.count(g.record.PKey, 1)
+	if t.byMLID[mlid] == nil {
+		t.shares.count(g.record.PKey, 1)
 	}
-	s.byMLID[mlid] = append(s.byMLID[mlid], g)
-	if f, ok := s.familyOf(g.record.MGID); ok && s.families[f] == 0 {
-		s.families[f] = mlid
+	t.byMLID[mlid] = append(t.byMLID[mlid], g)
+	if f, ok := t.familyOf(g.record.MGID); ok && t.families[f] == 0 {
+		t.families[f] = mlid
 	}
-	delete(s.reserved, mlid)
-	s.touch(groupPart(g.record.MGID))
-	s.regrow(mlid)
+	delete(t.reserved, mlid)
+	t.journal.touch(groupPart(g.record.MGID))
+	t.markStale(mlid)
 }
 
-func (s *Server) giveUpMLID(g *group) {
+func (t *groupTable) giveUpMLID(g *group) {
 	mlid := g.record.MLID
-	s.byMLID[mlid] = slices.DeleteFunc(s.byMLID[mlid], func(other *group) bool { return other == g })
-	if len(s.byMLID[mlid]) == 0 {
-		delete(s.byMLID, mlid)
-		s.shares.count(g.record.PKey, -1)
-		s.lowestFree = min(s.lowestFree, mlid)
-		if f, ok := s.familyOf(g.record.MGID); ok && s.families[f] == mlid {
-			delete(s.families, f)
+	t.byMLID[mlid] = slices.DeleteFunc(t.byMLID[mlid], func(other *group) bool { return other == g })
+	if len(t.byMLID[mlid]) == 0 {
+		delete(t.byMLID, mlid)
+		t.shares.count(g.record.PKey, -1)
+		t.lowestFree = min(t.lowestFree, mlid)
+		if f, ok := t.familyOf(g.record.MGID); ok && t.families[f] == mlid {
+			delete(t.families, f)
 		}
 	}
-	s.touch(groupPart(g.record.MGID))
-	s.regrow(mlid)
+	t.journal.touch(groupPart(g.record.MGID))
+	t.markStale(mlid)
 }
 
-func (s *Server) regrow(mlid mad.LID) {
-	s.staleMLIDs[mlid] = true
-	s.changed.raise()
+func (t *groupTable) markStale(mlid mad.LID) {
+	t.staleMLIDs[mlid] = true
+	t.changed.Raise()
 }
 
-func (s *Server) removeGroup(g *group) {
+func (t *groupTable) remove(g *group) {
 	for guid := range g.members {
-		s.storeMember(g, guid, member{})
+		t.storeMember(g, guid, member{})
 	}
-	delete(s.groups, g.record.MGID)
-	part := s.neighbours(g.record.MGID)
+	delete(t.byMGID, g.record.MGID)
+	part := t.storedWith(g.record.MGID)
 	*part = slices.DeleteFunc(*part, func(other *group) bool { return other == g })
 	if len(*part) == 0 {
 		*part = nil
 	}
-	s.created.add(g.creator, -1)
-	s.giveUpMLID(g)
+	t.created.add(g.creator, -1)
+	t.giveUpMLID(g)
 }
 
-func (s *Server) setCreator(g *group, creator mad.GUID) {
-	s.created.add(g.creator, -1)
-	s.created.add(creator, 1)
+func (t *groupTable) setCreator(g *group, creator mad.GUID) {
+	t.created.add(g.creator, -1)
+	t.created.add(creator, 1)
 	g.creator = creator
-	s.touch(groupPart(g.record.MGID))
+	t.journal.touch(groupPart(g.record.MGID))
 }
 
 // setMember changes a membership, and with the first or last full member tells of the group's start or end.
-func (s *Server) setMember(g *group, guid mad.GUID, m member) {
+func (t *groupTable) setMember(g *group, guid mad.GUID, m member) {
 	before := g.full
-	s.storeMember(g, guid, m)
+	t.storeMember(g, guid, m)
 	switch {
 	case before == 0 && g.full > 0:
-		s.reportGroup(mad.TrapGroupCreated, g)
+		t.subscriptions.reportGroup(mad.TrapGroupCreated, g)
 	case before > 0 && g.full == 0:
-		s.reportGroup(mad.TrapGroupDeleted, g)
+		t.subscriptions.reportGroup(mad.TrapGroupDeleted, g)
 		if g.creator != 0 {
-			s.removeGroup(g)
+			t.remove(g)
 		}
 	}
 }
 
-func (s *Server) storeMember(g *group, guid mad.GUID, m member) {
+func (t *groupTable) storeMember(g *group, guid mad.GUID, m member) {
 	old, id := g.members[guid], membershipID{g, guid}
 	if m.state == 0 {
 		m = member{}
@@ -190,38 +206,42 @@ func (s *Server) storeMember(g *group, guid mad.GUID, m member) {
 	}
 	if old.state != 0 {
 		delete(g.members, guid)
-		s.countMember(g, old, -1)
-		s.editHost(old.port, func(h *host) {
+		t.countMember(g, old, -1)
+		t.hosts.edit(old.port, func(h *host) {
 			delete(h.memberships, id)
-			s.placeMembership(h, id)
+			t.journal.placeMembership(h, id)
 		})
 	}
 	if m.state != 0 {
 		g.members[guid] = m
-		s.countMember(g, m, 1)
-		s.editHost(m.port, func(h *host) {
+		t.countMember(g, m, 1)
+		t.hosts.edit(m.port, func(h *host) {
 			if h.memberships == nil {
 				h.memberships = map[membershipID]struct{}{}
 			}
 			h.memberships[id] = struct{}{}
-			s.placeMembership(h, id)
+			t.journal.placeMembership(h, id)
 		})
 	}
 	if old.port != m.port || old.state.Receives() != m.state.Receives() {
-		s.regrow(g.record.MLID)
+		t.markStale(g.record.MLID)
 	}
 }
 
-func (s *Server) countMember(g *group, m member, n int) {
-	s.joined.add(m.requester, n)
+func (t *groupTable) countMember(g *group, m member, n int) {
+	t.joined.add(m.requester, n)
 	if m.state.IsFull() {
 		g.full += n
 	}
 }
 
 // isMember reports whether a port is in a group, by its own GUID or an alias.
-func (s *Server) isMember(g *group, port mad.GUID) bool {
-	h := s.findHost(port)
+func (t *groupTable) isMember(g *group, port mad.GUID) bool {
+	h := t.hosts.find(port)
 	return h != nil && (g.members[port].state != 0 ||
 		slices.ContainsFunc(h.aliases, func(alias mad.GUID) bool { return g.members[alias].state != 0 }))
+}
+
+func (t *groupTable) sortedMGIDs() []mad.GID {
+	return slices.SortedFunc(maps.Keys(t.byMGID), compareGIDs)
 }

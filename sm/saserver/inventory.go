@@ -17,28 +17,31 @@ type reader struct {
 	list func(*query) mad.Status
 }
 
-func newReader(record mad.Record, own mad.ComponentMask, list func(*query) mad.Status) reader {
-	return reader{record.Components(), len(record.Append(nil)), own, list}
+func newReader[Q ~struct{ *query }](record mad.Record, own mad.ComponentMask, list func(Q) mad.Status) reader {
+	return reader{record.Components(), len(record.Append(nil)), own, func(q *query) mad.Status { return list(Q{q}) }}
 }
 
 var readers = map[mad.AttributeID]reader{
-	mad.AttrNodeRecord:          newReader(&mad.NodeRecord{}, maskLID|mad.NodeMaskDescription, (*query).nodes),
-	mad.AttrPortInfoRecord:      newReader(&mad.PortInfoRecord{}, ownPortInfo, (*query).ports),
-	mad.AttrSwitchInfoRecord:    newReader(&mad.SwitchInfoRecord{}, maskLID, (*query).switchInfos),
-	mad.AttrLinkRecord:          newReader(&mad.LinkRecord{}, maskLID|mad.LinkMaskToLID, (*query).links),
-	mad.AttrSMInfoRecord:        newReader(&mad.SMInfoRecord{}, maskLID|mad.SMInfoMaskKey, (*query).managers),
-	mad.AttrLFTRecord:           newReader(&mad.LFTRecord{}, maskLID, (*query).unicastTables),
-	mad.AttrMFTRecord:           newReader(&mad.MFTRecord{}, maskLID, (*query).multicastTables),
-	mad.AttrPKeyTableRecord:     newReader(&mad.PKeyTableRecord{}, maskLID|mad.PKeyTableMaskPort, (*query).keyTables),
-	mad.AttrSLToVLRecord:        newReader(&mad.SLToVLRecord{}, maskLID|mad.SLToVLMaskInPort|mad.SLToVLMaskOutPort, (*query).laneMaps),
-	mad.AttrVLArbitrationRecord: newReader(&mad.VLArbitrationRecord{}, maskLID|mad.VLArbitrationMaskPort, (*query).arbitrationTables),
-	mad.AttrGUIDInfoRecord:      newReader(&mad.GUIDInfoRecord{}, maskLID, (*query).guidTables),
-	mad.AttrMCMemberRecord:      newReader(&mad.MCMemberRecord{}, ^mad.ComponentMask(0), (*query).listGroups),
-	mad.AttrServiceRecord:       newReader(&mad.ServiceRecord{}, mad.ServiceMaskLease|mad.ServiceMaskKey, (*query).listServices),
-	mad.AttrInformInfoRecord:    newReader(&mad.InformInfoRecord{}, 0, (*query).listSubscriptions),
+	mad.AttrNodeRecord:          newReader(&mad.NodeRecord{}, maskLID|mad.NodeMaskDescription, inventoryQuery.nodes),
+	mad.AttrPortInfoRecord:      newReader(&mad.PortInfoRecord{}, ownPortInfo, inventoryQuery.ports),
+	mad.AttrSwitchInfoRecord:    newReader(&mad.SwitchInfoRecord{}, maskLID, inventoryQuery.switchInfos),
+	mad.AttrLinkRecord:          newReader(&mad.LinkRecord{}, maskLID|mad.LinkMaskToLID, inventoryQuery.links),
+	mad.AttrSMInfoRecord:        newReader(&mad.SMInfoRecord{}, maskLID|mad.SMInfoMaskKey, inventoryQuery.managers),
+	mad.AttrLFTRecord:           newReader(&mad.LFTRecord{}, maskLID, inventoryQuery.unicastTables),
+	mad.AttrMFTRecord:           newReader(&mad.MFTRecord{}, maskLID, inventoryQuery.multicastTables),
+	mad.AttrPKeyTableRecord:     newReader(&mad.PKeyTableRecord{}, maskLID|mad.PKeyTableMaskPort, inventoryQuery.keyTables),
+	mad.AttrSLToVLRecord:        newReader(&mad.SLToVLRecord{}, maskLID|mad.SLToVLMaskInPort|mad.SLToVLMaskOutPort, inventoryQuery.laneMaps),
+	mad.AttrVLArbitrationRecord: newReader(&mad.VLArbitrationRecord{}, maskLID|mad.VLArbitrationMaskPort, inventoryQuery.arbitrationTables),
+	mad.AttrGUIDInfoRecord:      newReader(&mad.GUIDInfoRecord{}, maskLID, inventoryQuery.guidTables),
+	mad.AttrMCMemberRecord:      newReader(&mad.MCMemberRecord{}, ^mad.ComponentMask(0), groupQuery.listGroups),
+	mad.AttrServiceRecord:       newReader(&mad.ServiceRecord{}, mad.ServiceMaskLease|mad.ServiceMaskKey, serviceQuery.listServices),
+	mad.AttrInformInfoRecord:    newReader(&mad.InformInfoRecord{}, 0, subscriptionQuery.listSubscriptions),
 }
 
-func (q *query) readRecords() mad.Status {
+// inventoryQuery is a request for the records that describe the devices and their tables.
+type inventoryQuery struct{ *query }
+
+func (q inventoryQuery) readRecords() mad.Status {
 	r, ok := readers[q.header.AttributeID]
 	switch {
 	case !ok:
@@ -47,7 +50,7 @@ func (q *query) readRecords() mad.Status {
 		return mad.StatusInvalidRequest
 	}
 	q.stencil = (q.header.ComponentMask &^ r.own).Stencil(r.components)
-	return r.list(q)
+	return r.list(q.query)
 }
 
 // decoded returns the request's record, whose length readRecords has checked.
@@ -60,36 +63,8 @@ func decoded[T any, P interface {
 	return record
 }
 
-func (q *query) classPortInfo() mad.Status {
-	if q.header.Method != mad.MethodGet {
-		return mad.StatusInvalidRequest
-	}
-	const aboutFourSeconds = 20 // the longest answers take a part of that
-	info := mad.ClassPortInfo{
-		BaseVersion: mad.BaseVersion, ClassVersion: mad.ClassSA.Version(), RespTimeValue: aboutFourSeconds,
-		RedirectQP: mad.QP1, RedirectQKey: mad.GSIQKey, TrapQKey: mad.GSIQKey,
-	}
-	capabilities := mad.SACapMulticast | mad.SACapMultiPath | mad.SACapCapabilityMaskMatch | mad.SACapMulticastFDBTop |
-		mad.SACapAliasGUIDs | mad.SACapFullPortInfoRecord | mad.SACapExtendedSpeeds | mad.SACapMulticastServices |
-		mad.SACapCapabilityMask2Match | mad.SACapSendOnlyFullMember | mad.SACapWidth2x | mad.SACapHDR | mad.SACapNDR
-	if q.view.hasQoS() {
-		capabilities |= mad.SACapQoS
-	}
-	info.SetSACapabilities(capabilities)
-	q.add(&info)
-	return mad.StatusOK
-}
-
-// only returns e alone, or nothing if it is nil. Virtual ports are in no inventory.
-func (v *view) only(e *end) []end {
-	if e == nil || e.isVirtual() {
-		return nil
-	}
-	return v.ends[e.index : e.index+1]
-}
-
 // candidates returns the end port that has the request's LID, or all if it gives none.
-func (q *query) candidates() []end {
+func (q inventoryQuery) candidates() []end {
 	if q.has(maskLID) {
 		return q.view.only(q.view.at(q.leadingLID()))
 	}
@@ -97,9 +72,13 @@ func (q *query) candidates() []end {
 }
 
 // visible yields those of the ends that the requester sees, while the answer has room.
-func (q *query) visible(ends []end) func(yield func(*end) bool) {
+func (q inventoryQuery) visible(ends []end) func(yield func(*end) bool) {
 	return func(yield func(*end) bool) {
-		for i := 0; i < len(ends) && q.spend(1); i++ {
+		for i := range ends {
+			q.spend(1)
+			if q.done() {
+				return
+			}
 			if q.view.sees(q.requester, &ends[i]) && !yield(&ends[i]) {
 				return
 			}
@@ -109,9 +88,13 @@ func (q *query) visible(ends []end) func(yield func(*end) bool) {
 
 // visiblePorts is visible for all the ports that the ends manage. If narrow is
 // set, it leaves out a switch's ports other than number.
-func (q *query) visiblePorts(ends []end, narrow bool, number mad.PortNumber) func(yield func(*topology.Port) bool) {
+func (q inventoryQuery) visiblePorts(ends []end, narrow bool, number mad.PortNumber) func(yield func(*topology.Port) bool) {
 	return func(yield func(*topology.Port) bool) {
-		for i := 0; i < len(ends) && q.spend(1); i++ {
+		for i := range ends {
+			q.spend(1)
+			if q.done() {
+				return
+			}
 			node, own := ends[i].port.Node, int(ends[i].port.Number)
 			ports := node.Ports[own : own+1]
 			if node.IsSwitch() {
@@ -128,8 +111,8 @@ func (q *query) visiblePorts(ends []end, narrow bool, number mad.PortNumber) fun
 	}
 }
 
-func (q *query) nodes() mad.Status {
-	want, ends := decoded[mad.NodeRecord](q), q.candidates()
+func (q inventoryQuery) nodes() mad.Status {
+	want, ends := decoded[mad.NodeRecord](q.query), q.candidates()
 	if !q.has(maskLID) && q.has(mad.NodeMaskPortGUID) {
 		ends = q.view.only(q.view.byGUID[want.Info.PortGUID])
 	}
@@ -151,8 +134,8 @@ const wellKnownKey mad.Key = 1
 
 const ownPortInfo = maskLID | mad.PortInfoMaskOptions | mad.PortInfoMaskCapabilityMask | mad.PortInfoMaskCapabilityMask2
 
-func (q *query) ports() mad.Status {
-	want := decoded[mad.PortInfoRecord](q)
+func (q inventoryQuery) ports() mad.Status {
+	want := decoded[mad.PortInfoRecord](q.query)
 	if !q.has(mad.PortInfoMaskOptions) {
 		want.Options = 0
 	}
@@ -179,7 +162,7 @@ func (q *query) ports() mad.Status {
 	return mad.StatusOK
 }
 
-func (q *query) matchesCapabilities(want, have *mad.PortInfo) bool {
+func (q inventoryQuery) matchesCapabilities(want, have *mad.PortInfo) bool {
 	mask, mask2 := have.CapabilityMask, have.CapabilityMask2
 	if q.header.Modifier&mad.PortInfoMatchCapabilities != 0 {
 		mask &= want.CapabilityMask
@@ -191,7 +174,7 @@ func (q *query) matchesCapabilities(want, have *mad.PortInfo) bool {
 		(!q.has(mad.PortInfoMaskCapabilityMask2) || mask2 == want.CapabilityMask2)
 }
 
-func (q *query) switchInfos() mad.Status {
+func (q inventoryQuery) switchInfos() mad.Status {
 	for e := range q.visible(q.candidates()) {
 		if e.port.Node.IsSwitch() {
 			q.add(&mad.SwitchInfoRecord{LID: e.lid, Info: e.port.Node.Switch})
@@ -200,8 +183,8 @@ func (q *query) switchInfos() mad.Status {
 	return mad.StatusOK
 }
 
-func (q *query) links() mad.Status {
-	want := decoded[mad.LinkRecord](q)
+func (q inventoryQuery) links() mad.Status {
+	want := decoded[mad.LinkRecord](q.query)
 	to, ends := q.view.at(want.ToLID), q.candidates()
 	backwards := q.has(mad.LinkMaskToLID) && !q.has(maskLID)
 	if backwards {
@@ -224,7 +207,7 @@ func (q *query) links() mad.Status {
 	return mad.StatusOK
 }
 
-func (q *query) managers() mad.Status {
+func (q inventoryQuery) managers() mad.Status {
 	if q.view.Managers == nil {
 		return mad.StatusOK
 	}

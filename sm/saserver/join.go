@@ -15,7 +15,10 @@ const (
 	maskGroupLifetime = mad.MCMemberMaskLifetimeSelector | mad.MCMemberMaskLifetime
 )
 
-func (q *query) changeMembership() mad.Status {
+// groupQuery is a request that joins, leaves or lists multicast groups.
+type groupQuery struct{ *query }
+
+func (q groupQuery) changeMembership() mad.Status {
 	var want mad.MCMemberRecord
 	switch {
 	case want.Decode(q.data) != nil:
@@ -27,7 +30,7 @@ func (q *query) changeMembership() mad.Status {
 	case !q.view.isLocal(want.PortGID):
 		return mad.StatusInvalidGID
 	}
-	port := q.resolveLocked(q.view, want.PortGID.GUID())
+	port := q.aliases.resolveLocked(q.view, want.PortGID.GUID())
 	if !q.view.sees(q.requester, port) || want.JoinState == 0 {
 		return mad.StatusInvalidRequest
 	}
@@ -37,17 +40,17 @@ func (q *query) changeMembership() mad.Status {
 	return q.join(&want, port)
 }
 
-func (q *query) hasValidUnits(want *mad.MCMemberRecord) bool {
+func (q groupQuery) hasValidUnits(want *mad.MCMemberRecord) bool {
 	return (!q.has(maskGroupMTU) || want.MTU.Bytes() != 0) && (!q.has(maskGroupRate) || want.Rate.Mbps() != 0)
 }
 
 // mayChange reports whether the requester may change a port's membership: its own, or as a proxy one in its partition.
-func (q *query) mayChange(g *group, m member, port *end) bool {
+func (q groupQuery) mayChange(g *group, m member, port *end) bool {
 	return q.view.holds(q.requester, g.record.PKey) && (port == q.requester || q.mayActForOthers() && (m.state == 0 || m.requester != m.port))
 }
 
-func (q *query) leave(want *mad.MCMemberRecord, port *end) mad.Status {
-	g, guid := q.groups[want.MGID], want.PortGID.GUID()
+func (q groupQuery) leave(want *mad.MCMemberRecord, port *end) mad.Status {
+	g, guid := q.groups.byMGID[want.MGID], want.PortGID.GUID()
 	if g == nil {
 		return mad.StatusInvalidRequest
 	}
@@ -56,16 +59,16 @@ func (q *query) leave(want *mad.MCMemberRecord, port *end) mad.Status {
 		return mad.StatusInvalidRequest
 	}
 	m.state &^= want.JoinState
-	q.reduceMember(g, guid, m)
+	q.groups.reduceMember(g, guid, m)
 	q.addMembership(g, want, g.members[guid])
 	return mad.StatusOK
 }
 
-func (q *query) join(want *mad.MCMemberRecord, port *end) mad.Status {
+func (q groupQuery) join(want *mad.MCMemberRecord, port *end) mad.Status {
 	if q.has(mad.MCMemberMaskPKey) && !want.PKey.IsValid() {
 		return q.refuseJoin(want, mad.StatusInvalidRequest, "the P_Key is not valid")
 	}
-	g, guid := q.groups[want.MGID], want.PortGID.GUID()
+	g, guid := q.groups.byMGID[want.MGID], want.PortGID.GUID()
 	isNew := g == nil
 	if isNew {
 		record, status := q.design(want, port)
@@ -74,45 +77,46 @@ func (q *query) join(want *mad.MCMemberRecord, port *end) mad.Status {
 		}
 		g = &group{record: record}
 	}
-	if reason := q.obstacle(want, g, port); reason != "" {
+	if reason := q.refusal(want, g, port); reason != "" {
 		return q.refuseJoin(want, mad.StatusInvalidRequest, reason)
 	}
 	m := g.members[guid]
 	// A port that joins by itself takes over from a proxy, which can then no longer remove it.
 	if m.state == 0 || port == q.requester && m.requester != m.port {
-		if q.joined[q.requester.guid] >= q.config.Limits.Memberships {
+		if q.groups.joined[q.requester.guid] >= q.config.Limits.Memberships {
 			return q.refuseJoin(want, mad.StatusNoResources, "the requester has reached its limit of memberships")
 		}
 		m.port, m.requester = port.guid, q.requester.guid
 	}
 	if isNew {
-		if q.created[q.requester.guid] >= q.config.Limits.groups(q.view.topMLID) {
+		if q.groups.created[q.requester.guid] >= q.config.Limits.groups(q.view.topMLID) {
 			return q.refuseJoin(want, mad.StatusNoResources, "the requester has reached its limit of groups")
 		}
-		if g = q.create(g.record); g == nil {
+		g = q.create(g.record)
+		if g == nil {
 			return q.refuseJoin(want, mad.StatusNoResources, "no multicast LID is free for the partition")
 		}
 	}
 	m.state |= want.JoinState
-	q.setMember(g, guid, m)
+	q.groups.setMember(g, guid, m)
 	if want.JoinState&mad.JoinFull != 0 {
-		q.relieveCreator(g)
+		q.chargeToListener(g)
 	}
 	q.addMembership(g, want, m)
 	return mad.StatusOK
 }
 
-// relieveCreator counts a group against the requester if its creator does not listen to it. IPoIB creates
+// chargeToListener counts a group against the requester if its creator does not listen to it. IPoIB creates
 // the group of each neighbour that it looks for too early, and those would use up its limit for good.
-func (q *query) relieveCreator(g *group) {
+func (q groupQuery) chargeToListener(g *group) {
 	if own := q.requester.guid; g.creator != 0 && g.creator != orphan && g.creator != own &&
-		g.members[g.creator].state&mad.JoinFull == 0 && q.created[own] < q.config.Limits.groups(q.view.topMLID) {
-		q.setCreator(g, own)
+		g.members[g.creator].state&mad.JoinFull == 0 && q.groups.created[own] < q.config.Limits.groups(q.view.topMLID) {
+		q.groups.setCreator(g, own)
 	}
 }
 
-// obstacle says why a port cannot join a group, or returns "".
-func (q *query) obstacle(want *mad.MCMemberRecord, g *group, port *end) string {
+// refusal says why a port cannot join a group, or returns "".
+func (q groupQuery) refusal(want *mad.MCMemberRecord, g *group, port *end) string {
 	switch needs := (capacity{g.record.MTU, g.record.Rate}); {
 	case !q.view.holds(port, g.record.PKey):
 		return "the port is not in the group's partition"
@@ -127,14 +131,14 @@ func (q *query) obstacle(want *mad.MCMemberRecord, g *group, port *end) string {
 }
 
 // refuseJoin logs the reason, which the host is not told and its owner will want to know. It logs one a second at most.
-func (q *query) refuseJoin(want *mad.MCMemberRecord, status mad.Status, reason string) mad.Status {
-	q.refusalLog.Do(func() {
+func (q groupQuery) refuseJoin(want *mad.MCMemberRecord, status mad.Status, reason string) mad.Status {
+	q.groups.refusalLog.Do(func() {
 		q.config.Logger.Info("refused a multicast join", "port", want.PortGID.GUID(), "mgid", want.MGID, "reason", reason)
 	})
 	return status
 }
 
-func (q *query) addMembership(g *group, want *mad.MCMemberRecord, m member) {
+func (q groupQuery) addMembership(g *group, want *mad.MCMemberRecord, m member) {
 	record := g.record
 	record.PortGID, record.JoinState, record.ProxyJoin = want.PortGID, m.state, m.requester != m.port
 	q.add(&record)
@@ -142,7 +146,7 @@ func (q *query) addMembership(g *group, want *mad.MCMemberRecord, m member) {
 
 // agrees reports whether a group has the values that the request gives. A P_Key
 // only names the partition: ibacm gives a limited one, also when it creates its group.
-func (q *query) agrees(want, group *mad.MCMemberRecord) bool {
+func (q groupQuery) agrees(want, group *mad.MCMemberRecord) bool {
 	return (!q.has(mad.MCMemberMaskQKey) || want.QKey == group.QKey) &&
 		(!q.has(mad.MCMemberMaskPKey) || want.PKey.Base() == group.PKey.Base()) &&
 		(!q.has(mad.MCMemberMaskTClass) || want.TClass == group.TClass) &&
@@ -152,13 +156,13 @@ func (q *query) agrees(want, group *mad.MCMemberRecord) bool {
 }
 
 // selects reports whether a group's MTU and rate meet the request's selectors.
-func (q *query) selects(want, group *mad.MCMemberRecord) bool {
+func (q groupQuery) selects(want, group *mad.MCMemberRecord) bool {
 	return (!q.has(maskGroupMTU) || want.MTUSelector.Accepts(int(group.MTU), int(want.MTU))) &&
 		(!q.has(maskGroupRate) || want.RateSelector.Accepts(group.Rate.Mbps(), want.Rate.Mbps()))
 }
 
 // design works out the group that a join would create, apart from its MLID and an MGID that is left to us.
-func (q *query) design(want *mad.MCMemberRecord, port *end) (mad.MCMemberRecord, mad.Status) {
+func (q groupQuery) design(want *mad.MCMemberRecord, port *end) (mad.MCMemberRecord, mad.Status) {
 	record := mad.MCMemberRecord{
 		MGID: want.MGID, QKey: want.QKey, TClass: want.TClass, PKey: want.PKey, SL: want.SL,
 		FlowLabel: want.FlowLabel, HopLimit: want.HopLimit, Scope: want.MGID.Scope(),
@@ -171,7 +175,8 @@ func (q *query) design(want *mad.MCMemberRecord, port *end) (mad.MCMemberRecord,
 	case !q.has(maskCreate):
 		return record, mad.StatusInsufficientComponents
 	case want.MGID == mad.GID{}:
-		if record.Scope = mad.ScopeLink; q.has(mad.MCMemberMaskScope) {
+		record.Scope = mad.ScopeLink
+		if q.has(mad.MCMemberMaskScope) {
 			record.Scope = want.Scope
 		}
 	case !q.mayName(want):
@@ -198,7 +203,7 @@ func (q *query) design(want *mad.MCMemberRecord, port *end) (mad.MCMemberRecord,
 }
 
 // mayName reports whether a requester may create a group with the MGID that it gives.
-func (q *query) mayName(want *mad.MCMemberRecord) bool {
+func (q groupQuery) mayName(want *mad.MCMemberRecord) bool {
 	const reservedFlags = 0xe0
 	mgid := want.MGID
 	partition, isIPoIB := mgid.IPoIBPartition()
@@ -211,25 +216,25 @@ func (q *query) mayName(want *mad.MCMemberRecord) bool {
 		return false
 	}
 	broadcast := broadcastOf(mgid)
-	if g := q.groups[broadcast]; g != nil {
+	if g := q.groups.byMGID[broadcast]; g != nil {
 		return q.agrees(want, &g.record)
 	}
 	return mgid == broadcast
 }
 
 // create adds the requester's group, or returns nil if no MLID is free.
-func (q *query) create(record mad.MCMemberRecord) *group {
-	for unnamed := record.MGID == (mad.GID{}); unnamed; unnamed = q.groups[record.MGID] != nil {
+func (q groupQuery) create(record mad.MCMemberRecord) *group {
+	for unnamed := record.MGID == (mad.GID{}); unnamed; unnamed = q.groups.byMGID[record.MGID] != nil {
 		const transient = 0x10
-		q.lastMGID++
+		q.groups.lastMGID++
 		record.MGID = mad.GID{0xff, transient | byte(record.Scope)}
 		binary.BigEndian.PutUint16(record.MGID[2:], mad.SignatureSA)
 		binary.BigEndian.PutUint64(record.MGID[4:], uint64(q.view.Prefix))
-		binary.BigEndian.PutUint32(record.MGID[12:], q.lastMGID)
+		binary.BigEndian.PutUint32(record.MGID[12:], q.groups.lastMGID)
 	}
-	record.MLID = q.grantMLID(q.view, &record)
+	record.MLID = q.groups.grantMLID(q.view, &record)
 	if record.MLID == 0 {
 		return nil
 	}
-	return q.addGroup(record, q.requester.guid)
+	return q.groups.add(record, q.requester.guid)
 }

@@ -37,7 +37,8 @@ type hop struct {
 
 // end is a port that has a LID.
 type end struct {
-	hop  // a switch's own packets start at that switch
+	// The hop of a switch leads to that switch, since its own packets start there.
+	hop
 	port *topology.Port
 	guid mad.GUID
 	// index is its place among all ends, and home that of its physical port.
@@ -56,9 +57,11 @@ type layout struct {
 	byLID     []*end
 	byGUID    map[mad.GUID]*end
 	switches  []*topology.Node
-	hops      [][]hop // by switch and port
-	places    []place // of the switches, by node index
-	topMLID   mad.LID
+	// hops is indexed by switch and then by port.
+	hops [][]hop
+	// places gives the place of each switch by its node index.
+	places  []place
+	topMLID mad.LID
 }
 
 func newLayout(fabric *topology.Fabric) *layout {
@@ -73,7 +76,8 @@ func newLayout(fabric *topology.Fabric) *layout {
 	l.indexEnds(fabric)
 	for i := range l.ends {
 		e := &l.ends[i]
-		if e.hop = l.hopFrom(e.port); e.port.Node.IsSwitch() {
+		e.hop = l.hopFrom(e.port)
+		if e.port.Node.IsSwitch() {
 			e.next = l.places[e.port.Node.Index()]
 		}
 	}

@@ -19,8 +19,8 @@ var multiPathComponents = [...][2]mad.ComponentMask{
 	{mad.MultiPathMaskServiceIDLow, mad.PathMaskServiceID & (mad.PathMaskServiceID - 1)},
 }
 
-func multiPathWish(m *mad.MultiPathRecord, mask mad.ComponentMask) *wish {
-	w := &wish{PathRecord: mad.PathRecord{
+func multiPathRequest(m *mad.MultiPathRecord, mask mad.ComponentMask) *pathRequest {
+	w := &pathRequest{PathRecord: mad.PathRecord{
 		ServiceID:  mad.ServiceID(m.ServiceIDHigh)<<56 | mad.ServiceID(m.ServiceIDLow),
 		RawTraffic: m.RawTraffic, Reversible: m.Reversible, PKey: m.PKey, QoSClass: m.QoSClass, SL: m.SL,
 		MTUSelector: m.MTUSelector, MTU: m.MTU, RateSelector: m.RateSelector, Rate: m.Rate,
@@ -34,7 +34,7 @@ func multiPathWish(m *mad.MultiPathRecord, mask mad.ComponentMask) *wish {
 	return w
 }
 
-func (q *query) multiPaths() mad.Status {
+func (q pathQuery) multiPaths() mad.Status {
 	const gidSize, mostPaths = len(mad.GID{}), 127
 	if !q.header.RMPP.Active || len(q.data) < mad.MultiPathGIDOffset {
 		return mad.StatusInvalidRequest
@@ -44,7 +44,7 @@ func (q *query) multiPaths() mad.Status {
 	}
 	var request mad.MultiPathRecord
 	_ = request.Decode(mad.Pad(append([]byte(nil), q.data[:mad.MultiPathGIDOffset]...)))
-	w := multiPathWish(&request, q.header.ComponentMask)
+	w := multiPathRequest(&request, q.header.ComponentMask)
 	if status := w.check(); status != mad.StatusOK {
 		return status
 	}
@@ -79,7 +79,7 @@ func (q *query) multiPaths() mad.Status {
 
 // disjointPaths adds a path and its alternate for automatic path migration. They
 // share no port, and of the two ways to pair the ports they take the shorter.
-func (q *query) disjointPaths(w *wish, sources, targets []endpoint) {
+func (q pathQuery) disjointPaths(w *pathRequest, sources, targets []endpoint) {
 	var cost [2]int
 	for crossed := range cost {
 		for i, source := range sources {

@@ -17,45 +17,11 @@ type endpoint struct {
 
 func wholePort(e *end, gid mad.GID) endpoint { return endpoint{e, gid, e.lid, e.lmc.Count()} }
 
-// Paths returns the paths between two ports, the preferred ones first.
-func (s *Server) Paths(src, dst mad.GUID) []mad.PathRecord {
-	v := s.view.Load()
-	if v == nil {
-		return nil
-	}
-	from, to := s.resolve(v, src), s.resolve(v, dst)
-	if from == nil || to == nil {
-		return nil
-	}
-	q := query{Server: s, view: v, steps: math.MaxInt}
-	q.header.Method = mad.MethodGetTable
-	q.pathsBetween(&wish{}, wholePort(from, v.gid(src)), wholePort(to, v.gid(dst)), math.MaxInt)
-	paths := make([]mad.PathRecord, q.count)
-	for i := range paths {
-		_ = paths[i].Decode(q.out[i*pathSize:])
-	}
-	return paths
-}
+// pathQuery is a request for paths.
+type pathQuery struct{ *query }
 
-// resolve returns the port that has guid as its own or as an alias, or nil. It takes the lock only for an alias.
-func (s *Server) resolve(v *view, guid mad.GUID) *end {
-	if e := v.byGUID[guid]; e != nil || !s.hasAliases.Load() {
-		return e
-	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.resolveLocked(v, guid)
-}
-
-func (s *Server) resolveLocked(v *view, guid mad.GUID) *end {
-	if port, ok := s.aliases[guid]; ok {
-		guid = port
-	}
-	return v.byGUID[guid]
-}
-
-func (q *query) paths() mad.Status {
-	w := wish{mask: q.header.ComponentMask}
+func (q pathQuery) paths() mad.Status {
+	w := pathRequest{mask: q.header.ComponentMask}
 	if w.Decode(q.data) != nil {
 		return mad.StatusInvalidRequest
 	}
@@ -97,10 +63,11 @@ func (q *query) paths() mad.Status {
 
 // endpoints appends the ports that the requester sees and that have the given
 // addresses. It reports false if the GID and the LID are of different ports.
-func (q *query) endpoints(found []endpoint, gid mad.GID, hasGID bool, lid mad.LID, hasLID bool) (_ []endpoint, ok bool) {
+func (q pathQuery) endpoints(found []endpoint, gid mad.GID, hasGID bool, lid mad.LID, hasLID bool) (_ []endpoint, ok bool) {
 	v := q.view
 	if !hasGID && !hasLID {
-		if q.spend(len(v.all)) {
+		q.spend(len(v.all))
+		if !q.done() {
 			for i := range v.all {
 				if e := &v.all[i]; v.sees(q.requester, e) {
 					found = q.appendWithAliases(found, wholePort(e, v.gid(e.guid)))
@@ -111,7 +78,8 @@ func (q *query) endpoints(found []endpoint, gid mad.GID, hasGID bool, lid mad.LI
 	}
 	var byGID, byLID *end
 	if hasGID {
-		if byGID = q.resolve(v, gid.GUID()); !v.isLocal(gid) || !v.sees(q.requester, byGID) {
+		byGID = q.resolve(v, gid.GUID())
+		if !v.isLocal(gid) || !v.sees(q.requester, byGID) {
 			return found, true
 		}
 		if !hasLID {
@@ -131,16 +99,17 @@ func (q *query) endpoints(found []endpoint, gid mad.GID, hasGID bool, lid mad.LI
 	return q.appendWithAliases(found, endpoint{byLID, v.gid(byLID.guid), lid, 1}), true
 }
 
-func (q *query) appendWithAliases(found []endpoint, port endpoint) []endpoint {
+func (q pathQuery) appendWithAliases(found []endpoint, port endpoint) []endpoint {
 	found = append(found, port)
-	if !q.hasAliases.Load() || !q.wantsTable() {
+	if !q.aliases.exist.Load() || !q.wantsTable() {
 		return found
 	}
 	q.mu.RLock()
 	defer q.mu.RUnlock()
-	if h := q.findHost(port.guid); h != nil {
+	if h := q.hosts.find(port.guid); h != nil {
 		for _, alias := range h.aliases {
-			if port.gid = q.view.gid(alias); alias != 0 {
+			port.gid = q.view.gid(alias)
+			if alias != 0 {
 				found = append(found, port)
 			}
 		}
@@ -149,8 +118,9 @@ func (q *query) appendWithAliases(found []endpoint, port endpoint) []endpoint {
 }
 
 // pathsBetween adds up to limit paths. Those that share no LID with each other come first.
-func (q *query) pathsBetween(w *wish, src, dst endpoint, limit int) {
-	const overlapping = 2 // the preference of the others
+func (q pathQuery) pathsBetween(w *pathRequest, src, dst endpoint, limit int) {
+	// A path that shares a LID with another is given this lower preference.
+	const overlapping = 2
 	before := q.count
 	for i := 0; i < min(src.count, dst.count) && q.count-before < limit; i++ {
 		q.addPath(w, src, dst, i, i, 0)
@@ -165,8 +135,9 @@ func (q *query) pathsBetween(w *wish, src, dst endpoint, limit int) {
 }
 
 // addPath adds the path between two of the endpoints' LIDs, if there is one.
-func (q *query) addPath(w *wish, src, dst endpoint, i, j int, preference uint8) {
-	if !q.spend(1) {
+func (q pathQuery) addPath(w *pathRequest, src, dst endpoint, i, j int, preference uint8) {
+	q.spend(1)
+	if q.done() {
 		return
 	}
 	var record mad.PathRecord
@@ -176,27 +147,27 @@ func (q *query) addPath(w *wish, src, dst endpoint, i, j int, preference uint8) 
 	}
 }
 
-func (q *query) addPathRecord(record *mad.PathRecord) {
+func (q pathQuery) addPathRecord(record *mad.PathRecord) {
 	offset := len(q.out)
 	q.out = record.Append(q.out)
 	q.added(offset)
 }
 
 // pathToGroup adds the path to a multicast group. A source, if one is given, must be a member.
-func (q *query) pathToGroup(w *wish) {
+func (q pathQuery) pathToGroup(w *pathRequest) {
 	q.mu.RLock()
 	defer q.mu.RUnlock()
-	g := q.groups[w.DGID]
+	g := q.groups.byMGID[w.DGID]
 	if g == nil || !q.view.holds(q.requester, g.record.PKey) {
 		return
 	}
 	group := &g.record
-	byGID := q.resolveLocked(q.view, w.SGID.GUID())
+	byGID := q.aliases.resolveLocked(q.view, w.SGID.GUID())
 	for _, source := range [...]struct {
 		component mad.ComponentMask
 		port      *end
 	}{{mad.PathMaskSGID, byGID}, {mad.PathMaskSLID, q.view.atOrSharing(w.SLID, byGID)}} {
-		if q.has(source.component) && (!q.view.sees(q.requester, source.port) || !q.isMember(g, source.port.guid)) {
+		if q.has(source.component) && (!q.view.sees(q.requester, source.port) || !q.groups.isMember(g, source.port.guid)) {
 			return
 		}
 	}

@@ -8,49 +8,21 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
-	"github.com/ibkit/ibkit/sm/qos"
 )
 
-func (v *view) hasQoS() bool { return v.QoS != nil || v.CheckLanes }
-
-// applyPolicy gives a route its key, its service level and its limits, and reports whether policy allows it.
-func (v *view) applyPolicy(w *wish, src, dst *end, r *route) bool {
-	level := v.QoS.Level(src.guid, dst.guid, &w.PathRecord, w.mask)
-	if r.key = v.pathKey(w, src, dst, level); r.key == 0 {
-		return false
-	}
-	switch {
-	case level != nil:
-		r.sl, r.capacity = level.SL, r.and(capacity{cmp.Or(level.MTU, r.mtu), cmp.Or(level.Rate, r.rate)})
-		if level.PacketLifetime != nil {
-			r.lifetime = *level.PacketLifetime
-		}
-		return !w.mask.Has(mad.PathMaskSL) || w.SL == r.sl
-	case w.mask.Has(mad.PathMaskSL):
-		r.sl = w.SL
-	case v.Partitions != nil:
-		if part := v.Partitions.Partition(r.key); part != nil {
-			r.sl = part.SL
-		}
-	}
-	return true
+// groupPolicy keeps the groups that the partition policy defines in place.
+type groupPolicy struct {
+	log     *slog.Logger
+	groups  *groupTable
+	journal *journal
+	sizes   groupSizes
+	// defined holds the policy's groups if all of them are in place, and is nil otherwise.
+	defined []mad.MCMemberRecord
 }
 
-// pathKey returns the key with which src talks to dst, or 0. The level may be nil.
-func (v *view) pathKey(w *wish, src, dst *end, level *qos.Level) mad.PKey {
-	ours, theirs := v.keys[src.index], v.keys[dst.index]
-	if !w.mask.Has(mad.PathMaskPKey) || w.isRaw() {
-		return ours.common(theirs, level)
-	}
-	if !ours.find(w.PKey).Matches(theirs.find(w.PKey)) || level != nil && !level.Allows(w.PKey) {
-		return 0
-	}
-	return w.PKey
-}
-
-// policyGroups returns the groups that the partition policy defines, without MLIDs.
+// records returns the groups that the partition policy defines, without MLIDs.
 // An MTU or a rate that the policy does not set stays as hosts know it.
-func (s *Server) policyGroups(v *view) []mad.MCMemberRecord {
+func (p *groupPolicy) records(v *view) []mad.MCMemberRecord {
 	if v.Partitions == nil {
 		return nil
 	}
@@ -58,7 +30,7 @@ func (s *Server) policyGroups(v *view) []mad.MCMemberRecord {
 	records := make([]mad.MCMemberRecord, len(groups))
 	for i := range groups {
 		g := &groups[i]
-		size := s.sizes.choose(g, s.config.Logger)
+		size := p.sizes.choose(g, p.log)
 		records[i] = mad.MCMemberRecord{
 			MGID: g.MGID, QKey: g.QKey, TClass: g.TClass, PKey: g.PKey, SL: g.SL, FlowLabel: g.FlowLabel,
 			MTUSelector: mad.Exactly, MTU: size.mtu, RateSelector: mad.Exactly, Rate: size.rate,
@@ -133,36 +105,28 @@ func (z *groupSizes) note(log *slog.Logger, format string, args ...any) {
 	}
 }
 
-// Notes tells which of the policy's groups have kept an MTU or a rate that the policy
-// does not set, and for which the policy has changed one. It holds the first hundred.
-func (s *Server) Notes() []string {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.Clone(s.sizes.notes)
-}
-
 // orphan is the creator of a group that policy no longer defines, and that lives on for its members.
 const orphan = ^mad.GUID(0)
 
 // defineGroups puts the policy's groups in place. It returns the members of those that it had to change.
-func (s *Server) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
-	if s.defined != nil && slices.Equal(records, s.defined) {
+func (p *groupPolicy) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
+	if p.defined != nil && slices.Equal(records, p.defined) {
 		return nil
 	}
-	s.defined, changed = append([]mad.MCMemberRecord{}, records...), guidSet{}
-	s.shares.missing = nil
+	p.defined, changed = append([]mad.MCMemberRecord{}, records...), guidSet{}
+	p.groups.shares.missing = nil
 	wanted := make(map[mad.GID]bool, len(records))
 	for _, record := range records {
 		wanted[record.MGID] = true
 	}
-	for mgid, g := range s.groups {
+	for mgid, g := range p.groups.byMGID {
 		switch {
 		case g.creator != 0 || wanted[mgid]:
 		case g.full > 0:
-			s.setCreator(g, orphan)
+			p.groups.setCreator(g, orphan)
 		default:
-			s.removeGroup(g)
-			delete(s.sizes.known, mgid)
+			p.groups.remove(g)
+			delete(p.sizes.known, mgid)
 		}
 	}
 	// Each partition gets its broadcast group before any gets a further one.
@@ -170,45 +134,46 @@ func (s *Server) defineGroups(records []mad.MCMemberRecord) (changed guidSet) {
 		for _, record := range records {
 			if wanted[record.MGID] && (record.MGID == broadcastOf(record.MGID)) == broadcasts {
 				wanted[record.MGID] = false // the first definition counts
-				s.defineGroup(record, changed)
+				p.defineGroup(record, changed)
 			}
 		}
 	}
 	return changed
 }
 
-func (s *Server) defineGroup(record mad.MCMemberRecord, changed guidSet) {
-	g := s.groups[record.MGID]
+func (p *groupPolicy) defineGroup(record mad.MCMemberRecord, changed guidSet) {
+	g := p.groups.byMGID[record.MGID]
 	if g != nil && g.record.PKey.Base() != record.PKey.Base() {
 		changed.addMembers(g)
-		s.removeGroup(g)
+		p.groups.remove(g)
 		g = nil
 	}
 	if g == nil {
-		s.addPolicyGroup(record)
+		p.addPolicyGroup(record)
 		return
 	}
-	if record.MLID = g.record.MLID; g.record != record {
+	record.MLID = g.record.MLID
+	if g.record != record {
 		changed.addMembers(g)
-		s.followBroadcast(g.record, record, changed)
+		p.followBroadcast(g.record, record, changed)
 	} else if g.creator == 0 {
 		return
 	}
 	g.record = record
-	s.setCreator(g, 0)
+	p.groups.setCreator(g, 0)
 }
 
 // addPolicyGroup takes an MLID from a group that hosts have made, if none is free.
-func (s *Server) addPolicyGroup(record mad.MCMemberRecord) {
-	record.MLID = s.chooseMLID(record.MGID)
-	if record.MLID == 0 && len(s.shares.missing) == 0 {
-		record.MLID = s.reclaimMLID(0)
+func (p *groupPolicy) addPolicyGroup(record mad.MCMemberRecord) {
+	record.MLID = p.groups.chooseMLID(record.MGID)
+	if record.MLID == 0 && len(p.groups.shares.missing) == 0 {
+		record.MLID = p.groups.reclaimMLID(0)
 	}
 	if record.MLID == 0 {
-		s.shares.missing, s.defined = append(s.shares.missing, record.MGID), nil
+		p.groups.shares.missing, p.defined = append(p.groups.shares.missing, record.MGID), nil
 		return
 	}
-	s.addGroup(record, 0)
+	p.groups.add(record, 0)
 }
 
 // onLinkOf returns group with the values that IPoIB copies from a broadcast group into all its other joins.
@@ -220,14 +185,14 @@ func onLinkOf(broadcast, group mad.MCMemberRecord) mad.MCMemberRecord {
 
 // followBroadcast carries a change of a broadcast group over to the IP groups that hosts made like it. Those
 // would refuse every join otherwise, and for good: Linux does not leave its groups when it registers again.
-func (s *Server) followBroadcast(was, now mad.MCMemberRecord, changed guidSet) {
+func (p *groupPolicy) followBroadcast(was, now mad.MCMemberRecord, changed guidSet) {
 	if was.MGID != broadcastOf(was.MGID) || onLinkOf(now, was) == was {
 		return
 	}
-	for mgid, g := range s.groups {
+	for mgid, g := range p.groups.byMGID {
 		if g.creator != 0 && mgid != was.MGID && broadcastOf(mgid) == was.MGID && onLinkOf(was, g.record) == g.record {
 			g.record = onLinkOf(now, g.record)
-			s.touch(groupPart(mgid))
+			p.journal.touch(groupPart(mgid))
 			changed.addMembers(g)
 		}
 	}

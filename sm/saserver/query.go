@@ -20,68 +20,33 @@ const (
 	statusDropped mad.Status = 0xfffe
 )
 
-// manner says how a request is to be answered.
-type manner struct {
-	quick bool // give up on a long search
-	cut   bool // send no more than one MAD
+// answerMode says how a request is to be answered.
+type answerMode struct {
+	// quick gives up on a long search, and cut sends no more than one MAD.
+	quick, cut bool
 }
 
 // query is one request and the answer being built.
 type query struct {
 	*Server
-	manner
-	view      *view
-	header    mad.SAHeader
-	data      []byte // the request's record
+	answerMode
+	view   *view
+	header mad.SAHeader
+	// data is the record that the request brings.
+	data      []byte
 	from      umad.Address
 	requester *end
 	trusted   bool
 
-	stencil       mad.Stencil // what add compares with data
+	// stencil selects the fields in which add compares a record with data.
+	stencil mad.Stencil
+	// The answer begins at start in out. It has count records, of stride bytes each.
 	out           []byte
-	start         int // of the answer in out
+	start         int
 	count, stride int
-	steps         int        // left for the search
-	failure       mad.Status // why the search ended early
-}
-
-// Answer appends to out the reply to a request, as one whole RMPP message if it is a table.
-// It appends nothing if the request gets no reply: it is not for subnet
-// administration, its key is wrong, or its sender is not known.
-func (s *Server) Answer(request []byte, from umad.Address, out []byte) []byte {
-	out, _ = s.answer(request, from, out, manner{})
-	return out
-}
-
-func (s *Server) answer(request []byte, from umad.Address, out []byte, how manner) ([]byte, mad.Status) {
-	q := query{Server: s, manner: how, view: s.view.Load(), from: from, start: len(out)}
-	if q.header.Decode(request) != nil || q.header.Class != mad.ClassSA || q.header.Method.IsResponse() {
-		s.config.Counters.dropped.Add(1)
-		return out, statusDropped
-	}
-	q.data, q.out = request[mad.SAHeaderSize:], append(out, request[:mad.SAHeaderSize]...)
-	if q.steps = s.config.Limits.AnswerBytes / pathSize; how.quick {
-		q.steps = quickSteps
-	}
-	status := q.serve()
-	switch {
-	case status != mad.StatusOK:
-	case q.failure != mad.StatusOK:
-		status = q.failure
-	case q.count == 0 && q.header.Method == mad.MethodGet:
-		status = mad.StatusNoRecords
-	}
-	switch status {
-	case statusDropped:
-		s.config.Counters.dropped.Add(1)
-		return out, status
-	case statusDeferred:
-		return out, status
-	case mad.StatusOK:
-		s.config.Counters.count(q.header.AttributeID, status)
-		return q.finish(), status
-	}
-	return s.refuse(request, out, status), status
+	// steps is how many the search has left, and failure says why it has ended early.
+	steps   int
+	failure mad.Status
 }
 
 // replyHeader turns the header of a request into that of a reply of one MAD.
@@ -91,17 +56,6 @@ func replyHeader(header mad.SAHeader, status mad.Status) mad.SAHeader {
 		header.AttributeID = mad.AttrPathRecord
 	}
 	return header
-}
-
-// refuse appends a reply that repeats a well-formed request, with an error status.
-func (s *Server) refuse(request, out []byte, status mad.Status) []byte {
-	var header mad.SAHeader
-	_ = header.Decode(request)
-	s.config.Counters.count(header.AttributeID, status)
-	header = replyHeader(header, status)
-	end := len(out) + mad.Size
-	out = append(header.Append(out), request[mad.SAHeaderSize:min(len(request), mad.Size)]...)
-	return padTo(out, end)
 }
 
 // padTo adds zeros, at most a MAD of them, until b has the given length.
@@ -148,12 +102,14 @@ func (q *query) serve() mad.Status {
 		return statusDropped
 	case q.header.BaseVersion != mad.BaseVersion || q.header.ClassVersion != mad.ClassSA.Version():
 		return mad.StatusBadVersion
-	case q.header.AttributeID == mad.AttrServiceRecord && q.identify():
+	case q.header.AttributeID == mad.AttrServiceRecord && serviceQuery{q}.asksIdentity():
+		q.add(new(q.config.Identity()))
 		return mad.StatusOK
 	case q.view == nil:
 		return statusDropped
 	}
-	if q.requester = q.view.sender(&q.from); q.requester == nil {
+	q.requester = q.view.sender(&q.from)
+	if q.requester == nil {
 		return statusDropped
 	}
 	if q.header.AttributeID == mad.AttrClassPortInfo {
@@ -166,7 +122,7 @@ func (q *query) serve() mad.Status {
 		return q.write()
 	case mad.MethodGetMulti:
 		if q.header.AttributeID == mad.AttrMultiPathRecord {
-			return q.multiPaths()
+			return pathQuery{q}.multiPaths()
 		}
 		return mad.StatusUnsupportedAttribute
 	}
@@ -175,11 +131,11 @@ func (q *query) serve() mad.Status {
 
 func (q *query) read() mad.Status {
 	if q.header.AttributeID == mad.AttrPathRecord {
-		return q.paths()
+		return pathQuery{q}.paths()
 	}
 	// Calls through a table move their query to the heap. A copy keeps that cost from paths.
 	moved := *q
-	status := moved.readRecords()
+	status := inventoryQuery{&moved}.readRecords()
 	*q = moved
 	return status
 }
@@ -191,34 +147,40 @@ func (q *query) write() mad.Status {
 	q.view = q.Server.view.Load()
 	q.requester = q.view.sender(&q.from)
 	switch id := q.header.AttributeID; {
-	case q.requester == nil || q.closed:
+	case q.requester == nil || q.timers.closed:
 		return statusDropped
 	case q.frozen, q.config.Entitled != nil && !q.config.Entitled():
 		return statusDropped // Linux and ibacm repeat a request that gets no answer, but take Busy for a refusal
 	case id == mad.AttrMCMemberRecord:
-		return q.changeMembership()
+		return groupQuery{q}.changeMembership()
 	case id == mad.AttrServiceRecord:
-		return q.changeService()
+		return serviceQuery{q}.changeService()
 	case id == mad.AttrGUIDInfoRecord:
-		return q.changeAliases()
+		return aliasQuery{q}.changeAliases()
 	case id == mad.AttrInformInfo && q.header.Method == mad.MethodSet:
-		return q.subscribe()
+		return subscriptionQuery{q}.subscribe()
 	}
 	return mad.StatusUnsupportedAttribute
 }
 
-// spend takes steps from the search, and reports whether it may go on.
-func (q *query) spend(steps int) bool {
-	if q.steps -= steps; q.steps < 0 && q.failure == mad.StatusOK {
-		if q.failure = mad.StatusNoResources; q.quick {
-			q.failure = statusDeferred
-		}
+// spend counts steps of the search against its limit. Past that, the query is done.
+func (q *query) spend(steps int) {
+	q.steps -= steps
+	switch {
+	case q.steps >= 0 || q.failure != mad.StatusOK:
+	case q.quick:
+		q.failure = statusDeferred
+	default:
+		q.failure = mad.StatusNoResources
 	}
-	return !q.done()
 }
 
-// takeTime sends a request to the queue for long answers, if it is not from there.
-func (q *query) takeTime() bool { return !q.quick || q.spend(math.MaxInt32/2) }
+// requireWorker ends a quick answer, so that the request goes to the queue for long ones.
+func (q *query) requireWorker() {
+	if q.quick {
+		q.spend(math.MaxInt32 / 2)
+	}
+}
 
 func (q *query) done() bool {
 	return q.failure != mad.StatusOK || q.cut && len(q.out)-q.start >= mad.Size
@@ -226,11 +188,13 @@ func (q *query) done() bool {
 
 // add puts a record into the answer if it matches the request.
 func (q *query) add(record mad.Attribute) {
-	if !q.spend(1) {
+	q.spend(1)
+	if q.done() {
 		return
 	}
 	before := len(q.out)
-	if q.out = record.Append(q.out); q.stencil.Matches(q.data, q.out[before:]) {
+	q.out = record.Append(q.out)
+	if q.stencil.Matches(q.data, q.out[before:]) {
 		q.added(before)
 	} else {
 		q.out = q.out[:before]
@@ -241,7 +205,8 @@ func (q *query) add(record mad.Attribute) {
 func (q *query) added(offset int) {
 	q.stride = mad.RecordStride(len(q.out) - offset)
 	q.out = padTo(q.out, offset+q.stride)
-	switch q.count++; {
+	q.count++
+	switch {
 	case q.count > 1 && !q.wantsTable():
 		q.failure = mad.StatusTooManyRecords
 	case len(q.out)-q.start > q.config.Limits.AnswerBytes:
@@ -251,3 +216,23 @@ func (q *query) added(offset int) {
 
 // leadingLID reads the LID with which most records start.
 func (q *query) leadingLID() mad.LID { return mad.LID(binary.BigEndian.Uint16(q.data)) }
+
+func (q *query) classPortInfo() mad.Status {
+	if q.header.Method != mad.MethodGet {
+		return mad.StatusInvalidRequest
+	}
+	const aboutFourSeconds = 20 // the longest answers take a part of that
+	info := mad.ClassPortInfo{
+		BaseVersion: mad.BaseVersion, ClassVersion: mad.ClassSA.Version(), RespTimeValue: aboutFourSeconds,
+		RedirectQP: mad.QP1, RedirectQKey: mad.GSIQKey, TrapQKey: mad.GSIQKey,
+	}
+	capabilities := mad.SACapMulticast | mad.SACapMultiPath | mad.SACapCapabilityMaskMatch | mad.SACapMulticastFDBTop |
+		mad.SACapAliasGUIDs | mad.SACapFullPortInfoRecord | mad.SACapExtendedSpeeds | mad.SACapMulticastServices |
+		mad.SACapCapabilityMask2Match | mad.SACapSendOnlyFullMember | mad.SACapWidth2x | mad.SACapHDR | mad.SACapNDR
+	if q.view.hasQoS() {
+		capabilities |= mad.SACapQoS
+	}
+	info.SetSACapabilities(capabilities)
+	q.add(&info)
+	return mad.StatusOK
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -32,11 +33,12 @@ type subscriber struct {
 // reporter sends reports. Each subscriber gets its own in order, and one that is silent delays nobody else.
 type reporter struct {
 	*transport
-	wake signal
+	wake loop.Signal
 
-	mu      sync.Mutex
-	events  []event
-	queues  map[subscriber][]report // has an entry while a goroutine serves it
+	mu     sync.Mutex
+	events []event
+	// queues has an entry for a subscriber while a goroutine serves it.
+	queues  map[subscriber][]report
 	waiting int
 }
 
@@ -48,7 +50,7 @@ func (r *reporter) post(e event) {
 		return
 	}
 	r.events = append(r.events, e)
-	r.wake.raise()
+	r.wake.Raise()
 }
 
 func (r *reporter) run(ctx context.Context) {
@@ -68,12 +70,14 @@ func (r *reporter) run(ctx context.Context) {
 			local = r.port
 		}
 		for i := 0; i < len(events) && ctx.Err() == nil; i++ {
-			r.server.audience(&events[i], func(port mad.GUID, to umad.Address, restored bool) {
+			r.server.mu.RLock()
+			r.server.subscriptions.eachRecipient(&events[i], func(port mad.GUID, to umad.Address, restored bool) {
 				if restored { // the index was another manager's
 					to.PKeyIndex = local.DefaultPKeyIndex
 				}
 				r.enqueue(ctx, subscriber{port, to.QP}, report{&events[i].notice, to})
 			})
+			r.server.mu.RUnlock()
 		}
 	}
 }
@@ -99,14 +103,18 @@ func (r *reporter) deliver(ctx context.Context, to subscriber) {
 	for {
 		r.mu.Lock()
 		batch := r.queues[to]
-		if r.queues[to] = nil; batch == nil {
+		r.queues[to] = nil
+		if batch == nil {
 			delete(r.queues, to)
 			r.mu.Unlock()
 			return
 		}
 		r.mu.Unlock()
 		sent := 0
-		for sent < len(batch) && r.send(ctx, batch[sent]) == nil {
+		for _, next := range batch {
+			if err := r.send(ctx, next); err != nil {
+				break
+			}
 			sent++
 			counters.reports.Add(1)
 		}

@@ -1,7 +1,10 @@
 package saserver
 
 import (
+	"cmp"
+
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/qos"
 )
 
 // maxHops ends a walk through tables that loop.
@@ -27,7 +30,8 @@ func (w *walk) step(v *view) {
 		return
 	}
 	row, exits := v.rows[w.next], v.hops[w.next]
-	if w.hops++; w.hops > maxHops || int(w.dlid) >= len(row) || int(row[w.dlid]) >= len(exits) {
+	w.hops++
+	if w.hops > maxHops || int(w.dlid) >= len(row) || int(row[w.dlid]) >= len(exits) {
 		w.next = nowhere
 		return
 	}
@@ -58,8 +62,8 @@ func (v *view) carries(src, dst *end, dlid mad.LID, sl mad.SL) bool {
 	return true
 }
 
-// wish is what a request asks of a path.
-type wish struct {
+// pathRequest is what a request asks of a path.
+type pathRequest struct {
 	mad.PathRecord
 	mask mad.ComponentMask
 }
@@ -72,9 +76,9 @@ type route struct {
 	sl       mad.SL
 }
 
-// route makes of a finished walk the path that policy allows and the wish accepts.
+// route turns a finished walk into the path that the policy allows and the request accepts.
 // It carries no more than within.
-func (v *view) route(w *wish, src, dst *end, walked walk, within capacity) (r route, ok bool) {
+func (v *view) route(w *pathRequest, src, dst *end, walked walk, within capacity) (r route, ok bool) {
 	if walked.next != ^place(dst.home) {
 		return r, false
 	}
@@ -89,7 +93,7 @@ func (v *view) route(w *wish, src, dst *end, walked walk, within capacity) (r ro
 }
 
 // selectFrom lowers a route's MTU, rate and lifetime to meet the selectors, and reports whether that can be done.
-func (w *wish) selectFrom(r *route) bool {
+func (w *pathRequest) selectFrom(r *route) bool {
 	ok := true
 	if w.mask.Has(mad.PathMaskMTUSelector | mad.PathMaskMTU) {
 		r.mtu, ok = selectCode(w.MTUSelector, r.mtu, w.MTU)
@@ -150,7 +154,7 @@ func knownRate(rate mad.Rate, e *end) mad.Rate {
 
 // path fills in the record of the path between two LIDs, apart from its GIDs. A
 // reversible path carries only what both directions do.
-func (v *view) path(w *wish, src, dst *end, slid, dlid mad.LID, record *mad.PathRecord) (hops int, ok bool) {
+func (v *view) path(w *pathRequest, src, dst *end, slid, dlid mad.LID, record *mad.PathRecord) (hops int, ok bool) {
 	// Nearly every step misses the cache, so the two directions wait for memory together.
 	out, home := startWalk(src, dst, dlid), startWalk(dst, src, slid)
 	for out.next >= 0 || home.next >= 0 {
@@ -183,10 +187,10 @@ func (v *view) path(w *wish, src, dst *end, slid, dlid mad.LID, record *mad.Path
 	return out.hops, true
 }
 
-func (w *wish) isRaw() bool { return w.RawTraffic && w.mask.Has(mad.PathMaskRawTraffic) }
+func (w *pathRequest) isRaw() bool { return w.RawTraffic && w.mask.Has(mad.PathMaskRawTraffic) }
 
-// check returns the status of a wish that makes no sense.
-func (w *wish) check() mad.Status {
+// check returns the status of a request that makes no sense.
+func (w *pathRequest) check() mad.Status {
 	switch id := w.mask & mad.PathMaskServiceID; {
 	case w.mask.Has(mad.PathMaskRateSelector|mad.PathMaskRate) && w.Rate.Mbps() == 0,
 		w.mask.Has(mad.PathMaskMTUSelector|mad.PathMaskMTU) && w.MTU.Bytes() == 0:
@@ -195,4 +199,42 @@ func (w *wish) check() mad.Status {
 		return mad.StatusInsufficientComponents
 	}
 	return mad.StatusOK
+}
+
+func (v *view) hasQoS() bool { return v.QoS != nil || v.CheckLanes }
+
+// applyPolicy gives a route its key, its service level and its limits, and reports whether policy allows it.
+func (v *view) applyPolicy(w *pathRequest, src, dst *end, r *route) bool {
+	level := v.QoS.Level(src.guid, dst.guid, &w.PathRecord, w.mask)
+	r.key = v.pathKey(w, src, dst, level)
+	if r.key == 0 {
+		return false
+	}
+	switch {
+	case level != nil:
+		r.sl, r.capacity = level.SL, r.and(capacity{cmp.Or(level.MTU, r.mtu), cmp.Or(level.Rate, r.rate)})
+		if level.PacketLifetime != nil {
+			r.lifetime = *level.PacketLifetime
+		}
+		return !w.mask.Has(mad.PathMaskSL) || w.SL == r.sl
+	case w.mask.Has(mad.PathMaskSL):
+		r.sl = w.SL
+	case v.Partitions != nil:
+		if part := v.Partitions.Partition(r.key); part != nil {
+			r.sl = part.SL
+		}
+	}
+	return true
+}
+
+// pathKey returns the key with which src talks to dst, or 0. The level may be nil.
+func (v *view) pathKey(w *pathRequest, src, dst *end, level *qos.Level) mad.PKey {
+	ours, theirs := v.keys[src.index], v.keys[dst.index]
+	if !w.mask.Has(mad.PathMaskPKey) || w.isRaw() {
+		return ours.common(theirs, level)
+	}
+	if !ours.find(w.PKey).Matches(theirs.find(w.PKey)) || level != nil && !level.Allows(w.PKey) {
+		return 0
+	}
+	return w.PKey
 }

@@ -2,13 +2,12 @@ package saserver
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -29,15 +28,18 @@ type transport struct {
 	cancel   context.CancelFunc
 	workers  sync.WaitGroup
 	reporter reporter
-	buffer   []byte // the handler's
-	wake     signal
+	// Only handle uses buffer.
+	buffer []byte
+	wake   loop.Signal
 
-	mu      sync.Mutex
-	queues  map[mad.LID][]pending // has an entry while one waits or is being answered
+	mu sync.Mutex
+	// queues has an entry for a requester while one of its requests waits or is being answered.
+	queues  map[mad.LID][]pending
 	turns   []mad.LID
 	waiting int
 	held    []heldReply
-	holding map[transaction]bool // of the replies in held
+	// holding has the transactions of the replies in held.
+	holding map[transaction]bool
 }
 
 // transaction is what a request, its repeats and its reply have in common.
@@ -64,31 +66,6 @@ type heldReply struct {
 	until Mark
 }
 
-// Serve attaches the server to a listener, in place of any other, until the server is closed.
-// Before the first [Server.Publish] it answers only the query for [Config.Identity].
-func (s *Server) Serve(listener *Listener) error {
-	info, err := listener.conn.Info()
-	if err != nil {
-		return fmt.Errorf("starting subnet administration: %w", err)
-	}
-	t := &transport{server: s, conn: listener.conn, listener: listener, port: info, wake: make(signal, 1), queues: map[mad.LID][]pending{}, holding: map[transaction]bool{}}
-	t.reporter = reporter{transport: t, wake: make(signal, 1), queues: map[subscriber][]report{}}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed || s.transport.Load() != nil {
-		return errors.New("starting subnet administration: a server serves only once")
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	t.cancel = cancel
-	t.workers.Go(func() { t.reporter.run(ctx) })
-	for range tableWorkers {
-		t.workers.Go(func() { t.answerTables(ctx) })
-	}
-	s.transport.Store(t)
-	listener.attached.Store(t)
-	return nil
-}
-
 func (t *transport) close() {
 	t.listener.attached.CompareAndSwap(t, nil)
 	t.cancel()
@@ -101,17 +78,21 @@ func (t *transport) handle(request *umad.Packet) {
 	if holds && t.isHeld(request) {
 		return
 	}
-	reply, status := t.server.answer(request.Data, request.Addr, t.buffer[:0], manner{quick: true, cut: t.port.NoRMPP})
+	reply, status := t.server.answer(request.Data, request.Addr, t.buffer[:0], answerMode{quick: true, cut: t.port.NoRMPP})
 	switch {
 	case status == statusDropped:
 		return
 	case status == statusDeferred:
-		if !t.enqueue(request, arrived) {
+		queued := t.enqueue(request, arrived)
+		if !queued {
 			t.server.config.Counters.dropped.Add(1)
 		}
 		return
-	case status == mad.StatusOK && holds && t.hold(request.Addr, reply, arrived):
-		return
+	case status == mad.StatusOK && holds:
+		held := t.hold(request.Addr, reply, arrived)
+		if held {
+			return
+		}
 	}
 	t.buffer = reply
 	t.send(pending{umad.Packet{Addr: request.Addr, Data: reply}, arrived})
@@ -141,8 +122,8 @@ func (t *transport) hold(to umad.Address, reply []byte, arrived time.Time) bool 
 	s := t.server
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	latest := Mark(s.changes.Load())
-	if latest <= Mark(s.released.Load()) {
+	latest := Mark(s.journal.changes.Load())
+	if latest <= Mark(s.journal.released.Load()) {
 		return false
 	}
 	if len(t.held) < backlog { // otherwise the requester asks again
@@ -183,7 +164,7 @@ func (t *transport) enqueue(request *umad.Packet, arrived time.Time) bool {
 	t.waiting++
 	if !known {
 		t.turns = append(t.turns, lid)
-		t.wake.raise()
+		t.wake.Raise()
 	}
 	return true
 }
@@ -198,7 +179,7 @@ func (t *transport) answerTables(ctx context.Context) {
 			}
 			continue
 		}
-		request.Data, _ = t.server.answer(request.Data, request.Addr, nil, manner{cut: t.port.NoRMPP})
+		request.Data, _ = t.server.answer(request.Data, request.Addr, nil, answerMode{cut: t.port.NoRMPP})
 		if len(request.Data) > 0 && ctx.Err() == nil {
 			t.send(request)
 		}
@@ -212,8 +193,9 @@ func (t *transport) takeTurn() (lid mad.LID, request pending, ok bool) {
 	if len(t.turns) == 0 {
 		return 0, pending{}, false
 	}
-	if lid, t.turns = t.turns[0], t.turns[1:]; len(t.turns) > 0 {
-		t.wake.raise()
+	lid, t.turns = t.turns[0], t.turns[1:]
+	if len(t.turns) > 0 {
+		t.wake.Raise()
 	}
 	return lid, t.queues[lid][0], true
 }
@@ -222,7 +204,8 @@ func (t *transport) endTurn(lid mad.LID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.waiting--
-	if t.queues[lid] = t.queues[lid][1:]; len(t.queues[lid]) == 0 {
+	t.queues[lid] = t.queues[lid][1:]
+	if len(t.queues[lid]) == 0 {
 		delete(t.queues, lid)
 	} else {
 		t.turns = append(t.turns, lid)

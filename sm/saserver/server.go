@@ -1,95 +1,71 @@
 package saserver
 
 import (
-	"maps"
+	"context"
+	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/mcast"
+	"github.com/ibkit/ibkit/umad"
 )
 
 // Server is subnet administration for one term as master. Its methods are safe for concurrent use.
 type Server struct {
-	config           Config
-	view             atomic.Pointer[view]
-	changed, unsaved signal
-	hasAliases       atomic.Bool
-	transport        atomic.Pointer[transport]
-
+	shared
 	// forestMu is taken before mu. Trees are grown without mu, so that joins go on meanwhile.
 	forestMu sync.Mutex
 	forest   mcast.Forest
 
-	mu     sync.RWMutex
-	closed bool
-	frozen bool
-	hosts  [hostParts]map[mad.GUID]*host
-	groupTable
-	sizes       groupSizes
-	rejoining   map[mad.GID]int // for each restored group, how many periods of grace are running
-	services    map[serviceID]*service
-	subscribers map[mad.GUID]*host
-	aliases     map[mad.GUID]mad.GUID // to port GUIDs
-	staleGUIDs  map[guidBlockID]bool
-	timers      []*time.Timer
-	early       []event // to be reported with the next Subnet
-	earlyTimer  *time.Timer
-	journal
+	// mu guards all that follows, unless a field says otherwise.
+	mu            sync.RWMutex
+	frozen        bool
+	timers        *timers
+	journal       *journal
+	hosts         *hostTable
+	subscriptions *subscriptionTable
+	groups        *groupTable
+	policy        *groupPolicy
+	services      *serviceTable
+	aliases       *aliasTable
 }
 
-// host is what one port has registered.
-type host struct {
-	guid          mad.GUID
-	memberships   map[membershipID]struct{}
-	services      []*service
-	subscriptions []subscription
-	aliases       []mad.GUID // by index in the port's table
-	stored        []byte     // the entries that stand for the above, or nil; never modified
+// shared is what all the parts of a server may use without a lock.
+type shared struct {
+	config Config
+	// view is nil until the first Subnet has been published, and transport unless the server is serving.
+	view      atomic.Pointer[view]
+	transport atomic.Pointer[transport]
+	// changed is raised when the fabric may need other tables.
+	changed loop.Signal
 }
 
-// signal holds one wake-up.
-type signal chan struct{}
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// New returns a server that knows nothing yet. It answers once a [Subnet] is published.
+// New returns a server that knows nothing yet. It answers once it has been given a [Subnet] and a [Listener].
 func New(config Config) *Server {
-	s := &Server{
-		config: config.withDefaults(), changed: make(signal, 1), unsaved: make(signal, 1),
-		sizes: newGroupSizes(config.Running), groupTable: newGroupTable(), services: map[serviceID]*service{}, subscribers: map[mad.GUID]*host{},
-		aliases: map[mad.GUID]mad.GUID{}, staleGUIDs: map[guidBlockID]bool{}, rejoining: map[mad.GID]int{},
-	}
-	s.spread = map[int]map[membershipID]struct{}{}
+	s := &Server{shared: shared{config: config.withDefaults(), changed: loop.NewSignal()}, journal: newJournal()}
+	s.timers = &timers{mu: &s.mu, grace: s.config.Grace}
+	s.hosts = &hostTable{journal: s.journal}
+	s.subscriptions = &subscriptionTable{shared: &s.shared, hosts: s.hosts, timers: s.timers, byPort: map[mad.GUID]*host{}}
+	s.groups = newGroupTable(&s.shared, s.hosts, s.journal, s.subscriptions, s.timers)
+	s.policy = &groupPolicy{log: s.config.Logger, groups: s.groups, journal: s.journal, sizes: newGroupSizes(config.Running)}
+	s.services = &serviceTable{hosts: s.hosts, timers: s.timers, byID: map[serviceID]*service{}}
+	s.aliases = &aliasTable{changed: s.changed, hosts: s.hosts, groups: s.groups, ports: map[mad.GUID]mad.GUID{}, stale: map[guidBlockID]bool{}}
 	return s
-}
-
-// Freeze has every further change dropped, so that the next [Server.Export]
-// is all that a successor needs. Queries are still answered.
-func (s *Server) Freeze() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.frozen = true
 }
 
 // Close stops answering and waits for the server's goroutines. Replies that are held are not sent.
 func (s *Server) Close() {
 	s.mu.Lock()
-	s.closed = true
-	for _, timer := range s.timers {
-		timer.Stop()
+	s.timers.close()
+	if s.subscriptions.earlyTimer != nil {
+		s.subscriptions.earlyTimer.Stop()
 	}
-	if s.earlyTimer != nil {
-		s.earlyTimer.Stop()
-	}
-	for _, service := range s.services {
+	for _, service := range s.services.byID {
 		service.stop()
 	}
 	s.mu.Unlock()
@@ -106,42 +82,29 @@ func (s *Server) Publish(subnet *Subnet) (reregister []mad.GUID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.view.Swap(v)
-	s.reportEarly()
-	moved := s.defineGroups(s.policyGroups(v))
+	s.subscriptions.reportEarly()
+	moved := s.policy.defineGroups(s.policy.records(v))
 	if old != nil && old.layout == v.layout {
 		for i := range v.all {
 			if !slices.Equal(old.keys[i], v.keys[i]) {
-				s.evict(v, s.findHost(v.all[i].guid))
+				s.evict(v, s.hosts.find(v.all[i].guid))
 			}
 		}
 		return moved.sorted()
 	}
 	if old != nil {
-		s.announce(v, old, v, mad.TrapGIDOutOfService)
-		s.announce(v, v, old, mad.TrapGIDInService)
+		s.subscriptions.announce(v, old, v, mad.TrapGIDOutOfService)
+		s.subscriptions.announce(v, v, old, mad.TrapGIDInService)
 	}
-	for h := range s.allHosts {
+	for h := range s.hosts.all {
 		if old != nil && old.byGUID[h.guid] != nil && (v.byGUID[h.guid] == nil || v.physicalGUID(h.guid) != old.physicalGUID(h.guid)) {
 			s.dropHost(h)
 		} else {
 			s.evict(v, h)
 		}
 	}
-	s.changed.raise()
+	s.changed.Raise()
 	return moved.sorted()
-}
-
-// announce raises a trap for each port that is in service in one view and not in the other.
-func (s *Server) announce(current, in, notIn *view, trap mad.TrapNumber) {
-	if len(s.subscribers) == 0 {
-		return
-	}
-	for i := range in.all {
-		e := &in.all[i]
-		if other := notIn.byGUID[e.guid]; e.active && (other == nil || !other.active) {
-			s.report(event{notice: current.notice(trap, current.gid(e.guid)), port: e.guid, keys: in.keys[i]})
-		}
-	}
 }
 
 // evict removes what a port may not keep: all in partitions that it is not in, and aliases that are now real.
@@ -155,7 +118,7 @@ func (s *Server) evict(v *view, h *host) {
 	}
 	for index, alias := range h.aliases {
 		if alias != 0 && v.byGUID[alias] != nil {
-			s.setAlias(h.guid, index, 0)
+			s.aliases.set(h.guid, index, 0)
 		}
 	}
 	if !v.holds(e, mad.DefaultPKey) {
@@ -163,78 +126,156 @@ func (s *Server) evict(v *view, h *host) {
 	}
 	for id := range h.memberships {
 		if !v.holds(e, id.group.record.PKey) {
-			s.setMember(id.group, id.guid, member{})
+			s.groups.setMember(id.group, id.guid, member{})
 		}
 	}
 	for _, service := range slices.Clone(h.services) {
 		if key := service.record.PKey; key.IsValid() && !v.holds(e, key) {
-			s.removeService(service)
+			s.services.remove(service)
 		}
 	}
 }
 
 func (s *Server) dropHost(h *host) {
 	for id := range h.memberships {
-		s.setMember(id.group, id.guid, member{})
+		s.groups.setMember(id.group, id.guid, member{})
 	}
 	for _, service := range slices.Clone(h.services) {
-		s.removeService(service)
+		s.services.remove(service)
 	}
 	for index := range len(h.aliases) {
-		s.setAlias(h.guid, index, 0)
+		s.aliases.set(h.guid, index, 0)
 	}
-	s.setSubscriptions(h.guid, nil)
+	s.subscriptions.set(h.guid, nil)
 }
 
-func (s *Server) allHosts(yield func(*host) bool) {
-	for _, part := range &s.hosts {
-		for _, h := range part {
-			if !yield(h) {
-				return
-			}
-		}
+// Serve attaches the server to a listener, in place of any other, until the server is closed.
+// Before the first [Server.Publish] it answers only the query for [Config.Identity].
+func (s *Server) Serve(listener *Listener) error {
+	info, err := listener.conn.Info()
+	if err != nil {
+		return fmt.Errorf("starting subnet administration: %w", err)
+	}
+	t := &transport{server: s, conn: listener.conn, listener: listener, port: info, wake: loop.NewSignal(), queues: map[mad.LID][]pending{}, holding: map[transaction]bool{}}
+	t.reporter = reporter{transport: t, wake: loop.NewSignal(), queues: map[subscriber][]report{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.timers.closed || s.transport.Load() != nil {
+		return errors.New("starting subnet administration: a server serves only once")
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	t.cancel = cancel
+	t.workers.Go(func() { t.reporter.run(ctx) })
+	for range tableWorkers {
+		t.workers.Go(func() { t.answerTables(ctx) })
+	}
+	s.transport.Store(t)
+	listener.attached.Store(t)
+	return nil
+}
+
+// Forward reports a trap from the fabric to the subscribers that can talk to its issuer.
+func (s *Server) Forward(notice mad.Notice) {
+	v := s.view.Load()
+	// Traps 64 to 67 are the manager's alone: a host must not be able to forge them.
+	if v == nil || notice.Generic && notice.Trap >= mad.TrapGIDInService && notice.Trap <= mad.TrapGroupDeleted {
+		return
+	}
+	e := v.at(notice.IssuerLID)
+	if e == nil {
+		return
+	}
+	if v.Separated && notice.Generic && notice.Trap == mad.TrapBadMKey {
+		// The details hold the key that was tried, which may be the port's last or its next.
+		clear(notice.Details[14:22])
+	}
+	next := event{notice: mad.ReportedNotice{Notice: notice, IssuerGID: v.gid(e.guid)}, port: e.guid, keys: v.keys[e.index]}
+	if !notice.Generic || notice.Trap != mad.TrapLocalChanges {
+		s.subscriptions.report(next)
+		return
+	}
+	// srp_daemon asks for the port's record at once, and passes over a new target unless that agrees.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case len(s.subscriptions.early) == 0 && notice.LocalChanges().CapabilityMask == e.port.Info.CapabilityMask:
+		s.subscriptions.report(next)
+	case len(s.subscriptions.early) == 0:
+		s.subscriptions.earlyTimer = s.timers.after(earlyWait, s.subscriptions.reportEarly)
+		fallthrough
+	case len(s.subscriptions.early) < reportBacklog:
+		s.subscriptions.early = append(s.subscriptions.early, next)
+	default:
+		s.config.Counters.reportsLost.Add(1)
 	}
 }
 
-func (s *Server) findHost(guid mad.GUID) *host { return s.hosts[hostPart(guid)][guid] }
-
-// editHost changes a port's state, which exists only while it is not empty.
-func (s *Server) editHost(guid mad.GUID, edit func(*host)) {
-	part := hostPart(guid)
-	if s.hosts[part] == nil {
-		s.hosts[part] = map[mad.GUID]*host{}
+// Paths returns the paths between two ports, the preferred ones first.
+func (s *Server) Paths(src, dst mad.GUID) []mad.PathRecord {
+	v := s.view.Load()
+	if v == nil {
+		return nil
 	}
-	h := s.hosts[part][guid]
-	if h == nil {
-		h = &host{guid: guid}
-		s.hosts[part][guid] = h
+	from, to := s.resolve(v, src), s.resolve(v, dst)
+	if from == nil || to == nil {
+		return nil
 	}
-	edit(h)
-	h.stored = nil
-	if len(h.memberships)+len(h.services)+len(h.subscriptions)+len(h.aliases) == 0 {
-		delete(s.hosts[part], guid)
+	q := query{Server: s, view: v, steps: math.MaxInt}
+	q.header.Method = mad.MethodGetTable
+	pathQuery{&q}.pathsBetween(&pathRequest{}, wholePort(from, v.gid(src)), wholePort(to, v.gid(dst)), math.MaxInt)
+	paths := make([]mad.PathRecord, q.count)
+	for i := range paths {
+		_ = paths[i].Decode(q.out[i*pathSize:])
 	}
-	s.touch(part)
+	return paths
 }
 
-// after calls f with the lock held, unless the server is closed by then.
-func (s *Server) after(wait time.Duration, f func()) *time.Timer {
-	return time.AfterFunc(wait, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if !s.closed {
-			f()
-		}
-	})
+// Answer appends to out the reply to a request, as one whole RMPP message if it is a table.
+// It appends nothing if the request gets no reply: it is not for subnet
+// administration, its key is wrong, or its sender is not known.
+func (s *Server) Answer(request []byte, from umad.Address, out []byte) []byte {
+	out, _ = s.answer(request, from, out, answerMode{})
+	return out
 }
 
-// guidSet is a set of port GUIDs.
-type guidSet map[mad.GUID]struct{}
-
-func (s guidSet) addMembers(g *group) {
-	for _, m := range g.members {
-		s[m.port] = struct{}{}
+func (s *Server) answer(request []byte, from umad.Address, out []byte, how answerMode) ([]byte, mad.Status) {
+	q := query{Server: s, answerMode: how, view: s.view.Load(), from: from, start: len(out)}
+	if q.header.Decode(request) != nil || q.header.Class != mad.ClassSA || q.header.Method.IsResponse() {
+		s.config.Counters.dropped.Add(1)
+		return out, statusDropped
 	}
+	q.data, q.out = request[mad.SAHeaderSize:], append(out, request[:mad.SAHeaderSize]...)
+	q.steps = s.config.Limits.AnswerBytes / pathSize
+	if how.quick {
+		q.steps = quickSteps
+	}
+	status := q.serve()
+	switch {
+	case status != mad.StatusOK:
+	case q.failure != mad.StatusOK:
+		status = q.failure
+	case q.count == 0 && q.header.Method == mad.MethodGet:
+		status = mad.StatusNoRecords
+	}
+	switch status {
+	case statusDropped:
+		s.config.Counters.dropped.Add(1)
+		return out, status
+	case statusDeferred:
+		return out, status
+	case mad.StatusOK:
+		s.config.Counters.count(q.header.AttributeID, status)
+		return q.finish(), status
+	}
+	return s.refuse(request, out, status), status
 }
 
-func (s guidSet) sorted() []mad.GUID { return slices.Sorted(maps.Keys(s)) }
+// resolve returns the port that has guid as its own or as an alias, or nil. It takes the lock only for an alias.
+func (s *Server) resolve(v *view, guid mad.GUID) *end {
+	if e := v.byGUID[guid]; e != nil || !s.aliases.exist.Load() {
+		return e
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.aliases.resolveLocked(v, guid)
+}

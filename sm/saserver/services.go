@@ -23,10 +23,13 @@ func compareServices(a, b serviceID) int {
 
 // service is a registered ServiceRecord.
 type service struct {
-	record mad.ServiceRecord // with the whole lease
-	owner  mad.GUID          // the port that registered it
+	// record has the whole lease, and not what is left of it.
+	record mad.ServiceRecord
+	// owner is the port that registered the service.
+	owner  mad.GUID
 	expiry time.Time
-	timer  *time.Timer // nil for an indefinite lease
+	// timer is nil if the lease is indefinite.
+	timer *time.Timer
 }
 
 func (s *service) stop() {
@@ -35,57 +38,64 @@ func (s *service) stop() {
 	}
 }
 
-// putService registers a record, in place of any with the same identity, and starts its lease.
-func (s *Server) putService(record mad.ServiceRecord, owner mad.GUID) *service {
+// serviceTable holds the registered services.
+type serviceTable struct {
+	hosts  *hostTable
+	timers *timers
+	byID   map[serviceID]*service
+}
+
+// put registers a record, in place of any with the same identity, and starts its lease.
+func (t *serviceTable) put(record mad.ServiceRecord, owner mad.GUID) *service {
 	id := identifyService(&record)
-	entry := s.services[id]
+	entry := t.byID[id]
 	// A mere renewal is not worth storing: a successor starts every lease afresh.
 	if entry == nil || entry.record != record || entry.owner != owner {
 		if entry != nil {
-			s.removeService(entry)
+			t.remove(entry)
 		}
 		entry = &service{record: record, owner: owner}
-		s.services[id] = entry
-		s.editHost(owner, func(h *host) { h.services = append(h.services, entry) })
+		t.byID[id] = entry
+		t.hosts.edit(owner, func(h *host) { h.services = append(h.services, entry) })
 	}
-	if entry.stop(); record.Lease != mad.IndefiniteLease {
+	entry.stop()
+	if record.Lease != mad.IndefiniteLease {
 		lease := time.Duration(record.Lease) * time.Second
 		entry.expiry = time.Now().Add(lease)
-		entry.timer = s.after(lease, func() {
-			if s.services[id] == entry && !time.Now().Before(entry.expiry) {
-				s.removeService(entry)
+		entry.timer = t.timers.after(lease, func() {
+			if t.byID[id] == entry && !time.Now().Before(entry.expiry) {
+				t.remove(entry)
 			}
 		})
 	}
 	return entry
 }
 
-func (s *Server) removeService(entry *service) {
+func (t *serviceTable) remove(entry *service) {
 	entry.stop()
-	delete(s.services, identifyService(&entry.record))
-	s.editHost(entry.owner, func(h *host) {
+	delete(t.byID, identifyService(&entry.record))
+	t.hosts.edit(entry.owner, func(h *host) {
 		h.services = slices.DeleteFunc(h.services, func(other *service) bool { return other == entry })
 	})
 }
 
-// identify answers a Get of the manager's own record, and reports whether the request was one.
-func (q *query) identify() bool {
+// serviceQuery is a request that registers, deletes or lists services.
+type serviceQuery struct{ *query }
+
+// asksIdentity reports whether the request is a Get of the manager's own record.
+func (q serviceQuery) asksIdentity() bool {
 	var want mad.ServiceRecord
 	identity := q.config.Identity
-	if identity == nil || q.header.Method != mad.MethodGet || !q.has(mad.ServiceMaskName) ||
-		want.Decode(q.data) != nil || want.Name != identity().Name {
-		return false
-	}
-	q.add(new(identity()))
-	return true
+	return identity != nil && q.header.Method == mad.MethodGet && q.has(mad.ServiceMaskName) &&
+		want.Decode(q.data) == nil && want.Name == identity().Name
 }
 
-func (q *query) changeService() mad.Status {
+func (q serviceQuery) changeService() mad.Status {
 	var want mad.ServiceRecord
 	if want.Decode(q.data) != nil || !q.isInPartition(&want) {
 		return mad.StatusInvalidRequest
 	}
-	old := q.services[identifyService(&want)]
+	old := q.services.byID[identifyService(&want)]
 	if q.header.Method == mad.MethodDelete {
 		switch {
 		case old == nil || !q.seesService(old):
@@ -93,11 +103,11 @@ func (q *query) changeService() mad.Status {
 		case !q.mayReplace(old, &want):
 			return mad.StatusRequestDenied
 		}
-		q.removeService(old)
+		q.services.remove(old)
 		q.addService(old)
 		return mad.StatusOK
 	}
-	h := q.findHost(q.requester.guid)
+	h := q.hosts.find(q.requester.guid)
 	switch {
 	case !q.has(mad.ServiceMaskID | mad.ServiceMaskGID):
 		return mad.StatusInvalidRequest
@@ -109,13 +119,13 @@ func (q *query) changeService() mad.Status {
 	case !q.has(mad.ServiceMaskLease):
 		want.Lease = mad.IndefiniteLease
 	}
-	q.addService(q.putService(want, q.requester.guid))
+	q.addService(q.services.put(want, q.requester.guid))
 	return mad.StatusOK
 }
 
 // isInPartition reports whether the requester may speak of the record's port and partition.
-func (q *query) isInPartition(r *mad.ServiceRecord) bool {
-	port := q.resolveLocked(q.view, r.GID.GUID())
+func (q serviceQuery) isInPartition(r *mad.ServiceRecord) bool {
+	port := q.aliases.resolveLocked(q.view, r.GID.GUID())
 	if r.GID.IsMulticast() {
 		port = nil
 	}
@@ -132,19 +142,19 @@ func (q *query) isInPartition(r *mad.ServiceRecord) bool {
 }
 
 // knowsKey reports whether key is the one that the configuration asks for name, if any.
-func (q *query) knowsKey(name mad.ServiceName, key mad.ServiceKey) bool {
+func (q serviceQuery) knowsKey(name mad.ServiceName, key mad.ServiceKey) bool {
 	required, ok := q.config.ServiceKeys[name.String()]
 	return !ok || key == required
 }
 
 // isOwn reports whether a GID is the requester's, or that of one of its aliases.
-func (q *query) isOwn(gid mad.GID) bool {
-	return !gid.IsMulticast() && q.resolveLocked(q.view, gid.GUID()) == q.requester
+func (q serviceQuery) isOwn(gid mad.GID) bool {
+	return !gid.IsMulticast() && q.aliases.resolveLocked(q.view, gid.GUID()) == q.requester
 }
 
 // mayReplace keeps a record from all but its owner, its key's holders and trusted requesters. One that
 // has no key is also open to the port that it names, and to all unless the policy separates hosts.
-func (q *query) mayReplace(old *service, want *mad.ServiceRecord) bool {
+func (q serviceQuery) mayReplace(old *service, want *mad.ServiceRecord) bool {
 	open := old.record.Key == want.Key
 	if old.record.Key == (mad.ServiceKey{}) {
 		open = q.mayActForOthers() || q.isOwn(old.record.GID)
@@ -152,12 +162,12 @@ func (q *query) mayReplace(old *service, want *mad.ServiceRecord) bool {
 	return q.knowsKey(old.record.Name, want.Key) && (open || old.owner == q.requester.guid || q.trusted)
 }
 
-func (q *query) seesService(entry *service) bool {
+func (q serviceQuery) seesService(entry *service) bool {
 	key := entry.record.PKey
 	return q.view.sees(q.requester, q.view.byGUID[entry.owner]) && (!key.IsValid() || q.view.holds(q.requester, key))
 }
 
-func (q *query) addService(entry *service) {
+func (q serviceQuery) addService(entry *service) {
 	record := entry.record
 	if entry.timer != nil {
 		record.Lease = uint32((max(time.Until(entry.expiry), 0) + time.Second - 1) / time.Second)
@@ -168,18 +178,21 @@ func (q *query) addService(entry *service) {
 	q.add(&record)
 }
 
-func (q *query) listServices() mad.Status {
-	want := decoded[mad.ServiceRecord](q)
+func (q serviceQuery) listServices() mad.Status {
+	want := decoded[mad.ServiceRecord](q.query)
 	q.mu.RLock()
 	defer q.mu.RUnlock()
 	var ids []serviceID
 	if q.has(mad.ServiceMaskID | mad.ServiceMaskGID | mad.ServiceMaskPKey) {
 		ids = append(ids, identifyService(want))
-	} else if q.spend(len(q.services)) {
-		ids = slices.SortedFunc(maps.Keys(q.services), compareServices)
+	} else {
+		q.spend(len(q.services.byID))
+		if !q.done() {
+			ids = slices.SortedFunc(maps.Keys(q.services.byID), compareServices)
+		}
 	}
 	for _, id := range ids {
-		if entry := q.services[id]; entry != nil && q.seesService(entry) && (!q.has(mad.ServiceMaskKey) || want.Key == entry.record.Key) {
+		if entry := q.services.byID[id]; entry != nil && q.seesService(entry) && (!q.has(mad.ServiceMaskKey) || want.Key == entry.record.Key) {
 			q.addService(entry)
 		}
 	}

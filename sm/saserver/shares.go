@@ -2,12 +2,9 @@ package saserver
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/ports"
 )
 
 // shares keeps one partition from using up the multicast LIDs. Under a policy that separates hosts, half of them are
@@ -22,7 +19,8 @@ type shares struct {
 	missing []mad.GID
 	// displaced holds the members of groups that had to give up their MLID.
 	displaced guidSet
-	changed   bool // short or missing has
+	// changed is set when short or missing has changed.
+	changed bool
 }
 
 func (s *shares) count(partition mad.PKey, n int) {
@@ -37,40 +35,29 @@ func (s *shares) count(partition mad.PKey, n int) {
 	s.changed = s.changed || len(s.short) != before
 }
 
-// share returns how many MLIDs are set aside for each partition, and for how many partitions.
-func (v *view) share() (each, partitions int) {
-	if !v.Separated || v.Partitions == nil {
-		return 0, 0
-	}
-	partitions = len(v.Partitions.Partitions()) + 1
-	return v.mlids() / 2 / partitions, partitions
-}
-
-func (v *view) mlids() int { return int(v.topMLID) - int(mad.MinMulticastLID) + 1 }
-
 // grantMLID returns an MLID for a group that a host creates, or 0.
-func (s *Server) grantMLID(v *view, record *mad.MCMemberRecord) mad.LID {
-	key, mlid := record.PKey.Base(), s.chooseMLID(record.MGID)
+func (t *groupTable) grantMLID(v *view, record *mad.MCMemberRecord) mad.LID {
+	key, mlid := record.PKey.Base(), t.chooseMLID(record.MGID)
 	each, partitions := v.share()
 	switch {
-	case s.byMLID[mlid] != nil: // it shares that of other groups
+	case t.byMLID[mlid] != nil: // it shares that of other groups
 		return mlid
-	case mlid == 0 && s.shares.held[key] < each:
-		mlid = s.reclaimMLID(each)
-	case mlid != 0 && s.shares.held[key] >= each && !s.hasSpareMLID(v, each, partitions):
-		s.noteShort(key, false)
+	case mlid == 0 && t.shares.held[key] < each:
+		mlid = t.reclaimMLID(each)
+	case mlid != 0 && t.shares.held[key] >= each && !t.hasSpareMLID(v, each, partitions):
+		t.noteShort(key, false)
 		return 0
 	}
 	if mlid == 0 {
-		s.noteShort(key, true)
+		t.noteShort(key, true)
 	}
 	return mlid
 }
 
 // hasSpareMLID reports whether more are free than the partitions have yet to take of their shares.
-func (s *Server) hasSpareMLID(v *view, each, partitions int) bool {
-	free, owed := v.mlids()-len(s.byMLID), each*partitions
-	for _, held := range s.shares.held {
+func (t *groupTable) hasSpareMLID(v *view, each, partitions int) bool {
+	free, owed := v.mlids()-len(t.byMLID), each*partitions
+	for _, held := range t.shares.held {
 		if free > owed {
 			break
 		}
@@ -79,19 +66,19 @@ func (s *Server) hasSpareMLID(v *view, each, partitions int) bool {
 	return free > owed
 }
 
-func (s *Server) noteShort(partition mad.PKey, exhausted bool) {
-	if was, noted := s.shares.short[partition]; !noted || was != exhausted {
-		s.shares.short[partition], s.shares.changed = exhausted, true
-		s.changed.raise()
+func (t *groupTable) noteShort(partition mad.PKey, exhausted bool) {
+	if was, noted := t.shares.short[partition]; !noted || was != exhausted {
+		t.shares.short[partition], t.shares.changed = exhausted, true
+		t.changed.Raise()
 	}
 }
 
 // reclaimMLID ends the smallest group that hosts have made in the partition that holds
 // the most MLIDs, if that is more than keep. It returns the MLID, or 0 if there is no such group.
-func (s *Server) reclaimMLID(keep int) mad.LID {
+func (t *groupTable) reclaimMLID(keep int) mad.LID {
 	var chosen *group
-	held := func(g *group) int { return s.shares.held[g.record.PKey.Base()] }
-	for _, groups := range s.byMLID {
+	held := func(g *group) int { return t.shares.held[g.record.PKey.Base()] }
+	for _, groups := range t.byMLID {
 		g := groups[0]
 		if len(groups) > 1 || g.creator == 0 || held(g) <= keep {
 			continue
@@ -103,37 +90,8 @@ func (s *Server) reclaimMLID(keep int) mad.LID {
 	if chosen == nil {
 		return 0
 	}
-	s.shares.displaced.addMembers(chosen)
-	s.reportGroup(mad.TrapGroupDeleted, chosen)
-	s.removeGroup(chosen)
+	t.shares.displaced.addMembers(chosen)
+	t.subscriptions.reportGroup(mad.TrapGroupDeleted, chosen)
+	t.remove(chosen)
 	return chosen.record.MLID
-}
-
-// TakeShortage returns the ports that have lost a group to another partition, and must
-// register again. It also reports whether [Server.Shortages] has changed since the last call.
-func (s *Server) TakeShortage() (reregister []mad.GUID, changed bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	reregister, changed = s.shares.displaced.sorted(), s.shares.changed
-	clear(s.shares.displaced)
-	s.shares.changed = false
-	return reregister, changed
-}
-
-// Shortages tells of the groups that could not be made. They are problems if the switches have
-// no multicast LID left, and warnings if only a partition has used up its share.
-func (s *Server) Shortages() (problems, warnings []error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if missing := s.shares.missing; len(missing) > 0 {
-		problems = append(problems, fmt.Errorf("%w: the switches have no multicast LID left for %d of the policy's groups, such as %v", ports.ErrCapacity, len(missing), missing[0]))
-	}
-	for _, key := range slices.Sorted(maps.Keys(s.shares.short)) {
-		if s.shares.short[key] {
-			problems = append(problems, fmt.Errorf("%w: a group of partition %v was refused, because no multicast LID is free", ports.ErrCapacity, key))
-		} else {
-			warnings = append(warnings, fmt.Errorf("%w: a group of partition %v was refused, because the free multicast LIDs are kept for other partitions", ports.ErrCapacity, key))
-		}
-	}
-	return problems, warnings
 }

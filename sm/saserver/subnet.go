@@ -15,14 +15,18 @@ import (
 // Subnet is what the manager knows at one moment. Nothing that it refers to may
 // change once it is published. Its functions are called from several goroutines, and may be nil.
 type Subnet struct {
+	// Fabric has to come from a discovery, and hold the LIDs and the states that the ports have now.
 	Fabric *topology.Fabric
-	LFT    func(*topology.Node) []byte
-	// Routes, if set, is what LFT returns rows of. Multicast trees then close no credit loop with it.
+	// Routes holds the forwarding tables. Paths follow them, and multicast trees close no credit loop with them.
 	Routes *routing.Tables
+	// LFT, if it is set, returns a switch's forwarding table in the place of its row of Routes.
+	LFT func(*topology.Node) []byte
 	// Prefix is [mad.DefaultSubnetPrefix] if it is zero.
-	Prefix         mad.SubnetPrefix
+	Prefix mad.SubnetPrefix
+	// PacketLifetime is given in paths and groups, and hosts derive their timeouts from it. The usual value is 18, about a second.
 	PacketLifetime mad.Lifetime
-	// Partitions gives the permanent groups, and each partition's service level.
+	// Partitions says which ports see each other, and gives the permanent groups and each partition's service level.
+	// Without it or Keys, each port sees only itself. For an open fabric, use the plan of [partition.Default].
 	Partitions *partition.Plan
 	// Separated says that the policy separates hosts. An untrusted port then changes only what is
 	// its own, the well-known SA_Key earns no trust, and each partition has a share of the MLIDs.
@@ -36,7 +40,7 @@ type Subnet struct {
 	VirtualKeys map[mad.GUID][]mad.PKey
 	// CheckLanes refuses a path whose service level SLToVL maps to lane 15 somewhere.
 	CheckLanes bool
-	// PKeyTable, SLToVL and VLArbitration return the tables as the fabric holds them; nil or zeros if unknown.
+	// PKeyTable, SLToVL and VLArbitration return the tables as the fabric holds them, or nil or zeros if they are unknown.
 	PKeyTable     func(*topology.Port) []mad.PKey
 	SLToVL        func(out *topology.Port, in mad.PortNumber) mad.SLToVLTable
 	VLArbitration func(*topology.Port, mad.VLArbitrationBlock) mad.VLArbitrationTable
@@ -48,8 +52,10 @@ type Subnet struct {
 type view struct {
 	Subnet
 	*layout
-	rows [][]byte  // the forwarding tables, by switch
-	keys []keyring // by end port
+	// rows holds the forwarding table of each switch.
+	rows [][]byte
+	// keys holds the P_Keys of each end, at its index.
+	keys []keySet
 }
 
 func newView(subnet *Subnet, old *view) *view {
@@ -67,7 +73,7 @@ func newView(subnet *Subnet, old *view) *view {
 	for i := 0; v.LFT != nil && i < len(v.switches); i++ {
 		v.rows[i] = v.LFT(v.switches[i])
 	}
-	v.keys = make([]keyring, len(v.all))
+	v.keys = make([]keySet, len(v.all))
 	for i := range v.all {
 		v.keys[i] = v.keysOf(&v.all[i])
 	}
@@ -109,11 +115,11 @@ func (v *view) seesPort(a *end, port *topology.Port) bool {
 	return v.sees(a, v.endOf(port))
 }
 
-// keyring is the keys of one port, in any order.
-type keyring []mad.PKey
+// keySet is the keys of one port, in any order.
+type keySet []mad.PKey
 
 // find returns the strongest key to key's partition, or 0.
-func (r keyring) find(key mad.PKey) mad.PKey {
+func (r keySet) find(key mad.PKey) mad.PKey {
 	var found mad.PKey
 	for _, own := range r {
 		if own.Base() == key.Base() && own.IsValid() {
@@ -123,7 +129,7 @@ func (r keyring) find(key mad.PKey) mad.PKey {
 	return found
 }
 
-func (r keyring) meets(other keyring) bool {
+func (r keySet) meets(other keySet) bool {
 	for _, own := range r {
 		if slices.ContainsFunc(other, own.Matches) {
 			return true
@@ -134,7 +140,7 @@ func (r keyring) meets(other keyring) bool {
 
 // common returns r's key to a partition in which it can talk to other and that level,
 // if any, allows, or 0. It chooses as OpenSM does, so the default partition comes last.
-func (r keyring) common(other keyring, level *qos.Level) mad.PKey {
+func (r keySet) common(other keySet, level *qos.Level) mad.PKey {
 	var best mad.PKey
 	for _, own := range r {
 		better := best == 0 || bits.ReverseBytes16(uint16(own.Base())) < bits.ReverseBytes16(uint16(best.Base())) || own == best.Full()
@@ -143,4 +149,32 @@ func (r keyring) common(other keyring, level *qos.Level) mad.PKey {
 		}
 	}
 	return best
+}
+
+// share returns how many MLIDs are set aside for each partition, and for how many partitions.
+func (v *view) share() (each, partitions int) {
+	if !v.Separated || v.Partitions == nil {
+		return 0, 0
+	}
+	partitions = len(v.Partitions.Partitions()) + 1
+	return v.mlids() / 2 / partitions, partitions
+}
+
+func (v *view) mlids() int { return int(v.topMLID) - int(mad.MinMulticastLID) + 1 }
+
+// notice returns one of traps 64 to 67.
+func (v *view) notice(trap mad.TrapNumber, about mad.GID) mad.ReportedNotice {
+	n := mad.ReportedNotice{Notice: mad.NewGIDNotice(trap, 0, about)}
+	if local := v.Fabric.Local; local != nil {
+		n.IssuerLID, n.IssuerGID = local.LID(), v.gid(local.EndPort().GUID)
+	}
+	return n
+}
+
+// only returns e alone, or nothing if it is nil. Virtual ports are in no inventory.
+func (v *view) only(e *end) []end {
+	if e == nil || e.isVirtual() {
+		return nil
+	}
+	return v.ends[e.index : e.index+1]
 }

@@ -25,7 +25,7 @@ type event struct {
 	notice mad.ReportedNotice
 	// A notice about a port goes to that port and to those who can talk to it.
 	port mad.GUID
-	keys keyring
+	keys keySet
 	// A notice about a group goes to the members of its partition.
 	partition mad.PKey
 }
@@ -62,31 +62,46 @@ func sameTopic(a, b mad.InformInfo) bool {
 	return a == b
 }
 
-func (s *Server) subscriptionsOf(port mad.GUID) []subscription {
-	if h := s.subscribers[port]; h != nil {
+// subscriptionTable holds the subscriptions, and passes events on to the reporter.
+type subscriptionTable struct {
+	*shared
+	hosts  *hostTable
+	timers *timers
+	byPort map[mad.GUID]*host
+	// early holds the events that are to be reported with the next Subnet, or when earlyTimer runs out.
+	early      []event
+	earlyTimer *time.Timer
+}
+
+func (t *subscriptionTable) of(port mad.GUID) []subscription {
+	if h := t.byPort[port]; h != nil {
 		return h.subscriptions
 	}
 	return nil
 }
 
-func (s *Server) setSubscriptions(port mad.GUID, subscriptions []subscription) {
-	s.editHost(port, func(h *host) {
-		if h.subscriptions = subscriptions; len(subscriptions) == 0 {
-			delete(s.subscribers, port)
+func (t *subscriptionTable) set(port mad.GUID, subscriptions []subscription) {
+	t.hosts.edit(port, func(h *host) {
+		h.subscriptions = subscriptions
+		if len(subscriptions) == 0 {
+			delete(t.byPort, port)
 		} else {
-			s.subscribers[port] = h
+			t.byPort[port] = h
 		}
 	})
 }
 
-func (q *query) subscribe() mad.Status {
+// subscriptionQuery is a request that changes or lists subscriptions.
+type subscriptionQuery struct{ *query }
+
+func (q subscriptionQuery) subscribe() mad.Status {
 	var want mad.InformInfo
 	if want.Decode(q.data) != nil || want.Subscribe > 1 || want.IsGeneric != 0 && isSecurityTrap(want.Trap) && !q.trusted {
 		return mad.StatusInvalidRequest
 	}
 	entry := subscription{info: want, to: q.from, trusted: q.trusted}
 	entry.info.QPN = q.from.QP
-	list := q.subscriptionsOf(q.requester.guid)
+	list := q.subscriptions.of(q.requester.guid)
 	i := slices.IndexFunc(list, func(other subscription) bool { return sameTopic(other.info, entry.info) })
 	switch {
 	case want.Subscribe == 0 && i < 0, want.Subscribe == 1 && !q.mayWatch(&want):
@@ -103,14 +118,14 @@ func (q *query) subscribe() mad.Status {
 	default:
 		list = append(list, entry)
 	}
-	q.setSubscriptions(q.requester.guid, list)
+	q.subscriptions.set(q.requester.guid, list)
 	q.add(&want)
 	return mad.StatusOK
 }
 
 // mayWatch reports whether the requester sees the ports that a subscription names. Of a
 // long range it looks only at the start, since each report is checked again when it is due.
-func (q *query) mayWatch(info *mad.InformInfo) bool {
+func (q subscriptionQuery) mayWatch(info *mad.InformInfo) bool {
 	const checked = 256
 	v := q.view
 	switch {
@@ -127,17 +142,18 @@ func (q *query) mayWatch(info *mad.InformInfo) bool {
 	return !slices.ContainsFunc(v.byLID[info.LIDRangeBegin:last+1], func(e *end) bool { return e != nil && !v.sees(q.requester, e) })
 }
 
-func (q *query) listSubscriptions() mad.Status {
+func (q subscriptionQuery) listSubscriptions() mad.Status {
 	q.mu.RLock()
 	defer q.mu.RUnlock()
-	if !q.spend(len(q.subscribers)) {
+	q.spend(len(q.subscriptions.byPort))
+	if q.done() {
 		return mad.StatusOK
 	}
-	for _, port := range slices.Sorted(maps.Keys(q.subscribers)) {
+	for _, port := range slices.Sorted(maps.Keys(q.subscriptions.byPort)) {
 		if !q.view.sees(q.requester, q.view.byGUID[port]) {
 			continue
 		}
-		for i, entry := range q.subscriptionsOf(port) {
+		for i, entry := range q.subscriptions.of(port) {
 			record := mad.InformInfoRecord{SubscriberGID: q.view.gid(port), Enum: uint16(i), Info: entry.info}
 			if !q.trusted {
 				record.Info.QPN = 0
@@ -148,79 +164,33 @@ func (q *query) listSubscriptions() mad.Status {
 	return mad.StatusOK
 }
 
-// Forward reports a trap from the fabric to the subscribers that can talk to its issuer.
-func (s *Server) Forward(notice mad.Notice) {
-	v := s.view.Load()
-	// Traps 64 to 67 are the manager's alone: a host must not be able to forge them.
-	if v == nil || notice.Generic && notice.Trap >= mad.TrapGIDInService && notice.Trap <= mad.TrapGroupDeleted {
-		return
-	}
-	e := v.at(notice.IssuerLID)
-	if e == nil {
-		return
-	}
-	if v.Separated && notice.Generic && notice.Trap == mad.TrapBadMKey {
-		clear(notice.Details[14:22]) // the key that was tried, which may be the port's last or its next
-	}
-	next := event{notice: mad.ReportedNotice{Notice: notice, IssuerGID: v.gid(e.guid)}, port: e.guid, keys: v.keys[e.index]}
-	if !notice.Generic || notice.Trap != mad.TrapLocalChanges {
-		s.report(next)
-		return
-	}
-	// srp_daemon asks for the port's record at once, and passes over a new target unless that agrees.
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case len(s.early) == 0 && notice.LocalChanges().CapabilityMask == e.port.Info.CapabilityMask:
-		s.report(next)
-	case len(s.early) == 0:
-		s.earlyTimer = s.after(earlyWait, s.reportEarly)
-		fallthrough
-	case len(s.early) < reportBacklog:
-		s.early = append(s.early, next)
-	default:
-		s.config.Counters.reportsLost.Add(1)
-	}
-}
-
 // reportEarly sends the reports that came ahead of the records that they are about.
-func (s *Server) reportEarly() {
-	if len(s.early) > 0 {
-		s.earlyTimer.Stop()
+func (t *subscriptionTable) reportEarly() {
+	if len(t.early) > 0 {
+		t.earlyTimer.Stop()
 	}
-	for _, e := range s.early {
-		s.report(e)
+	for _, e := range t.early {
+		t.report(e)
 	}
-	s.early = nil
+	t.early = nil
 }
 
-func (s *Server) reportGroup(trap mad.TrapNumber, g *group) {
-	if v := s.view.Load(); v != nil && len(s.subscribers) > 0 {
-		s.report(event{notice: v.notice(trap, g.record.MGID), partition: g.record.PKey})
+func (t *subscriptionTable) reportGroup(trap mad.TrapNumber, g *group) {
+	if v := t.view.Load(); v != nil && len(t.byPort) > 0 {
+		t.report(event{notice: v.notice(trap, g.record.MGID), partition: g.record.PKey})
 	}
 }
 
-func (s *Server) report(e event) {
-	if t := s.transport.Load(); t != nil {
+func (t *subscriptionTable) report(e event) {
+	if t := t.transport.Load(); t != nil {
 		t.reporter.post(e)
 	}
 }
 
-// notice returns one of traps 64 to 67.
-func (v *view) notice(trap mad.TrapNumber, about mad.GID) mad.ReportedNotice {
-	n := mad.ReportedNotice{Notice: mad.NewGIDNotice(trap, 0, about)}
-	if local := v.Fabric.Local; local != nil {
-		n.IssuerLID, n.IssuerGID = local.LID(), v.gid(local.EndPort().GUID)
-	}
-	return n
-}
-
-// audience calls send once for each queue pair that is to be told of an event.
-func (s *Server) audience(e *event, send func(port mad.GUID, to umad.Address, restored bool)) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	v := s.view.Load()
-	for port, h := range s.subscribers {
+// eachRecipient calls send once for each queue pair that is to be told of an event.
+func (t *subscriptionTable) eachRecipient(e *event, send func(port mad.GUID, to umad.Address, restored bool)) {
+	v := t.view.Load()
+	for port, h := range t.byPort {
 		listener := v.byGUID[port]
 		if listener == nil || port != e.port && !v.keys[listener.index].meets(e.keys) && !v.holds(listener, e.partition) {
 			continue
@@ -237,6 +207,19 @@ func (s *Server) audience(e *event, send func(port mad.GUID, to umad.Address, re
 				}
 				send(port, to, entry.to.LID == 0)
 			}
+		}
+	}
+}
+
+// announce raises a trap for each port that is in service in one view and not in the other.
+func (t *subscriptionTable) announce(current, in, notIn *view, trap mad.TrapNumber) {
+	if len(t.byPort) == 0 {
+		return
+	}
+	for i := range in.all {
+		e := &in.all[i]
+		if other := notIn.byGUID[e.guid]; e.active && (other == nil || !other.active) {
+			t.report(event{notice: current.notice(trap, current.gid(e.guid)), port: e.guid, keys: in.keys[i]})
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // blocks returns the range of the blocks to list, out of count: all, or the one asked for.
-func (q *query) blocks(component mad.ComponentMask, wanted, count int) (first, end int) {
+func (q inventoryQuery) blocks(component mad.ComponentMask, wanted, count int) (first, end int) {
 	if q.has(component) {
 		return wanted, min(wanted+1, count)
 	}
@@ -18,8 +18,8 @@ func (q *query) blocks(component mad.ComponentMask, wanted, count int) (first, e
 
 func blocksFor(entries, perBlock int) int { return (entries + perBlock - 1) / perBlock }
 
-func (q *query) unicastTables() mad.Status {
-	want := decoded[mad.LFTRecord](q)
+func (q inventoryQuery) unicastTables() mad.Status {
+	want := decoded[mad.LFTRecord](q.query)
 	first, end := q.blocks(mad.LFTMaskBlock, int(want.Block), blocksFor(len(q.view.byLID), mad.LIDsPerBlock))
 	empty := [mad.LIDsPerBlock]byte(bytes.Repeat([]byte{byte(mad.NoPort)}, mad.LIDsPerBlock))
 	var record mad.LFTRecord
@@ -37,8 +37,9 @@ func (q *query) unicastTables() mad.Status {
 	return mad.StatusOK
 }
 
-func (q *query) multicastTables() mad.Status {
-	if !q.takeTime() { // the trees may have to be grown first
+func (q inventoryQuery) multicastTables() mad.Status {
+	q.requireWorker() // the trees may have to be grown first
+	if q.done() {
 		return mad.StatusOK
 	}
 	for e := range q.visible(q.candidates()) {
@@ -59,17 +60,18 @@ func (q *query) multicastTables() mad.Status {
 	return mad.StatusOK
 }
 
-func (q *query) keyTables() mad.Status {
+func (q inventoryQuery) keyTables() mad.Status {
 	if !q.trusted {
 		return mad.StatusInvalidRequest
 	}
-	want := decoded[mad.PKeyTableRecord](q)
+	want := decoded[mad.PKeyTableRecord](q.query)
 	for port := range q.visiblePorts(q.candidates(), q.has(mad.PKeyTableMaskPort), want.Port) {
 		var keys []mad.PKey
 		if q.view.PKeyTable != nil {
 			keys = q.view.PKeyTable(port)
 		}
-		if keys == nil { // not read, as between switches
+		// Some tables are never read, such as those between switches.
+		if keys == nil {
 			continue
 		}
 		size := int(port.Node.Info.PartitionCap)
@@ -86,8 +88,8 @@ func (q *query) keyTables() mad.Status {
 	return mad.StatusOK
 }
 
-func (q *query) laneMaps() mad.Status {
-	want := decoded[mad.SLToVLRecord](q)
+func (q inventoryQuery) laneMaps() mad.Status {
+	want := decoded[mad.SLToVLRecord](q.query)
 	var record mad.SLToVLRecord
 	for out := range q.visiblePorts(q.candidates(), q.has(mad.SLToVLMaskOutPort), want.OutPort) {
 		record = mad.SLToVLRecord{LID: out.LID()}
@@ -97,7 +99,8 @@ func (q *query) laneMaps() mad.Status {
 			first, end = q.blocks(mad.SLToVLMaskInPort, int(want.InPort), len(out.Node.Ports))
 		}
 		for in := first; in < end; in++ {
-			if record.InPort = mad.PortNumber(in); q.view.SLToVL != nil {
+			record.InPort = mad.PortNumber(in)
+			if q.view.SLToVL != nil {
 				record.Table = q.view.SLToVL(out, record.InPort)
 			}
 			q.add(&record)
@@ -106,16 +109,30 @@ func (q *query) laneMaps() mad.Status {
 	return mad.StatusOK
 }
 
-func (q *query) arbitrationTables() mad.Status {
-	want := decoded[mad.VLArbitrationRecord](q)
+func (q inventoryQuery) arbitrationTables() mad.Status {
+	want := decoded[mad.VLArbitrationRecord](q.query)
 	var record mad.VLArbitrationRecord
 	for port := range q.visiblePorts(q.candidates(), q.has(mad.VLArbitrationMaskPort), want.Port) {
 		for block := mad.VLArbitrationLow; block <= mad.VLArbitrationHighUpper; block++ {
-			if record.LID, record.Port, record.Block = port.LID(), port.Number, block; q.view.VLArbitration != nil {
+			record.LID, record.Port, record.Block = port.LID(), port.Number, block
+			if q.view.VLArbitration != nil {
 				record.Table = q.view.VLArbitration(port, block)
 			}
 			q.add(&record)
 		}
+	}
+	return mad.StatusOK
+}
+
+func (q inventoryQuery) guidTables() mad.Status {
+	want := decoded[mad.GUIDInfoRecord](q.query)
+	for e := range q.visible(q.candidates()) {
+		first, end := q.blocks(mad.GUIDInfoMaskBlock, int(want.Block), blocksFor(int(e.port.Info.GUIDCap), mad.GUIDsPerBlock))
+		q.mu.RLock()
+		for block := first; block < end; block++ {
+			q.add(&mad.GUIDInfoRecord{LID: e.lid, Block: uint8(block), GUIDs: q.aliases.guidBlock(guidBlockID{e.guid, block})})
+		}
+		q.mu.RUnlock()
 	}
 	return mad.StatusOK
 }

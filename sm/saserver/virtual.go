@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -61,29 +60,4 @@ type AliasMember struct {
 // Error says what an operator can do.
 func (m AliasMember) Error() string {
 	return fmt.Sprintf("%v cannot be given the P_Key %v, since it is an alias GUID and has no table of its own: its port %v must be a member", m.Alias, m.Key, m.Port)
-}
-
-// AliasMembers lists those of a plan.
-func (s *Server) AliasMembers(plan *partition.Plan) (found []AliasMember) {
-	if !s.hasAliases.Load() {
-		return nil
-	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	for _, part := range plan.Partitions() {
-		for _, member := range part.Members {
-			port, isAlias := s.aliases[member.GUID]
-			if !isAlias || plan.Keys(member.GUID) != nil {
-				continue
-			}
-			key := part.Key
-			if member.Membership != partition.Limited {
-				key = key.Full()
-			}
-			if plan.Key(port, key) < key {
-				found = append(found, AliasMember{member.GUID, port, key})
-			}
-		}
-	}
-	return found
 }
