@@ -145,6 +145,24 @@ func (r *traced) addTrees(fabric *topology.Fabric, forest *mcast.Forest) *routin
 	return trees
 }
 
+// joinAtRandom gives the forests a fabric, a group of all its hosts, and some smaller ones.
+func joinAtRandom(fabric *topology.Fabric, random *rand.Rand, forests ...*mcast.Forest) {
+	for _, forest := range forests {
+		forest.SetFabric(fabric)
+	}
+	for group := range mad.LID(4) {
+		var members []mcast.Member
+		for _, host := range hostsOf(fabric) {
+			if random.IntN(1+5*int(group)) == 0 {
+				members = append(members, mcast.Member{Port: host.GUID, Receives: true})
+			}
+		}
+		for _, forest := range forests {
+			forest.SetMembers(mad.MinMulticastLID+group, members)
+		}
+	}
+}
+
 func TestMulticastOnDirectorsCannotDeadlock(t *testing.T) {
 	loopsWithoutRoutes := 0
 	for seed := range uint64(10 * *effort) {
@@ -158,18 +176,7 @@ func TestMulticastOnDirectorsCannotDeadlock(t *testing.T) {
 			for range 3 {
 				fabric := routetest.Without(whole, slices.DeleteFunc(routetest.Trunks(whole), func(*topology.Port) bool { return random.IntN(25) > 0 })...)
 				tables = route(t, safeChain, fabric, tables)
-				for _, f := range []*mcast.Forest{forest, blind} {
-					f.SetFabric(fabric)
-					for group := range mad.LID(4) {
-						var members []mcast.Member
-						for _, host := range hostsOf(fabric) {
-							if random.IntN(1+5*int(group)) == 0 {
-								members = append(members, mcast.Member{Port: host.GUID, Receives: true})
-							}
-						}
-						f.SetMembers(mad.MinMulticastLID+group, members)
-					}
-				}
+				joinAtRandom(fabric, random, forest, blind)
 				forest.SetRoutes(tables)
 				for _, f := range []*mcast.Forest{forest, blind} {
 					f.Changes()

@@ -127,7 +127,7 @@ func ExampleTables_PortGroups() {
 	const lid = 15
 	leaf := fabric.Local.Peer.Node
 	if group, ok := groups.Group(leaf, lid); ok {
-		fmt.Println("the table has port", result.Tables().Port(leaf, lid), "and all of", groups.Ports(leaf, group), "are safe")
+		fmt.Printf("the table has port %d, and all of %d are safe\n", result.Tables().Port(leaf, lid), groups.Ports(leaf, group))
 	}
-	// Output: the table has port 7 and all of [5 6 7 8] are safe
+	// Output: the table has port 7, and all of [5 6 7 8] are safe
 }

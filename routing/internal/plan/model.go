@@ -167,27 +167,35 @@ func (m *Model) OnBackbone(s, peer int32) bool {
 	return m.parent != nil && (m.parent[s] == peer || m.parent[peer] == s)
 }
 
+// neighbours holds the ports of one switch by where they lead. Its children and its
+// parent are its neighbours on the backbone, and count here only if they are above it.
+type neighbours struct{ all, below, children, parent flow.Inlets }
+
+func (m *Model) sortNeighbours(s int32, into *neighbours) {
+	for _, set := range [...]flow.Inlets{into.all, into.below, into.children, into.parent} {
+		clear(set)
+	}
+	for _, link := range m.g.Links(s) {
+		into.all.Add(link.Port)
+		switch {
+		case !m.above(link.Peer, s):
+			into.below.Add(link.Port)
+		case m.OnBackbone(s, link.Peer) && m.parent[s] == link.Peer:
+			into.parent.Add(link.Port)
+		case m.OnBackbone(s, link.Peer):
+			into.children.Add(link.Port)
+		}
+	}
+}
+
 // Turns lists the turns of the model.
 func (m *Model) Turns() *flow.Turns {
 	g := m.g
 	turns := flow.NewTurns(g)
-	all, below, children, parent := flow.NewInlets(g), flow.NewInlets(g), flow.NewInlets(g), flow.NewInlets(g)
+	from := neighbours{flow.NewInlets(g), flow.NewInlets(g), flow.NewInlets(g), flow.NewInlets(g)}
 	for s := range int32(g.Len()) {
-		for _, set := range [...]flow.Inlets{all, below, children, parent} {
-			clear(set)
-		}
+		m.sortNeighbours(s, &from)
 		links := g.Links(s)
-		for _, link := range links {
-			all.Add(link.Port)
-			switch {
-			case !m.above(link.Peer, s):
-				below.Add(link.Port)
-			case m.OnBackbone(s, link.Peer) && m.parent[s] == link.Peer:
-				parent.Add(link.Port)
-			case m.OnBackbone(s, link.Peer):
-				children.Add(link.Port)
-			}
-		}
 		for len(links) > 0 {
 			peer, parallel := links[0].Peer, 1
 			for parallel < len(links) && links[parallel].Peer == peer {
@@ -195,14 +203,14 @@ func (m *Model) Turns() *flow.Turns {
 			}
 			inlets := turns.Into(g.Channel(s, links[0].Port))
 			if !m.above(peer, s) {
-				inlets.Unite(all)
+				inlets.Unite(from.all)
 			}
-			inlets.Unite(below)
+			inlets.Unite(from.below)
 			if m.parent != nil && m.leavesValley(s, peer) {
-				inlets.Unite(children)
+				inlets.Unite(from.children)
 			}
 			if m.parent != nil && m.parent[peer] == s {
-				inlets.Unite(parent)
+				inlets.Unite(from.parent)
 			}
 			// No packet goes back to where it came from, not even by another cable.
 			for _, link := range links[:parallel] {

@@ -18,33 +18,50 @@ func Conform(ctx context.Context, g *graph.Graph, tables []byte, allowed *flow.T
 		if lid%graph.Block == 0 && ctx.Err() != nil {
 			return 0, ctx.Err()
 		}
-		column, read, atHosts := reader.Column(lid), false, false
-		for changed := true; changed; {
-			changed = false
-			for s := range int32(g.Len()) {
-				next, legal := turn(g, column, s, allowed)
-				if legal {
-					continue
-				}
-				if !read {
-					guide.Column(fresh, lid)
-					read = true
-				}
-				culprit := s
-				if column[s] == fresh[s] {
-					culprit = next
-				}
-				if column[culprit] != fresh[culprit] {
-					column[culprit], g.Row(tables, culprit)[lid] = fresh[culprit], fresh[culprit]
-					changed, atHosts = true, atHosts || g.Hosts[culprit] > 0
-				}
-			}
+		column, atHosts := reader.Column(lid), false
+		if isLegal(g, column, allowed) {
+			continue
+		}
+		guide.Column(fresh, lid)
+		for _, s := range conformColumn(g, column, fresh, allowed) {
+			g.Row(tables, s)[lid] = column[s]
+			atHosts = atHosts || g.Hosts[s] > 0
 		}
 		if atHosts && g.Ends[owner].Host {
 			disturbed++
 		}
 	}
 	return disturbed, nil
+}
+
+func isLegal(g *graph.Graph, column []byte, allowed *flow.Turns) bool {
+	for s := range int32(g.Len()) {
+		if _, legal := turn(g, column, s, allowed); !legal {
+			return false
+		}
+	}
+	return true
+}
+
+// conformColumn replaces entries of a column with fresh ones until all turns are allowed, and returns their switches.
+func conformColumn(g *graph.Graph, column, fresh []byte, allowed *flow.Turns) (changed []int32) {
+	for before := -1; len(changed) > before; {
+		before = len(changed)
+		for s := range int32(g.Len()) {
+			next, legal := turn(g, column, s, allowed)
+			if legal {
+				continue
+			}
+			culprit := s
+			if column[s] == fresh[s] {
+				culprit = next
+			}
+			if column[culprit] != fresh[culprit] {
+				column[culprit], changed = fresh[culprit], append(changed, culprit)
+			}
+		}
+	}
+	return changed
 }
 
 // turn returns the switch to which s forwards, and whether the packet's turn there is allowed.
