@@ -101,7 +101,8 @@ func (c *chaos) eventually(checks ...func() error) {
 	c.t.Helper()
 	var err error
 	for passed, deadline := 0, time.Now().Add(90*time.Second); passed < 2; passed++ {
-		if time.Sleep(400 * time.Millisecond); err != nil && time.Now().After(deadline) {
+		time.Sleep(200 * time.Millisecond)
+		if err != nil && time.Now().After(deadline) {
 			c.t.Fatal(err)
 		}
 		for _, check := range checks {

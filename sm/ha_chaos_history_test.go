@@ -118,6 +118,11 @@ func (h *history) finish(c *change, err error) {
 	holds := slices.Contains(h.chaos.PKeys(c.host), c.key.Full())
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	degraded, inForce := errors.AsType[*sm.DegradedError](err)
+	onlyUnstored := inForce && len(degraded.Problems) == 1 && degraded.Problems[0].Port == nil
+	if !c.admits && errors.Is(err, sm.ErrStoreUnavailable) && (!inForce || onlyUnstored && holds && c.reached && h.stands(c, allMarks)) {
+		h.fail("the store has stopped %v", c)
+	}
 	c.acknowledged, c.reached = err == nil, c.reached && holds == c.admits
 	h.linked[c] = true
 }
@@ -234,7 +239,7 @@ func (h *history) allowStaleSet(manager *topology.Port) {
 func (h *history) forget() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.changes = nil
+	h.changes, h.rebooted = nil, true
 }
 
 // stands reports whether none of some changes overrules c. Of two that have not seen each other, the revocation wins.
@@ -295,6 +300,16 @@ func (h *history) watchCables(from *topology.Port) {
 func (h *history) fail(format string, args ...any) {
 	h.chaos.note("FAULT: "+format, args...)
 	h.chaos.t.Fail()
+}
+
+// checkKnown is for Stores that can be read. That one cannot be written is no reason for a hold.
+func (h *history) checkKnown() error {
+	for _, s := range h.chaos.seats {
+		if s.runs() && s.Snapshot().Configured() && suffers(sm.ErrStoreUnavailable)(s.Snapshot()) {
+			return fmt.Errorf("%v holds for its store: %v", s.port.GUID, s.Snapshot().Problems())
+		}
+	}
+	return nil
 }
 
 // checkKept is for a whole fabric on which all managers run. The master must have every acknowledged change of which a copy was left.

@@ -36,7 +36,7 @@ const chaosEvents = 24
 //
 //	go test ./sm -run TestChaos -chaos.first 17 -chaos.seeds 1 -count 20 -failfast
 func TestChaos(t *testing.T) {
-	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // a seed needs a few megabytes, and makes many in garbage
+	defer debug.SetGCPercent(debug.SetGCPercent(400)) // a seed needs a few megabytes, and makes many in garbage
 	for seed := *chaosFirst; seed < *chaosFirst+*chaosSeeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: seed}, func(_ *testing.T, r *rig) { newChaos(r, seed).run() })
@@ -140,13 +140,13 @@ func (c *chaos) run() {
 	for _, s := range c.seats {
 		c.wake(s)
 		s.store.down.Store(false)
-		s.disk.full.Store(false)
 	}
 	c.calls.Wait()
-	c.eventually(c.checkParts)
+	c.eventually(c.checkParts, c.history.checkKnown)
 	c.note("all cables are restored")
 	c.heal()
 	for _, s := range c.seats {
+		s.disk.full.Store(false)
 		if s.stopped == s.manager {
 			<-s.done
 		}
