@@ -133,6 +133,9 @@ func TestAttributeIDsAreThePeers(t *testing.T) {
 		// Only tshark knows the speed and width pairs, and finds their fields by this ID.
 		// No header has the IDs of the vendor's own class and registers, but its programs send them to the simulator.
 		unlisted := []string{"LinkSpeedWidthPairsTable", "ReportedNotice", "MellanoxGeneralInfo", "MellanoxRegisterBlock", "MellanoxRegisterSMP"}
+		// No peer knows adaptive routing or virtual ports.
+		unlisted = append(unlisted, strings.Fields(`MellanoxCapabilities AdaptiveRoutingInfo AdaptiveGroupTable AdaptiveForwardingTable
+			VirtualizationInfo VPortInfo VNodeInfo VPortStateTable VNodeDescription VPortGUIDInfo VPortPKeyTable`)...)
 		if attribute, ok := create().(mad.Attribute); ok && !slices.Contains(unlisted, layout) {
 			assert.Equal(t, values[layout].first, int(attribute.AttributeID()), layout)
 		}

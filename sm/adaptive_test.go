@@ -350,3 +350,21 @@ func TestASwitchThatDiffersLeavesWorkingStaticRoutes(t *testing.T) {
 		}
 	}
 }
+
+func TestGroupsFollowDrains(t *testing.T) {
+	simulate(t, "ft2-16", adaptiveDevices(nil), func(t *testing.T, r *rig) {
+		m := r.bringUp(adaptively)
+		leaf, lid := r.hosts[0].Peer.Node, r.LID(r.lastCapableHost())
+		whole := r.Choices(leaf, lid)
+		r.OnSet(func(testfabric.Packet) { assert.NoError(t, r.CheckChoices()) })
+		for _, target := range []sm.DrainTarget{{Node: leaf.GUID(), Port: whole[0]}, {Node: leaf.Port(whole[0]).Peer.Node.GUID()}} {
+			require.NoError(t, m.Drain(t.Context(), target, sm.DrainOptions{}))
+			assert.NotContains(t, r.Choices(leaf, lid), whole[0], "no packet may take the cable once Drain has returned")
+			r.settle()
+			assert.Equal(t, whole[1:], r.Choices(leaf, lid))
+			require.NoError(t, m.Undrain(t.Context(), target))
+			r.settle()
+			assert.Equal(t, whole, r.Choices(leaf, lid))
+		}
+	})
+}

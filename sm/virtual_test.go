@@ -277,3 +277,46 @@ func TestAnAliasGUIDIsNotConfirmedAsAMember(t *testing.T) {
 		require.NoError(t, m.admit(podRed, r.hosts[3].GUID))
 	})
 }
+
+func TestPodsAreRoutedAdaptively(t *testing.T) {
+	options := adaptiveDevices(nil)
+	adaptive := options.Device
+	options.Device = func(n *topology.Node, d *testfabric.Device) {
+		adaptive(n, d)
+		virtualDevices(testfabric.Virtual{}).Device(n, d)
+	}
+	simulate(t, "ft2-16", options, func(t *testing.T, r *rig) {
+		config := sm.Config{Vendor: sm.VendorConfig{AdaptiveRouting: true, VirtualPorts: true}}
+		p := r.pod(slices.Index(r.hosts, r.lastCapableHost()), 1)
+		r.StartVirtual(p.VirtualPort, p.guid, true)
+		r.bringUp(sm.Config{}).stop()
+		r.ResetCounts()
+		preview, err := sm.DryRun(t.Context(), r.Connect(t, r.hosts[0]), config)
+		require.NoError(t, err)
+		assert.Empty(t, slices.Concat(preview.Problems, preview.Warnings))
+		assert.True(t, slices.ContainsFunc(preview.Writes, func(w sm.Write) bool { return w.Attribute == mad.AttrVirtualizationInfo }))
+		require.Zero(t, r.Counts().Sets())
+
+		require.Empty(t, r.bringUp(config).Snapshot().Warnings())
+		require.NoError(t, r.talk(r.pod(0, 0), p, mad.DefaultPKey))
+		require.NoError(t, r.CheckChoices())
+		assert.Greater(t, len(r.Choices(r.hosts[0].Peer.Node, r.podInfo(p).LID)), 1)
+	})
+}
+
+func TestOnlyNVIDIAsAdaptersAreAskedForVirtualPorts(t *testing.T) {
+	design, err := topology.Load("ft2-16")
+	require.NoError(t, err)
+	for _, node := range design.Nodes() {
+		node.Info.VendorID = 0x1175
+	}
+	simulateOn(t, design, virtualDevices(testfabric.Virtual{}), func(t *testing.T, r *rig) {
+		r.SetFilter(func(p testfabric.Packet) bool {
+			assert.NotEqual(t, mad.AttrVirtualizationInfo, p.Header.AttributeID)
+			return false
+		})
+		m := r.bringUp(sm.Config{Vendor: withPods})
+		require.NotZero(t, r.PortInfo(r.hosts[3]).CapabilityMask2&mad.Cap2Virtualization)
+		require.NoError(t, m.Sweep(t.Context()))
+	})
+}

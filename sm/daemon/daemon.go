@@ -17,6 +17,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/sm/opensmconf"
 )
@@ -181,6 +182,7 @@ func (d *Daemon) adopt(result *opensmconf.Result) {
 	config := &result.Config
 	config.Logger, config.Election.FailoverAfter = d.Log, d.flags.failoverAfter
 	config.SettleAfter, config.Health.Interval, config.Health.NoDrain = d.flags.settleAfter, d.flags.healthInterval, d.flags.keepFailing
+	config.Vendor.AdaptiveRouting, config.Vendor.AdaptiveSLs = d.flags.adaptiveSLs != 0, mad.SLMask(d.flags.adaptiveSLs)
 	if d.Configure != nil {
 		d.Configure(config)
 	}

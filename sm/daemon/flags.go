@@ -17,6 +17,7 @@ type flags struct {
 	capture                                    string
 	version, json, ibsim                       bool
 	failoverAfter, settleAfter, healthInterval time.Duration
+	adaptiveSLs                                uint16
 	keepFailing                                bool
 	once, dryRun, check, verbose               bool
 	remedyName, accept                         string
@@ -49,6 +50,8 @@ func (d *Daemon) addFlags() {
 	set.DurationVar(&f.failoverAfter, "failover-after", 0, "replace a master of this make that is silent for `TIME` (default 300ms); give all managers the same")
 	set.DurationVar(&f.settleAfter, "settle-after", 0, "move uneven routes back once the cables have been left alone for `TIME` (default 5m); negative: never")
 	set.DurationVar(&f.healthInterval, "health-interval", 0, "read the health of all links at this `INTERVAL` (default 15m); negative: never")
+	set.Uint16Var(&f.adaptiveSLs, "adaptive-routing", 0, "experimental: maintain NVIDIA's adaptive routing, on the service levels in `MASK`")
+	set.Lookup("adaptive-routing").NoOptDefVal = "0xffff"
 	set.BoolVar(&f.keepFailing, "keep-failing-cables", false, "only warn of a failing cable between switches, and do not drain it")
 	set.BoolVar(&f.dropStored, "drop-stored-partitions", false, "replace the stored partition policy with the file's, or with one open partition")
 	set.StringVar(&f.remedyName, "remedy", "", "show whom `REMEDY` would admit and cut off, and exit: adopt the ports' keys, apply this manager's policy, or drop[=KEYS] the edits")

@@ -87,6 +87,10 @@ func (r *Recorder) apply(at location, job dispatch.Job, held mad.Attribute) {
 	}
 	r.applied[at] = clone(written)
 	r.Writes = append(r.Writes, Write{Place: at.place, Modifier: job.Modifier, Old: held, New: r.applied[at]})
+	// An adapter shows its virtual ports only once they have really been enabled.
+	if info, ok := written.(*mad.VirtualizationInfo); ok {
+		r.applied[at] = &mad.VirtualizationInfo{Enabled: info.Enabled}
+	}
 	// The request to register again is no state of the port, and a link that is restarted comes back in Init.
 	if info, ok := written.(*mad.PortInfo); ok {
 		info.ClientReregister = false

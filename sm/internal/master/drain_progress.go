@@ -75,13 +75,17 @@ func (d *drainer) status(drain drains.Drain, routes *desired.Routes, trees map[s
 	return s
 }
 
+var tableAttributes = []mad.AttributeID{
+	mad.AttrLinearForwardingTable, mad.AttrMulticastForwardingTable, mad.AttrAdaptiveForwardingTable, mad.AttrAdaptiveGroupTable,
+}
+
 // unwritable returns an error if the switch of a port may not hold its tables.
 func (d *drainer) unwritable(port *topology.Port) error {
 	end := d.core.observer.Find(status.Place{Node: port.Node.GUID()})
 	if end == nil || !ports.IsTrunk(port) {
 		return nil
 	}
-	if _, cause := d.core.dispatcher.Trouble(end, mad.AttrLinearForwardingTable, mad.AttrMulticastForwardingTable); cause != nil {
+	if _, cause := d.core.dispatcher.Trouble(end, tableAttributes...); cause != nil {
 		return fmt.Errorf("%v cannot be written: %w", port.Node, cause)
 	}
 	return nil
