@@ -129,7 +129,10 @@ func (r Rate) Mbps() int {
 	return rateMbps[r]
 }
 
-func (r Rate) gbps() string { return strconv.FormatFloat(float64(r.Mbps())/1000, 'f', -1, 64) }
+// Gbps is [Rate.Mbps] in Gb/s.
+func (r Rate) Gbps() float64 { return float64(r.Mbps()) / 1000 }
+
+func (r Rate) gbps() string { return strconv.FormatFloat(r.Gbps(), 'f', -1, 64) }
 
 // String gives the rate in Gb/s.
 func (r Rate) String() string {

@@ -221,7 +221,7 @@ func (c Change) String() string {
 	return fmt.Sprintf("%s: %v to %v", c.Kind, place.Port, place.Port.Peer)
 }
 
-// MarshalJSON writes the "node" or else the link: its "port", "peer", "width" and "speed".
+// MarshalJSON writes the "node" or else the link: its "port", "peer", "width", "speed" and "rate_gbps".
 func (p *Place) MarshalJSON() ([]byte, error) {
 	type place struct {
 		Node  *Node     `json:"node,omitempty"`
@@ -229,9 +229,10 @@ func (p *Place) MarshalJSON() ([]byte, error) {
 		Peer  *Port     `json:"peer,omitempty"`
 		Width mad.Width `json:"width,omitzero"`
 		Speed mad.Speed `json:"speed,omitzero"`
+		Gbps  float64   `json:"rate_gbps,omitzero"`
 	}
 	if p.Port == nil {
 		return marshalText(place{Node: p.Node})
 	}
-	return marshalText(place{Port: p.Port, Peer: p.Port.Peer, Width: p.Port.Width, Speed: p.Port.Speed})
+	return marshalText(place{Port: p.Port, Peer: p.Port.Peer, Width: p.Port.Width, Speed: p.Port.Speed, Gbps: p.Port.Rate().Gbps()})
 }

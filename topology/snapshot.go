@@ -44,9 +44,12 @@ type snapshotPort struct {
 	PhysState mad.PhysState  `json:"phys_state,omitzero"`
 	Width     mad.Width      `json:"width,omitzero"`
 	Speed     mad.Speed      `json:"speed,omitzero"`
-	Peer      *portRef       `json:"peer,omitempty"`
-	Path      mad.Path       `json:"path,omitzero"`
-	PortInfo  hexBytes       `json:"port_info,omitempty"`
+	// These two follow from the others, and are not read.
+	Gbps     float64  `json:"rate_gbps,omitzero"`
+	MTUBytes int      `json:"mtu_bytes,omitzero"`
+	Peer     *portRef `json:"peer,omitempty"`
+	Path     mad.Path `json:"path,omitzero"`
+	PortInfo hexBytes `json:"port_info,omitempty"`
 }
 
 type portRef struct {
@@ -160,7 +163,7 @@ func snapshotOfPort(port *Port) snapshotPort {
 	info.MKey = 0 // Snapshots get passed around, so they hold no key.
 	s := snapshotPort{
 		Number: port.Number, GUID: port.GUID, LID: info.LID, LMC: info.LMC,
-		Peer: refTo(port.Peer), Path: port.Path, Width: port.Width.Best(),
+		Peer: refTo(port.Peer), Path: port.Path, Width: port.Width.Best(), Gbps: port.Rate().Gbps(), MTUBytes: info.NeighborMTU.Bytes(),
 	}
 	// Codes that have no name travel in the raw attribute alone.
 	if port.Speed.LaneMbps() != 0 {

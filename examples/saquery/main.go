@@ -111,7 +111,7 @@ func show[T any, P sa.AttributeOf[T]](t *tool, view string, records []T, err err
 		attributes[i] = P(&records[i])
 	}
 	if t.JSON {
-		return t.PrintJSON(attributes)
+		return t.PrintAttributes(attributes)
 	}
 	return t.style.Write(t.Stdout, view, attributes)
 }

@@ -52,7 +52,7 @@ func main() {
 			return err
 		}
 		if tool.JSON {
-			return tool.PrintJSON(answer.value)
+			return tool.PrintAttributes(answer.value)
 		}
 		_, err = fmt.Fprint(tool.Stdout, answer.text)
 		return err
