@@ -16,6 +16,7 @@ type definition struct {
 	part       *Partition
 	ipoib      bool
 	index0     bool
+	exclusive  bool
 	membership Membership
 	last       textfile.Span // where the semicolon is due
 }
@@ -28,7 +29,7 @@ type groupFlags struct {
 // In the order in which OpenSM tries abbreviations.
 var (
 	groupFlagNames     = []string{"mtu", "rate", "scope", "Q_Key", "TClass", "sl", "FlowLabel"}
-	partitionFlagNames = slices.Concat(groupFlagNames, []string{"ipoib", "defmember", "indx0"})
+	partitionFlagNames = slices.Concat(groupFlagNames, []string{"ipoib", "defmember", "indx0", "exclusive"})
 )
 
 func (p *parser) define(header textfile.Span) error {
@@ -49,6 +50,10 @@ func (p *parser) define(header textfile.Span) error {
 			p.fallback.differs(header, "while QoS is off, OpenSM puts this partition's earlier groups on SL 0, and this manager does not: give all its definitions one sl")
 		}
 	}
+	if def.exclusive && part.isDefault() {
+		return header.Errorf("%w", errDefaultExclusive)
+	}
+	part.Exclusive = part.Exclusive || def.exclusive
 	p.open, def.part, part.SL = def, part, def.SL
 	if !def.ipoib {
 		return nil
@@ -144,12 +149,14 @@ func (p *parser) setFlag(d *definition, flag textfile.Span) error {
 	case err != nil:
 	case name == "defmember":
 		d.membership, err = membership(value)
-	case name != "ipoib" && name != "indx0":
+	case name != "ipoib" && name != "indx0" && name != "exclusive":
 		err = p.setGroupFlag(&d.groupFlags, name, value)
 	case value.Text != "":
 		err = value.Errorf("the flag %s takes no value", name)
 	case name == "ipoib":
 		d.ipoib = true
+	case name == "exclusive":
+		d.exclusive = true
 	default:
 		d.index0 = true
 		if !strings.HasPrefix(flag.Text, name) {

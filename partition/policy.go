@@ -43,6 +43,9 @@ type Partition struct {
 	// has, and gives a new one 2048 bytes and 10 Gb/s.
 	MTU  mad.MTU
 	Rate mad.Rate
+	// Exclusive keeps its hosts out of other exclusive partitions: a manager refuses such a change. It suits
+	// tenants, and not what they share, such as storage. See [Policy.CheckExclusive].
+	Exclusive bool
 	// Members are applied in order: the last that covers a port decides.
 	Members []Member
 	// Groups are further multicast groups. One that has the MGID of the
@@ -194,10 +197,15 @@ func (p *Partition) everyHost() (Member, bool) {
 	return Member{}, false
 }
 
+var errDefaultExclusive = errors.New("the default partition cannot be exclusive, since every port is in it")
+
 func (p *Partition) validate() error {
 	err := validateName(p.Name)
 	if !p.Key.IsValid() {
 		err = errors.New("the key must be from 0x0001 to 0x7fff")
+	}
+	if p.Exclusive && p.isDefault() {
+		err = errDefaultExclusive
 	}
 	if err == nil {
 		err = p.broadcast().validate(p.Key)

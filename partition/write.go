@@ -48,6 +48,9 @@ func (p *Partition) write(out *bytes.Buffer) {
 		if index0 {
 			flags = ", indx0"
 		}
+		if first && p.Exclusive {
+			flags += ", exclusive" // which OpenSM passes over
+		}
 		if first && p.IPoIB {
 			p.writeHeader(out, flags+", ipoib", p.MTU, p.Rate)
 		} else {

@@ -1,0 +1,124 @@
+package partition
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ibkit/ibkit/internal/textfile"
+	"github.com/ibkit/ibkit/mad"
+)
+
+// The causes of a conflict between two partitions.
+var (
+	ErrExclusive = errors.New("a host can be in only one exclusive partition")
+	ErrIndex0    = errors.New("only one partition can have index 0 of a port")
+)
+
+// CheckExclusive fails with [ErrExclusive] if p has a host in two exclusive partitions. hostOf names the host of a port.
+// If it is nil or returns "", the port counts as a host of its own.
+//
+// A conflict that before has too is let pass, so that it stands in the way of no other change. before may be nil.
+func (p *Policy) CheckExclusive(before *Policy, hostOf func(mad.GUID) string) error {
+	return rule{
+		cause: ErrExclusive, hostOf: hostOf,
+		concerns: func(part *Partition) bool { return part.Exclusive },
+		claims:   func(seat Seat) bool { return seat.Exclusive },
+	}.check(before, p)
+}
+
+// CheckIndex0 fails with [ErrIndex0] if two partitions of p want index 0 of one port. before is as for [Policy.CheckExclusive].
+func (p *Policy) CheckIndex0(before *Policy) error {
+	return rule{
+		cause: ErrIndex0,
+		concerns: func(part *Partition) bool {
+			return slices.ContainsFunc(part.Members, func(m Member) bool { return m.Index0 })
+		},
+		claims: func(seat Seat) bool { return seat.Index0 },
+	}.check(before, p)
+}
+
+// rule is something that only one partition may claim of a host.
+type rule struct {
+	cause    error
+	hostOf   func(mad.GUID) string
+	concerns func(*Partition) bool
+	claims   func(Seat) bool
+}
+
+// claimant is a host, or else a port. The zero value stands for the hosts that no member names.
+type claimant struct {
+	host string
+	port mad.GUID
+}
+
+func (c claimant) String() string {
+	switch {
+	case c.host != "":
+		return "host " + textfile.Quote(c.host)
+	case c.port != 0:
+		return "port " + c.port.String()
+	}
+	return "every host"
+}
+
+func (r rule) check(before, after *Policy) error {
+	conflicts := r.conflicts(after, nil)
+	if len(conflicts) == 0 {
+		return nil
+	}
+	old := r.conflicts(before, after)
+	var texts []string
+	for who, keys := range conflicts {
+		if slices.ContainsFunc(keys, func(key mad.PKey) bool { return !slices.Contains(old[who], key) }) {
+			texts = append(texts, fmt.Sprintf("%v would be in %v and %v", who, after.Partition(keys[0]), after.Partition(keys[1])))
+		}
+	}
+	switch len(texts) {
+	case 0:
+		return nil
+	case 1:
+		return fmt.Errorf("%w: %s", r.cause, texts[0])
+	}
+	return fmt.Errorf("%w: %s, and so would %d more", r.cause, slices.Min(texts), len(texts)-1)
+}
+
+// conflicts returns the keys of those that have more than one. It also looks at the ports that another policy names.
+func (r rule) conflicts(p, other *Policy) map[claimant][]mad.PKey {
+	if p == nil || !r.concernsSeveral(p) {
+		return nil
+	}
+	index := p.indexOf(r.concerns)
+	ports := slices.AppendSeq([]mad.GUID{0}, maps.Keys(index.named))
+	if other != nil {
+		ports = slices.AppendSeq(ports, maps.Keys(other.indexOf(r.concerns).named))
+	}
+	claimed := map[claimant][]mad.PKey{}
+	for _, port := range ports {
+		who := claimant{port: port}
+		if r.hostOf != nil && r.hostOf(port) != "" {
+			who = claimant{host: r.hostOf(port)}
+		}
+		for _, seat := range index.Seats(port, mad.NodeCA, false) {
+			if r.claims(seat) && !slices.Contains(claimed[who], seat.Key) {
+				claimed[who] = append(claimed[who], seat.Key)
+			}
+		}
+	}
+	maps.DeleteFunc(claimed, func(_ claimant, keys []mad.PKey) bool {
+		slices.Sort(keys)
+		return len(keys) < 2
+	})
+	return claimed
+}
+
+func (r rule) concernsSeveral(p *Policy) bool {
+	count := 0
+	for i := 0; i < len(p.Partitions) && count < 2; i++ {
+		if r.concerns(&p.Partitions[i]) {
+			count++
+		}
+	}
+	return count == 2
+}
