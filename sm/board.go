@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,21 +12,23 @@ import (
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/authority"
+	"github.com/ibkit/ibkit/sm/internal/history"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/status"
 )
 
 // board gathers what the manager's parts tell into Snapshots and Events. None of its methods waits for a reader.
 type board struct {
-	log      *slog.Logger
-	snapshot atomic.Pointer[Snapshot]
+	log       *slog.Logger
+	chronicle *chronicle
+	snapshot  atomic.Pointer[Snapshot]
 
 	mu     sync.Mutex // serializes the writers of snapshot, and guards events
 	events []Event
 }
 
-func newBoard(log *slog.Logger, self mad.GUID, config *settings) *board {
-	b := &board{log: log, events: make([]Event, keptEvents)}
+func newBoard(log *slog.Logger, self mad.GUID, config *settings, chronicle *chronicle) *board {
+	b := &board{log: log, chronicle: chronicle, events: make([]Event, keptEvents)}
 	first := &Snapshot{role: mad.SMDiscovering, self: self, replaced: make(chan struct{})}
 	if config.Election.Inactive {
 		first.role = mad.SMNotActive
@@ -45,16 +48,34 @@ func (b *board) edit(duty context.Context, edit func(*Snapshot), events ...statu
 	next := *old
 	next.replaced = make(chan struct{})
 	edit(&next)
-	for _, event := range events {
-		next.lastEvent++
-		b.events[next.lastEvent%keptEvents] = Event{
-			Sequence: next.lastEvent, Time: time.Now(), Kind: EventKind(event.Kind), Message: event.Message,
-			Role: next.role, Node: event.Where.Node, Port: event.Where.Number, Policy: exportedChange(event.Policy),
-		}
-		b.log.Log(duty, event.Level, event.Message)
+	for i := range events {
+		b.announce(duty, &events[i], &next)
 	}
 	b.snapshot.Store(&next)
 	close(old.replaced)
+}
+
+// announce needs mu.
+func (b *board) announce(duty context.Context, from *status.Event, next *Snapshot) {
+	event := b.chronicle.describe(from, next)
+	if from.Reach != status.WatchersOnly {
+		event.ID = b.chronicle.record(event)
+	}
+	if from.Reach != status.HistoryOnly {
+		next.lastEvent++
+		event.Sequence, event.Links = next.lastEvent, slices.Clone(cut(event.Links, recordedLinks, &event))
+		b.events[next.lastEvent%keptEvents] = event
+		b.log.Log(duty, from.Level, from.Message)
+	}
+}
+
+// intend gives the history the change of the policy that is about to be stored, or nil.
+func (b *board) intend(change *status.PolicyChange) {
+	if change == nil {
+		b.chronicle.log.Intend(0, history.Record{})
+	} else {
+		b.chronicle.log.Intend(change.Revision, recordOf(b.chronicle.describe(new(change.Event()), b.snapshot.Load())))
+	}
 }
 
 func (b *board) always(edit func(*Snapshot), events ...status.Event) {
@@ -96,7 +117,7 @@ func (b *board) AlarmsChanged(alarms []status.Problem, event status.Event) {
 func (b *board) Publish(duty context.Context, o master.Outcome, events ...status.Event) {
 	b.edit(duty, func(s *Snapshot) {
 		s.outcome = outcome{
-			fabric: o.Fabric, tables: o.Tables, engine: o.Engine, configured: o.Configured, warm: o.Warm,
+			fabric: o.Fabric, seenAt: time.Now(), tables: o.Tables, engine: o.Engine, configured: o.Configured, warm: o.Warm,
 			problems: exported(o.Report.Problems), warnings: exported(o.Report.Warnings),
 		}
 	}, events...)

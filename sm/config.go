@@ -10,6 +10,7 @@ import (
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/sm/qos"
+	"github.com/ibkit/ibkit/topology"
 )
 
 // Config sets a [Manager] up. The zero value runs a fabric with one open
@@ -35,6 +36,9 @@ type Config struct {
 	QoS *qos.Settings
 	// QoSPolicy, if set, gives each path its service level and limits.
 	QoSPolicy *qos.Policy
+	// Names names nodes in the place of their descriptions, in the [Inventory] and in the links of events. Unmanaged switches need
+	// it. So do hosts whose owners are not trusted to describe their adapters truthfully, as in "gpu01 mlx5_0".
+	Names topology.NameMap
 	// Store keeps what a restart or a successor needs. With nil it is kept in memory only.
 	Store Store
 	// Logger gets the manager's log. With nil nothing is logged.
@@ -226,7 +230,7 @@ func (c *Config) Validate() error {
 		errs = append(errs, errors.New("partition enforcement is both required and turned off"))
 	}
 	if c.Partitions != nil {
-		errs = append(errs, c.Partitions.CheckLimits())
+		errs = append(errs, c.Partitions.CheckLimits(), c.Partitions.CheckExclusive(nil, nil))
 	}
 	if c.QoS != nil {
 		errs = append(errs, c.QoS.Validate())

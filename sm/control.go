@@ -25,6 +25,8 @@ func (m *Manager) Handover(ctx context.Context, to mad.GUID) error {
 	if _, err := m.Await(ctx, func(s *Snapshot) bool { return !s.stopped && s.role != mad.SMDiscovering }); err != nil {
 		return err
 	}
+	m.noteCommand(ctx, "a handover")
+	m.saveHistory(ctx)
 	return m.outcome(nil, m.election.Resign(ctx, election.Resignation{To: to}))
 }
 
@@ -35,6 +37,7 @@ func (m *Manager) Sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	m.noteCommand(ctx, "a sweep")
 	return m.outcome(t.Sweep(ctx))
 }
 
@@ -46,6 +49,7 @@ func (m *Manager) Rebalance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	m.noteCommand(ctx, "routing from scratch")
 	return m.outcome(t.Rebalance(ctx))
 }
 

@@ -11,12 +11,16 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/sm/internal/history"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
+	"github.com/ibkit/ibkit/sm/internal/linkwatch"
 	"github.com/ibkit/ibkit/sm/internal/logqueue"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/role"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/sm/saserver"
+	"github.com/ibkit/ibkit/topology"
+	"github.com/ibkit/ibkit/topology/health"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -34,12 +38,14 @@ type Manager struct {
 	config  atomic.Pointer[settings]
 	started atomic.Bool
 
-	logQueue *logqueue.Queue
-	log      *slog.Logger
-	board    *board
-	meters   status.Meters
-	counters saserver.Counters
-	tasks    sync.WaitGroup
+	logQueue  *logqueue.Queue
+	log       *slog.Logger
+	board     *board
+	chronicle *chronicle
+	verdicts  memo[*linkwatch.Round, map[status.Place]*health.Verdict]
+	meters    status.Meters
+	counters  saserver.Counters
+	tasks     sync.WaitGroup
 
 	archive  *ledger.Archive
 	election *role.Driver
@@ -59,8 +65,11 @@ func New(conn *umad.Conn, config Config) (*Manager, error) {
 	m := &Manager{conn: conn, port: port, logQueue: logqueue.New(cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).Handler())}
 	m.config.Store(settings)
 	m.log = slog.New(m.logQueue)
-	m.board = newBoard(m.log, port.GUID, settings)
+	m.chronicle = &chronicle{log: history.New(port.GUID), names: func() *topology.NameMap { return &m.config.Load().Names }}
+	m.board = newBoard(m.log, port.GUID, settings, m.chronicle)
 	m.archive = ledger.NewArchive(port.GUID, cmp.Or[Store](config.Store, new(MemoryStore)), func() ledger.Config { return m.config.Load().stored() }, m.board)
+	m.archive.Chronicle = ledger.Chronicle{History: m.chronicle.log, Intend: m.board.intend, Inventory: m.unsavedInventory}
+	m.archive.CheckPolicy = m.checkPolicy
 	m.election = role.New(conn, role.Config{
 		Election: settings.election(port.GUID), Log: m.log, Callee: m.archive.Callee,
 		Keys: func() role.Keys { return m.config.Load().keys(m.archive.MKeys()) },
@@ -121,6 +130,7 @@ func (m *Manager) Run(ctx context.Context) error {
 func (m *Manager) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, stopLimit)
 	defer cancel()
+	m.saveHistory(ctx)
 	if err := m.election.Resign(ctx, election.Resignation{Leave: true}); err != nil {
 		m.log.Warn("stopping, and leaving the subnet without a master", "error", err)
 	}

@@ -24,6 +24,8 @@ import (
 //
 // What edit changes is kept apart from Config.Partitions and on top of it, a removal too, until another edit
 // or [DropEdits] undoes it. The order of partitions is not kept, nor that of members where it makes no difference.
+// An edit that puts a host into two exclusive partitions fails with [partition.ErrExclusive], and one that gives
+// index 0 of a port to two partitions with [partition.ErrIndex0].
 //
 // The change is first stored and copied to the standbys, with those of other callers. A [*DegradedError] means
 // that it is in force, and names the ports that do not hold it yet. A change that only takes access away is in force
@@ -34,6 +36,7 @@ func (m *Manager) UpdatePartitions(ctx context.Context, edit func(*partition.Pol
 	if err != nil {
 		return err
 	}
+	m.known() // which tells the hosts of the members
 	outcome, err := t.Ledger().Policy.Edit(ctx, edit)
 	return m.awaitKeys(ctx, t, outcome, err)
 }
@@ -41,6 +44,7 @@ func (m *Manager) UpdatePartitions(ctx context.Context, edit func(*partition.Pol
 // TryPartitions shows who would gain and lose a key if [Manager.UpdatePartitions] were called with edit. It changes nothing.
 func (m *Manager) TryPartitions(ctx context.Context, edit func(*partition.Policy) error) (*Proposal, error) {
 	return m.propose(ctx, func(a *authority.Authority, ports []policy.Holding) (authority.Proposal, error) {
+		m.known()
 		return a.Try(ctx, edit, ports)
 	})
 }

@@ -2,6 +2,7 @@ package sm_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -58,7 +59,7 @@ func TestFaultsHeal(t *testing.T) {
 					r.settle()
 					r.requireHealthy()
 					assert.True(t, m.Snapshot().Up(), m.Snapshot().Problems())
-					assert.NotEmpty(t, m.events(sm.EventLinkDown))
+					assert.NotEmpty(t, slices.Concat(m.events(sm.EventLinkDown), m.events(sm.EventSwitchGone), m.events(sm.EventSwitchRestart)))
 					if name != "dead switch" {
 						assert.Equal(t, lids, r.state().LIDs)
 					}

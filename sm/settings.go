@@ -51,7 +51,7 @@ func newSettings(config Config, port umad.PortInfo) (*settings, error) {
 		Poll: cmp.Or(sweep.Interval, defaultLightSweep), Audit: cmp.Or(sweep.FullInterval, defaultFullSweep), IgnoreTraps: sweep.IgnoreTraps,
 		MKeyLeased: config.Keys.Lease > 0 && config.Keys.M != 0,
 		Damping:    master.Damping{Flaps: config.Links.Flaps, Period: config.Links.FlapPeriod},
-		Health:     config.Health.settings(), SettleAfter: config.SettleAfter,
+		Health:     config.Health.settings(), SettleAfter: config.SettleAfter, Names: config.Names,
 		Addressing: desired.Addressing{
 			Prefix: addresses.Prefix, LMC: addresses.LMC, LMCGiven: addresses.LMC != 0 || addresses.ForceLMC, SwitchLMC: addresses.SwitchLMC,
 		},

@@ -2,6 +2,7 @@ package sm
 
 import (
 	"slices"
+	"time"
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
@@ -34,6 +35,7 @@ type Snapshot struct {
 // outcome is the subnet as a master's verdict, or a standby's reading, left it.
 type outcome struct {
 	fabric             *topology.Fabric
+	seenAt             time.Time // when the fabric was published
 	tables             *routing.Tables
 	engine             string
 	configured         bool // by this manager, in its present term

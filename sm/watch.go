@@ -39,6 +39,8 @@ func (m *Manager) Await(ctx context.Context, ready func(*Snapshot) bool) (*Snaps
 // ends or the manager has stopped. Pass 0 for all that are kept, or [Snapshot.LastEvent]
 // for those since a snapshot. The last 4,096 are kept: a reader that falls further
 // behind sees a gap in Sequence, and never holds the manager up.
+//
+// These are the events of this manager in this run, as they happen. [Manager.History] has those of the subnet.
 func (m *Manager) Events(ctx context.Context, after uint64) iter.Seq[Event] {
 	return func(yield func(Event) bool) {
 		for next := after + 1; ctx.Err() == nil; {

@@ -40,6 +40,7 @@ var optionFlags = []optionFlag{
 	{long: "routing_engine", short: "R", option: "routing_engine", usage: "the `ENGINES` to try in turn, of ftree, updn and minhop"},
 	{long: "root_guid_file", short: "a", option: "root_guid_file", usage: "read the GUIDs of the root switches from `FILE`"},
 	{long: "cn_guid_file", short: "u", option: "cn_guid_file", usage: "read the GUIDs of the compute nodes from `FILE`"},
+	{long: "node-name-map", option: "node_name_map_name", usage: "take the names of hosts and switches from `FILE`"},
 	{long: "Pconfig", short: "P", option: "partition_config_file", usage: "read the partitions from `FILE`"},
 	{long: "part_enforce", short: "Z", option: "part_enforce", usage: "have switches check P_Keys in this `DIRECTION`: both, in, out or off"},
 	{long: "no_part_enforce", short: "N", option: "no_partition_enforcement", value: "TRUE", usage: "the same as -Z off"},

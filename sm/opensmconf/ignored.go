@@ -57,7 +57,7 @@ var myths = map[string]string{
 // "=" come the values that ask for nothing else than that; a bare name means any "off" value.
 var ignoredGroups = []struct{ instead, options string }{
 	{"there is one log, whose every line is written at once, and there are no dump files",
-		`force_log_flush=TRUE|FALSE log_prefix dump_files_dir=log per_module_logging_file=per-module-logging.conf node_name_map_name`},
+		`force_log_flush=TRUE|FALSE log_prefix dump_files_dir=log per_module_logging_file=per-module-logging.conf`},
 	{"there is no console and no plug-in",
 		`console console_port=10000 single_thread event_plugin_name event_plugin_options event_db_dump_file`},
 	{"the manager reads no counters; package counters and fabricscan do",

@@ -8,6 +8,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/sm/qos"
+	"github.com/ibkit/ibkit/topology"
 )
 
 // maxFileSize bounds opensm.conf, the GUID files and the caches.
@@ -98,6 +99,7 @@ type reader struct {
 	given                                      map[string]textfile.Span
 	engines, vendorOnly                        []string
 	partitions, qosPolicy, roots, computeNodes namedFile
+	names                                      namedFile
 	lanes                                      qos.Settings
 	firstLaneOption                            textfile.Span
 	qos, noEnforcement, heavySweeps            bool
@@ -129,6 +131,7 @@ func (l *Loader) read(checking bool) *reader {
 	r.readPartitions()
 	r.readQoS()
 	r.readRouting()
+	r.readNames()
 	if l.CacheDir != "" {
 		r.readCaches(l.CacheDir)
 	}
@@ -136,6 +139,22 @@ func (l *Loader) read(checking bool) *reader {
 		r.ok(r.Config.Validate())
 	}
 	return r
+}
+
+// readNames does without a map that opensm.conf names and that cannot be read, as OpenSM does.
+func (r *reader) readNames() {
+	if r.names.path == "" {
+		return
+	}
+	names, err := topology.ReadNameMapFile(r.names.path)
+	switch {
+	case err == nil:
+		r.Config.Names, r.texts[r.names.path] = names, ""
+	case inFile(r.names.at) && !r.hadRead(r.names.path):
+		r.warn(r.names.at, "%s: %w; nodes go by their descriptions", r.names.option, err)
+	default:
+		r.ok(err)
+	}
 }
 
 // maxMessages bounds the errors, and the warnings, about a file that is something else altogether.

@@ -37,6 +37,8 @@ var honoured = withLaneOptions(map[string]setter{
 	"qos":             boolean(func(r *reader, on bool) { r.qos = on }),
 	"qos_policy_file": file(func(r *reader) *namedFile { return &r.qosPolicy }),
 
+	"node_name_map_name": file(func(r *reader) *namedFile { return &r.names }),
+
 	"routing_engine": (*reader).setEngines,
 	"root_guid_file": file(func(r *reader) *namedFile { return &r.roots }),
 	"cn_guid_file":   file(func(r *reader) *namedFile { return &r.computeNodes }),

@@ -20,6 +20,7 @@ part_enforce both
 no_partition_enforcement FALSE
 allow_both_pkeys FALSE
 qos FALSE
+node_name_map_name (null)
 routing_engine (null)
 root_guid_file (null)
 cn_guid_file (null)

@@ -90,7 +90,7 @@ func (s *Dir) Acquire(ctx context.Context) (Epoch, error) {
 	err := s.withLatest(ctx, func(m *manifest) error {
 		m.Epoch++
 		epoch = m.Epoch
-		return s.advance(m, nil)
+		return s.advance(ctx, m, nil)
 	})
 	if err != nil {
 		return 0, fmt.Errorf("acquire an epoch: %w", err)
@@ -111,7 +111,7 @@ func (s *Dir) Commit(ctx context.Context, epoch Epoch, changes map[string][]byte
 		if err := checkEpoch(epoch, m.Epoch); err != nil || len(changes) == 0 {
 			return err
 		}
-		if err := s.advance(m, changes); err != nil {
+		if err := s.advance(ctx, m, changes); err != nil {
 			return fmt.Errorf("commit to the store: %w", err)
 		}
 		return nil

@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (s *Dir) overtaken(revision uint64) bool {
 }
 
 // advance writes m, with the changes, as the next revision.
-func (s *Dir) advance(m *manifest, changes map[string][]byte) error {
+func (s *Dir) advance(ctx context.Context, m *manifest, changes map[string][]byte) error {
 	base := m.Revision
 	m.Revision++
 	if base == 0 {
@@ -94,7 +95,7 @@ func (s *Dir) advance(m *manifest, changes map[string][]byte) error {
 			return err
 		}
 	}
-	written, err := s.writeValues(m, changes)
+	written, err := s.writeValues(ctx, m, changes)
 	if err == nil {
 		err = s.publish(m)
 	}
@@ -118,10 +119,12 @@ func (s *Dir) advance(m *manifest, changes map[string][]byte) error {
 	return nil
 }
 
-func (s *Dir) writeValues(m *manifest, changes map[string][]byte) (written []string, err error) {
+func (s *Dir) writeValues(ctx context.Context, m *manifest, changes map[string][]byte) (written []string, err error) {
 	dir := filepath.Join(s.dir, valuesDir)
 	for key, value := range changes {
 		switch {
+		case ctx.Err() != nil:
+			return written, ctx.Err()
 		case value == nil:
 			delete(m.Values, key)
 		case len(value) <= inlineLimit:

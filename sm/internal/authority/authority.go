@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/replica"
@@ -56,6 +57,10 @@ type Config struct {
 	// Changed gets each new View, and Announce each change of the policy in force. Neither may wait or call the Authority.
 	Changed  func(*View)
 	Announce func(*status.PolicyChange)
+	// Intend gets a change before it is stored, and nil if it is then refused. It may not wait either.
+	Intend func(*status.PolicyChange)
+	// Check may refuse an edit or a reload, given the policies before and after it.
+	Check func(before, after *partition.Policy, fromFile bool) error
 }
 
 // Cause tells why the policy in force has changed.
@@ -208,6 +213,7 @@ func (a *Authority) commit(c change) (enacted bool, unsaved error) {
 	for base := (*policy.Stored)(nil); base != a.stored && unsaved == nil; {
 		base = a.stored
 		proposed = base.Next(a.noting(c.next.Merge(base.State)))
+		a.config.Intend(describe(proposed, c.cause, policy.Changes(base.State, proposed.State), c.actors))
 		saving := a.config.Recorder.Propose(proposed)
 		a.mu.Unlock()
 		unsaved = a.awaitSaved(ctx, saving, c.insists)
@@ -220,6 +226,7 @@ func (a *Authority) commit(c change) (enacted bool, unsaved error) {
 	if ctx.Err() != nil || unsaved != nil && !c.insists {
 		// The stamps of a refused change must never be used again.
 		a.refused, a.author = c.next.Revision(), newAuthor()
+		a.config.Intend(nil)
 		a.config.Recorder.Enact(a.stored, a.decided)
 		a.mu.Unlock()
 		return false, unsaved
@@ -243,10 +250,18 @@ func (a *Authority) commit(c change) (enacted bool, unsaved error) {
 }
 
 func (a *Authority) announce(cause Cause, changes []policy.Change, actors ...string) {
-	actors = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(actors))), func(name string) bool { return name == "" })
-	if len(changes) > 0 {
-		a.config.Announce(&status.PolicyChange{Cause: string(cause), Actors: actors, Revision: a.stored.Revision().Count(), Partitions: changes})
+	if change := describe(a.stored, cause, changes, actors); change != nil {
+		a.config.Announce(change)
 	}
+}
+
+// describe returns nil if nothing has changed.
+func describe(after *policy.Stored, cause Cause, changes []policy.Change, actors []string) *status.PolicyChange {
+	if len(changes) == 0 {
+		return nil
+	}
+	actors = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(actors))), func(name string) bool { return name == "" })
+	return &status.PolicyChange{Cause: string(cause), Actors: actors, Revision: after.Revision().Count(), Partitions: changes}
 }
 
 func (a *Authority) awaitSaved(ctx context.Context, saving *keeper.Commit, insists bool) error {

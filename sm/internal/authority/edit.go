@@ -97,7 +97,7 @@ func (a *Authority) enqueue(ctx context.Context, change func(*partition.Policy) 
 	}
 	defer a.endTurn()
 	b := cmp.Or(a.batch, &batch{state: a.state(), done: make(chan struct{})})
-	wanted, err := changed(b.state, change)
+	wanted, err := a.changed(b.state, change)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -126,12 +126,15 @@ func (a *Authority) enqueue(ctx context.Context, change func(*partition.Policy) 
 }
 
 // changed returns the valid policy that change makes of a copy.
-func changed(state *policy.State, change func(*partition.Policy) error) (*partition.Policy, error) {
+func (a *Authority) changed(state *policy.State, change func(*partition.Policy) error) (*partition.Policy, error) {
 	wanted := state.Policy().Clone()
 	if err := change(wanted); err != nil {
 		return nil, err
 	}
-	return wanted, wanted.Validate()
+	if err := wanted.Validate(); err != nil {
+		return nil, err
+	}
+	return wanted, a.config.Check(state.Policy(), wanted, false)
 }
 
 // Try shows what [Authority.Edit] would do, given what the ports in use hold.
@@ -146,7 +149,7 @@ func (a *Authority) Try(ctx context.Context, change func(*partition.Policy) erro
 	}
 	a.commitBatch()
 	state := a.state()
-	wanted, err := changed(state, change)
+	wanted, err := a.changed(state, change)
 	if err != nil {
 		return Proposal{}, err
 	}
@@ -256,7 +259,7 @@ func (a *Authority) Reload(ctx context.Context, file *policy.File, drop bool) (O
 		next = state.Offering(a.author, self, file)
 	}
 	changes := policy.Changes(state, next)
-	if err := checkLimits(state, next); err != nil {
+	if err := cmp.Or(checkLimits(state, next), a.config.Check(state.Policy(), next.Policy(), true)); err != nil {
 		return Outcome{}, fmt.Errorf("the file with the edits on top: %w", err)
 	}
 	enacted, unsaved := a.commit(change{next: next, cause: cause, actors: []string{status.Actor(ctx)}, insists: true, enacting: func() {

@@ -50,6 +50,8 @@ type Keys struct {
 	Plan   *partition.Plan
 	// Revoking lists the partitions that have lost a member who may not have been told.
 	Revoking []mad.PKey
+	// Leaving holds those partitions for each such member.
+	Leaving map[mad.GUID][]mad.PKey
 }
 
 // GrantSame reports whether both give every port the same keys without reserve. other may be nil.

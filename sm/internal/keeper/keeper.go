@@ -69,6 +69,9 @@ type Keeper struct {
 	saved  Values  // nil until the Store has been read
 	next   *Commit // takes what is wanted now
 	err    error   // of the latest attempt
+	// pressing is set if next has something that must not wait, and interrupt ends a commit that has nothing of the kind.
+	pressing  bool
+	interrupt context.CancelCauseFunc
 
 	// Only the goroutine uses these.
 	epoch  store.Epoch
@@ -112,6 +115,25 @@ func raise(signal chan struct{}) {
 func (k *Keeper) Want(values Values) *Commit {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.pressing = true
+	if k.interrupt != nil {
+		k.interrupt(errInterrupted)
+		k.interrupt = nil
+		k.since.Store(nil)
+	}
+	return k.want(values)
+}
+
+var errInterrupted = errors.New("the commit has given way to another")
+
+// WantIdly is [Keeper.Want] for a commit that gives way to the next one, which then takes its values along.
+func (k *Keeper) WantIdly(values Values) *Commit {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.want(values)
+}
+
+func (k *Keeper) want(values Values) *Commit {
 	k.wanted = values
 	k.since.CompareAndSwap(nil, new(time.Now()))
 	raise(k.wake)
@@ -152,6 +174,10 @@ func (k *Keeper) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		if errors.Is(err, errInterrupted) {
+			check = false
+			continue
+		}
 		k.owner.Tried(k.serial, err)
 		wake, retry := k.wake, (<-chan time.Time)(nil)
 		if err != nil {
@@ -188,14 +214,24 @@ func (k *Keeper) attempt(ctx context.Context, check bool) (err error) {
 	case <-k.wake:
 	default:
 	}
+	ctx, interrupt := context.WithCancelCause(ctx)
+	defer interrupt(nil)
+	if !k.pressing && k.err == nil && err == nil {
+		k.interrupt = interrupt
+	}
+	k.pressing = false
 	k.mu.Unlock()
 	if err == nil && wanted != nil {
 		err = k.commit(ctx, saved, wanted)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.err, ending.err = err, err
-	close(ending.done)
+	defer close(ending.done)
+	k.interrupt, ending.err = nil, err
+	if err != nil && errors.Is(context.Cause(ctx), errInterrupted) {
+		return errInterrupted
+	}
+	k.err = err
 	if err != nil || wanted == nil {
 		return err
 	}

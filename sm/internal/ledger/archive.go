@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/archive"
 	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
@@ -55,6 +56,9 @@ type Archive struct {
 	*archive.Archive
 	// Callee answers the masters that ask for the copy, or update it.
 	Callee *link.Callee
+	// These two must be set before the first term. CheckPolicy is [authority.Config.Check].
+	Chronicle   Chronicle
+	CheckPolicy func(before, after *partition.Policy, fromFile bool) error
 
 	self     mad.GUID
 	store    store.Store

@@ -13,7 +13,6 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/archive"
 	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
-	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/replica"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/sm/lids"
@@ -28,8 +27,6 @@ const (
 	holdLimit = 750 * time.Millisecond
 	// leaseMargin is by how much a standby's lease outlasts the silence after which it takes over.
 	leaseMargin = 700 * time.Millisecond
-	// flushInterval is the time between two looks for the values of [Ledger.PutLater].
-	flushInterval = time.Second
 )
 
 // Term is what a [Ledger] needs of the term that it serves.
@@ -88,7 +85,7 @@ type News struct {
 // New returns the ledger of a term that lasts as long as ctx. It does nothing until Start.
 func New(ctx context.Context, a *Archive, term Term) *Ledger {
 	held, contents, lease := a.Lead()
-	l := &Ledger{ctx: ctx, term: term, archive: a, lease: lease, values: &valueSet{self: a.self, term: held, contents: contents, written: map[string]bool{}, later: map[string][]byte{}}}
+	l := &Ledger{ctx: ctx, term: term, archive: a, lease: lease, values: &valueSet{self: a.self, term: held, contents: contents, written: map[string]bool{}, history: a.Chronicle.History}}
 	to := a.store
 	if term.Rehearsal {
 		to = copyInMemory(ctx, contents)
@@ -96,7 +93,7 @@ func New(ctx context.Context, a *Archive, term Term) *Ledger {
 	}
 	l.values.keeper = keeper.New(to, owner{l})
 	l.values.publisher = replica.NewPublisher(ctx, replica.Config{
-		Conn: term.Conn, Self: a.self, Key: a.smKey, Routes: term.Routes, IsSecret: isSecret, Lease: a.config().FailoverAfter + leaseMargin,
+		Conn: term.Conn, Self: a.self, Key: a.smKey, Routes: term.Routes, IsSecret: isSecret, CanWait: isChronicle, Lease: a.config().FailoverAfter + leaseMargin,
 	}, publisher{l})
 	l.Policy = authority.New(ctx, authority.Config{
 		Self: a.self, Recorder: l.values, File: contents.File, Stored: contents.Policy,
@@ -108,6 +105,7 @@ func New(ctx context.Context, a *Archive, term Term) *Ledger {
 			}
 			term.Notify()
 		},
+		Intend: a.Chronicle.Intend, Check: a.CheckPolicy,
 		Announce: func(change *status.PolicyChange) { a.audience.Emit(change.Event()) },
 	})
 	return l
@@ -141,11 +139,7 @@ func (l *Ledger) Start(s Succession, tasks *sync.WaitGroup) {
 	tasks.Go(l.Policy.Run)
 	tasks.Go(l.values.publisher.Wait)
 	tasks.Go(l.saveRegistrations)
-	tasks.Go(func() {
-		for loop.Sleep(l.ctx, flushInterval) {
-			l.values.flush(true)
-		}
-	})
+	tasks.Go(l.saveChronicle)
 }
 
 func (l *Ledger) setOpening(since time.Time) {
@@ -263,7 +257,7 @@ func (p publisher) Failed(peer mad.GUID, err error) { p.Policy.Failed(peer, err)
 
 // Wanted spares the fabric the large values that a peer reads from a shared Store.
 func (p publisher) Wanted(peer replica.Description, key string) bool {
-	bulky := key == keyLIDs || key == keySeats || key == keyCoverage || saserver.IsKey(key)
+	bulky := isChronicle(key) || key == keyLIDs || key == keySeats || key == keyCoverage || saserver.IsKey(key)
 	return !bulky || !peer.Shared || !p.values.latest().Shared
 }
 
@@ -324,12 +318,6 @@ func (l *Ledger) restore(values keeper.Values, stored *records, shared bool) ([]
 func (l *Ledger) Put(key string, value []byte) Saving {
 	return l.values.put(func() map[string][]byte { return map[string][]byte{key: value} })
 }
-
-// PutLater is [Ledger.Put] for a value that nobody waits for. It is written at a moment when no other commit is due.
-func (l *Ledger) PutLater(key string, value []byte) { l.values.putLater(key, value) }
-
-// Flush writes the values of [Ledger.PutLater] now.
-func (l *Ledger) Flush() Saving { return l.values.flush(false) }
 
 // SaveLIDs stores the LIDs of the ports that are or were present.
 func (l *Ledger) SaveLIDs(memory lids.Memory) { l.Put(keyLIDs, encodeLIDs(memory)) }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/archive"
+	"github.com/ibkit/ibkit/sm/internal/history"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/replica"
@@ -32,8 +33,9 @@ type valueSet struct {
 	found   keeper.Values
 	// unsaved is set while the Store lacks something that has been acknowledged.
 	unsaved bool
-	// later holds the changes that give way to all others.
-	later map[string][]byte
+	// history is asked for its latest changes at each commit.
+	history          *history.Log
+	inheritedHistory bool
 }
 
 // Saving is a change on its way to the Store and the standbys.
@@ -43,7 +45,10 @@ type Saving struct {
 }
 
 // pass needs mu.
-func (v *valueSet) pass() (saving Saving) {
+func (v *valueSet) pass() Saving { return v.passWith(v.keeper.Want) }
+
+func (v *valueSet) passWith(want func(keeper.Values) *keeper.Commit) (saving Saving) {
+	v.change(v.recentChanges())
 	v.term.Set(v.contents)
 	forStore := v.contents
 	if v.proposed != nil {
@@ -54,7 +59,7 @@ func (v *valueSet) pass() (saving Saving) {
 		wanted = maps.Clone(forStore.Values)
 		maps.Copy(wanted, v.found)
 	}
-	saving.Stored = v.keeper.Want(wanted)
+	saving.Stored = want(wanted)
 	if v.decided {
 		all := v.contents.All()
 		if v.unsaved {
@@ -69,34 +74,28 @@ func (v *valueSet) pass() (saving Saving) {
 func (v *valueSet) put(produce func() map[string][]byte) Saving {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	return v.take(produce())
-}
-
-// take needs mu.
-func (v *valueSet) take(changes map[string][]byte) Saving {
-	for key := range changes {
-		v.written[key] = true
-	}
-	v.contents.Values = archive.With(v.contents.Values, changes)
+	v.change(produce())
 	return v.pass()
 }
 
-func (v *valueSet) putLater(key string, value []byte) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.later[key] = value
+// change needs mu.
+func (v *valueSet) change(changes map[string][]byte) {
+	for key := range changes {
+		v.written[key] = true
+	}
+	if len(changes) > 0 {
+		v.contents.Values = archive.With(v.contents.Values, changes)
+	}
 }
 
-// flush passes the changes of putLater on. If it yields, it does so only while no other change is on its way to a Store that works.
-func (v *valueSet) flush(yields bool) Saving {
+// putIdly drops changes while another is on its way to a Store that works. Otherwise their commit gives way to the next.
+func (v *valueSet) putIdly(changes map[string][]byte) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	busy := v.proposed != nil || v.keeper.Lag() > 0 && v.keeper.Failure() == nil
-	if yields && (busy || len(v.later) == 0) {
-		return Saving{}
+	if v.proposed == nil && (v.keeper.Lag() == 0 || v.keeper.Failure() != nil) {
+		v.change(changes)
+		v.passWith(v.keeper.WantIdly)
 	}
-	defer clear(v.later)
-	return v.take(v.later)
 }
 
 func (v *valueSet) latest() archive.Contents {

@@ -94,12 +94,10 @@ func (c *census) compareRates(fabric *topology.Fabric) {
 }
 
 func (c *census) compareSwitches(fabric *topology.Fabric) {
-	left, returned := digest{what: "switches that have gone"}, digest{what: "switches that are back"}
 	for node := range c.fabric.Switches() {
 		if fabric.Node(node.GUID()) != nil {
 			continue
 		}
-		left.add(slog.LevelWarn, &node.Ports[0], fmt.Sprintf("%v has gone", node))
 		gone := goneSwitch{name: node.String(), until: c.lasting(goneFor)}
 		for _, peer := range node.Links() {
 			gone.neighbours = append(gone.neighbours, status.PlaceOf(peer))
@@ -107,15 +105,12 @@ func (c *census) compareSwitches(fabric *topology.Fabric) {
 		c.gone[node.GUID()] = gone
 	}
 	for _, guid := range slices.Sorted(maps.Keys(c.gone)) {
-		if node := fabric.Node(guid); node != nil {
-			returned.add(slog.LevelInfo, &node.Ports[0], fmt.Sprintf("%v is back", node))
+		if fabric.Node(guid) != nil {
 			delete(c.gone, guid)
 		} else if slices.ContainsFunc(c.gone[guid].neighbours, func(place status.Place) bool { return c.leadsToNewSwitch(place.In(fabric)) }) {
 			delete(c.gone, guid) // it has been replaced
 		}
 	}
-	left.emit(c.core.Audience, status.EventSwitchGone)
-	returned.emit(c.core.Audience, status.EventSwitchBack)
 }
 
 func (c *census) leadsToNewSwitch(port *topology.Port) bool {

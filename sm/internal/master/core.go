@@ -52,6 +52,8 @@ type Settings struct {
 	// SettleAfter is that of package sm.
 	SettleAfter time.Duration
 
+	Names topology.NameMap
+
 	Addressing desired.Addressing
 	// LIDs holds the LIDs that ports had under an earlier manager.
 	LIDs       lids.Memory

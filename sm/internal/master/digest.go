@@ -42,7 +42,7 @@ func (d *digest) all() []digestItem {
 
 func (d *digest) emit(audience Audience, kind status.EventKind) {
 	for _, item := range d.all() {
-		audience.Emit(status.Event{Level: item.level, Kind: kind, Where: status.PlaceOf(item.port), Message: item.text})
+		audience.Emit(status.Event{Level: item.level, Kind: kind, Where: status.PlaceOf(item.port), Message: item.text, Links: status.LinksAt(item.port)})
 	}
 }
 

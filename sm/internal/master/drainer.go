@@ -87,7 +87,8 @@ func (d *drainer) announce(level slog.Level, kind status.EventKind, drain *drain
 	if d.actor != "" {
 		what += fmt.Sprintf(" (asked by %q)", d.actor)
 	}
-	d.core.Audience.Emit(status.Event{Level: level, Kind: kind, Where: drain.Target, Message: subject + " " + what})
+	links := status.LinksAt(d.core.observer.Find(drain.Target))
+	d.core.Audience.Emit(status.Event{Level: level, Kind: kind, Where: drain.Target, Message: subject + " " + what, Actor: d.actor, Links: links})
 }
 
 // request adds an operator's drain, or gives one that is there a new reason and expiry.

@@ -249,7 +249,7 @@ func (p *planner) takePlan(policy *authority.View, plan *partition.Plan, serial 
 
 func (p *planner) setKeys(policy *authority.View, plan *partition.Plan, serial uint64) {
 	p.serial = serial
-	p.want(&desired.Keys{Policy: policy, Plan: plan, Revoking: policy.State.Revoking()})
+	p.want(&desired.Keys{Policy: policy, Plan: plan, Revoking: policy.State.Revoking(), Leaving: policy.State.Leaving()})
 }
 
 func (p *planner) want(keys *desired.Keys) {

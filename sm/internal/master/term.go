@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync/atomic"
 
 	"github.com/ibkit/ibkit/election"
@@ -36,6 +35,7 @@ type Term struct {
 	traps   *traps
 	verdict *verdict
 	upkeep  *Upkeep
+	links   *linkNews
 
 	// distrusted stops all SMPs until the loop has dropped what it knew.
 	distrusted atomic.Bool
@@ -69,6 +69,7 @@ func (c *Core) newTerm(ctx context.Context, predecessor mad.GUID) *Term {
 	t.sweeps = &sweeps{core: c, ctx: ctx}
 	t.verdict = &verdict{core: c, ctx: ctx}
 	t.upkeep = newUpkeep(t)
+	t.links = newLinkNews(c, t.verdict)
 	t.traps = &traps{core: c, drainer: t.upkeep.drainer, server: t.admin.server}
 	return t
 }
@@ -141,6 +142,7 @@ func (t *Term) advance() {
 		t.sweeps.advance()
 	}
 	t.upkeep.advance()
+	t.links.advance()
 }
 
 func (t *Term) takeStoreNews() {
@@ -333,6 +335,7 @@ func (t *Term) conclude() {
 	}
 	t.saveCoverage()
 	t.planner.settle()
+	t.links.tell()
 	t.verdict.conclude(routes, t.report(routes), t.sweeps.isIdle())
 }
 
@@ -402,17 +405,10 @@ func (t *Term) changed(port *topology.Port) {
 
 // link announces a cable that has come or gone.
 func (t *Term) link(port, peer *topology.Port, change observe.LinkChange) {
-	audience, where := t.core.Audience, status.PlaceOf(port)
 	t.router.link(port, peer, change)
 	t.upkeep.link(port, peer, change)
 	t.verdict.recabled = true
-	switch {
-	case !t.verdict.configured:
-	case change == observe.LinkCame:
-		audience.Emit(status.Event{Kind: status.EventLinkUp, Where: where, Message: fmt.Sprintf("link up between %v and %v", port, peer)})
-	default:
-		audience.Emit(status.Event{Level: slog.LevelWarn, Kind: status.EventLinkDown, Where: where, Message: fmt.Sprintf("link down between %v and %v", port, peer)})
-	}
+	t.links.add(port, peer, change == observe.LinkCame)
 }
 
 // Server returns the term's subnet administration.

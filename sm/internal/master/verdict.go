@@ -164,8 +164,10 @@ func (v *verdict) publish(routes *desired.Routes, report status.Report) {
 	worse, up := v.logNew(report.Problems, v.last.Problems), len(report.Problems) == 0
 	var events []status.Event
 	switch {
-	case up && (!v.wasUp || v.recabled):
+	case up && !v.wasUp:
 		events = append(events, status.Event{Kind: status.EventUp, Message: "SUBNET UP"})
+	case up && v.recabled:
+		events = append(events, status.Event{Kind: status.EventUp, Message: "SUBNET UP", Reach: status.WatchersOnly})
 	case worse:
 		events = append(events, status.Event{Level: slog.LevelWarn, Kind: status.EventDegraded, Message: fmt.Sprintf("subnet degraded, problems: %d", len(report.Problems))})
 	}

@@ -199,7 +199,7 @@ func withoutMembers(part *partition.Partition) *partition.Partition {
 }
 
 func sameSettings(a, b *partition.Partition) bool {
-	return a.Name == b.Name && a.SL == b.SL && a.IPoIB == b.IPoIB && a.MTU == b.MTU && a.Rate == b.Rate && slices.Equal(a.Groups, b.Groups)
+	return a.Name == b.Name && a.SL == b.SL && a.IPoIB == b.IPoIB && a.Exclusive == b.Exclusive && a.MTU == b.MTU && a.Rate == b.Rate && slices.Equal(a.Groups, b.Groups)
 }
 
 // samePartition takes nil for a partition that is not defined.

@@ -69,6 +69,7 @@ func (w *writer) partition(part *partition.Partition) {
 	}
 	w.Blob([]byte(part.Name))
 	w.Flag(part.IPoIB)
+	w.Flag(part.Exclusive)
 	w.Bytes = append(w.Bytes, byte(part.SL), byte(part.MTU), byte(part.Rate))
 	w.Count(len(part.Members))
 	for _, member := range part.Members {
@@ -88,7 +89,7 @@ func (r reader) partition(key mad.PKey) *partition.Partition {
 	if !r.Flag() {
 		return nil
 	}
-	part := &partition.Partition{Key: key, Name: string(r.Blob()), IPoIB: r.Flag()}
+	part := &partition.Partition{Key: key, Name: string(r.Blob()), IPoIB: r.Flag(), Exclusive: r.Flag()}
 	codes := r.Fixed(3)
 	part.SL, part.MTU, part.Rate = mad.SL(codes[0]), mad.MTU(codes[1]), mad.Rate(codes[2])
 	for range r.Count() {

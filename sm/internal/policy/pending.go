@@ -98,6 +98,19 @@ func (s *State) Revoking() (keys []mad.PKey) {
 	return keys
 }
 
+// Leaving returns the partitions that each port has lost by name, and may not have been told of.
+func (s *State) Leaving() map[mad.GUID][]mad.PKey {
+	leaving := map[mad.GUID][]mad.PKey{}
+	for key, e := range s.entries {
+		for port, change := range e.pending {
+			if change.loses && port != 0 && key != 0 {
+				leaving[port] = append(leaving[port], key)
+			}
+		}
+	}
+	return leaving
+}
+
 // Settling returns s without the changes that were pending in held, an earlier State that the
 // ports have been given. They stay pending for the ports that are away, which may return with their old keys.
 func (s *State) Settling(held *State, away []mad.GUID) *State {

@@ -18,6 +18,8 @@ const (
 	beat = 125 * time.Millisecond
 	// firstLook is the first wait for a peer that does not follow yet, as just after a takeover.
 	firstLook = 8 * time.Millisecond
+	// waitingBudget is about how many bytes of the values that can wait go with one update.
+	waitingBudget = 4 << 10
 	// foreignRetry is the time between two tries of a manager that cannot take part.
 	foreignRetry = 5 * time.Second
 )
@@ -173,6 +175,7 @@ func (s *session) update(ctx context.Context) (bool, error) {
 func (s *session) changes(values map[string][]byte) map[string][]byte {
 	changes := map[string][]byte{}
 	wanted := func(key string) bool { return s.publisher.master.Wanted(s.description, key) }
+	var waiting []string
 	for key, value := range values {
 		if sent, known := s.sent[key]; known && bytes.Equal(sent, value) || !wanted(key) {
 			continue
@@ -182,11 +185,23 @@ func (s *session) changes(values map[string][]byte) map[string][]byte {
 		switch {
 		case s.public && s.publisher.IsSecret(key, value):
 			s.withheld[key] = true
-		case !described || held != fingerprintOf(value):
+		case described && held == fingerprintOf(value):
+		case s.publisher.CanWait != nil && s.publisher.CanWait(key):
+			waiting = append(waiting, key)
+			continue
+		default:
 			changes[key] = value
 		}
 		delete(s.held, key)
 		s.sent[key] = value
+	}
+	if len(changes) == 0 {
+		for budget := waitingBudget; budget > 0 && len(waiting) > 0; waiting = waiting[1:] {
+			key := waiting[0]
+			changes[key], s.sent[key] = values[key], values[key]
+			delete(s.held, key)
+			budget -= len(values[key])
+		}
 	}
 	for key := range s.held {
 		s.sent[key] = nil

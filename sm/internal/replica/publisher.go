@@ -31,6 +31,8 @@ type Config struct {
 	// Routes returns the ways to a peer, the fastest first.
 	Routes   func(mad.GUID) []smp.Route
 	IsSecret Secrecy
+	// CanWait, if set, picks the values that are sent a few at a time, and only in updates that have no others.
+	CanWait func(key string) bool
 	// Lease is the longest that a silent standby holds a change up. It must be well above the time that a takeover needs.
 	Lease time.Duration
 }

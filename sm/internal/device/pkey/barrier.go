@@ -34,6 +34,7 @@ func newBarrier() barrier { return barrier{owed: map[mad.PKey]int{}, paying: map
 func (b *barrier) replace(old *debt, next debt) {
 	b.count(next, 1)
 	b.count(*old, -1)
+	b.lowered = b.lowered || old.stuck && !next.stuck
 	*old = next
 }
 

@@ -295,11 +295,11 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 	if ports.InUse(end) {
 		granted = k.tableOf(end).keys()
 	}
-	allowed, waiting := k.allowedKeys(m, m.wanted, granted, isLocal)
+	allowed, waiting := k.allowedKeys(end, m, m.wanted, granted, isLocal)
 	busy := false
 	if !waiting && m.functions.writable {
 		busy, waiting = m.functions.widen(granted, allowed, func(f *function, granted []mad.PKey) ([]mad.PKey, bool) {
-			return k.allowedKeys(m, f.wanted, granted, isLocal && f.index == 0)
+			return k.allowedKeys(end, m, f.wanted, granted, isLocal && f.index == 0)
 		})
 	}
 	if waiting {
@@ -331,7 +331,7 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 
 // allowedKeys returns the wanted keys without the additions that are held back for long.
 // It reports true in their place if some are held back only briefly, so that one Set will do for all.
-func (k *Kind) allowedKeys(m *member, wanted, granted []mad.PKey, isLocal bool) (allowed []mad.PKey, waiting bool) {
+func (k *Kind) allowedKeys(end *topology.Port, m *member, wanted, granted []mad.PKey, isLocal bool) (allowed []mad.PKey, waiting bool) {
 	if k.barrier.isClear() || k.state.Keys == nil {
 		return wanted, false
 	}
@@ -342,12 +342,29 @@ func (k *Kind) allowedKeys(m *member, wanted, granted []mad.PKey, isLocal bool) 
 		}
 		return kept
 	}
-	if !slices.Equal(without(k.barrier.liftsSoon), wanted) {
+	// A port that changes partitions waits for all who leave with it, so that no host has one adapter in each.
+	left := k.state.Keys.Leaving[end.GUID]
+	othersLeave := slices.ContainsFunc(left, k.barrier.liftsSoon)
+	if !slices.Equal(without(func(key mad.PKey) bool { return othersLeave || k.barrier.liftsSoon(key) }), wanted) {
 		return nil, true
 	}
-	allowed = without(k.barrier.blocks)
+	hostStays := slices.ContainsFunc(left, k.barrier.blocks) && k.hostOwes(end, left)
+	allowed = without(func(key mad.PKey) bool { return hostStays || k.barrier.blocks(key) })
 	m.withheld = m.withheld || !slices.Equal(allowed, wanted)
 	return allowed, false
+}
+
+// hostOwes reports whether a port that may be in the same host as end has not given up one of some partitions.
+func (k *Kind) hostOwes(end *topology.Port, partitions []mad.PKey) bool {
+	isLeft := func(key mad.PKey) bool { return slices.Contains(partitions, key.Base()) }
+	for other := range k.open {
+		if slices.ContainsFunc(k.members.Of(other).debt.keys, isLeft) {
+			if a, b := end.Node.HostName(), other.Node.HostName(); a == b || a == "" || b == "" {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (k *Kind) wake(end *topology.Port) {
