@@ -210,11 +210,10 @@ func TestEventsResume(t *testing.T) {
 		kinds, _ = r.stream("?after=another-1")
 		require.Equal(t, []string{"gap", "role"}, kinds[:2])
 
-		for n := range 4100 {
-			r.Do("PUT /v1/partitions/0x10", fmt.Sprintf(`{"name":"n%d"}`, n), "If-Match: *").Is(http.StatusOK)
-		}
-		kinds, _ = r.stream("?after=" + last)
-		require.Equal(t, "gap"+strings.Repeat(" partitions", 4096), strings.Join(kinds, " "))
+		kinds, _ = r.stream("?after=0&kind=partitions,role")
+		require.Equal(t, []string{"role", "partitions"}, kinds)
+		kinds, _ = r.stream("?after=" + last + "0")
+		require.Equal(t, []string{"gap"}, kinds)
 	})
 }
 
@@ -244,7 +243,24 @@ func TestBadRequests(t *testing.T) {
 			{"POST /v1/partitions/0x10", "", 405, "DELETE, GET, PUT"},
 			{"GET /readyz?role=boss", "", 400, "role"},
 			{"GET /v1/problems?kind=all", "", 400, "kind"},
-			{"GET /v1/events?after=7", "", 400, "not the ID"},
+			{"GET /v1/events?after=seven", "", 400, "not the ID"},
+			{"GET /v1/history?kind=linkdown", "", 400, "link-down"},
+			{"GET /v1/history?since=yesterday", "", 400, "12h"},
+			{"GET /v1/history?host=", "", 400, "is missing"},
+			{"GET /v1/hosts?state=dead", "", 400, "absent"},
+			{"GET /v1/hosts?partition=0x0", "", 400, "0x0001"},
+			{"GET /v1/nodes?type=toaster", "", 400, "type"},
+			{"GET /v1/link-health?host=nobody", "", 404, "nobody"},
+			{"PUT /v1/drains/0x99", "", 404, "no such"},
+			{"PUT /v1/drains/" + r.guid(3) + "/0", "", 400, "from 1 to 255"},
+			{"PUT /v1/drains/0x99", `{"for_seconds":-1}`, 400, "for_seconds"},
+			{"POST /v1/batch", "{}", 400, "edits"},
+			{"POST /v1/batch", `{"edits":[{"key":"10"}]}`, 400, "hexadecimal"},
+			{"POST /v1/batch", `{"edits":[{"key":"0x10"}]}`, 404, "0x0010"},
+			{"POST /v1/batch", `{"edits":[{"key":"0x10","settings":{"sl":16}}]}`, 400, "16"},
+			{"POST /v1/batch", `{"edits":[{"key":"0x10","settings":{},"add":{"hosts":["node00001"]}}]}`, 400, "membership"},
+			{"POST /v1/batch", `{"edits":[{"key":"0x10","settings":{}},{"key":"0x10","remove":{"hosts":["nobody"]}}]}`, 404, "nobody"},
+			{put, `{"mtu_code":5}`, 400, "in bytes"},
 			{"GET /v1/nodes?limit=1001", "", 400, "from 1 to 1000"},
 			{"GET /v1/nodes?limit=few", "", 400, "from 1 to 1000"},
 			{"GET /v1/nodes?limt=3", "", 400, "unknown parameter"},

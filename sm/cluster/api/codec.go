@@ -49,12 +49,24 @@ func readAll(r *http.Request) ([]byte, error) {
 	return text, nil
 }
 
-// readBody is strict, since a misspelt field that was passed over could change who can talk to whom.
 func readBody[T any](r *http.Request) (*T, error) {
 	text, err := readAll(r)
 	if err != nil {
 		return nil, err
 	}
+	return decodeBody[T](text)
+}
+
+func readOptionalBody[T any](r *http.Request) (*T, error) {
+	text, err := readAll(r)
+	if err != nil || len(text) == 0 {
+		return new(T), err
+	}
+	return decodeBody[T](text)
+}
+
+// decodeBody is strict, since a misspelt field that was passed over could change who can talk to whom.
+func decodeBody[T any](text []byte) (*T, error) {
 	if text = bytes.TrimPrefix(text, []byte("\ufeff")); !utf8.Valid(text) {
 		return nil, invalid.errorf("the body is not UTF-8")
 	}
@@ -70,7 +82,7 @@ func readBody[T any](r *http.Request) (*T, error) {
 	}
 	decoder, value := json.NewDecoder(bytes.NewReader(text)), new(T)
 	decoder.DisallowUnknownFields()
-	err = decoder.Decode(value)
+	err := decoder.Decode(value)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return nil, invalid.errorf("line %d of the body: the field %q cannot take this %s", 1+bytes.Count(text[:wrong.Offset], []byte("\n")), wrong.Field, wrong.Value)
 	}
@@ -105,21 +117,6 @@ func repeatedField(decoder *json.Decoder) string {
 	return ""
 }
 
-// parameter reads a part of the path, or else of the query.
-func parameter[T any](r *http.Request, name string, parse func(string) (T, error)) (value T, err error) {
-	text := r.PathValue(name)
-	if text == "" {
-		text = r.URL.Query().Get(name)
-	}
-	if text == "" {
-		return value, invalid.errorf("the parameter %q is missing", name)
-	}
-	if value, err = parse(text); err != nil {
-		return value, invalid.errorf("the parameter %q: %v", name, err)
-	}
-	return value, nil
-}
-
 const defaultPage, maxPage = 100, 1000
 
 type page[V any] struct {
@@ -131,18 +128,16 @@ type page[V any] struct {
 // replyPage sends the items that follow the cursor, in the order of their keys. The cursor
 // is a key, not a position, so a change between pages neither skips nor repeats the others.
 func replyPage[T, V any](w http.ResponseWriter, r *http.Request, items []T, key func(int, T) string, view func(T) V) error {
-	query, limit := r.URL.Query(), defaultPage
-	if text := query.Get("limit"); text != "" {
-		if limit, _ = strconv.Atoi(text); limit < 1 || limit > maxPage {
-			return invalid.errorf(`the parameter "limit" must be from 1 to %d`, maxPage)
-		}
+	limit, err := pageLimit(r)
+	if err != nil {
+		return err
 	}
 	type entry struct {
 		key   string
 		index int
 	}
 	var rest []entry
-	after := query.Get("after")
+	after := r.URL.Query().Get("after")
 	for i, item := range items {
 		if k := key(i, item); k > after {
 			rest = append(rest, entry{k, i})

@@ -62,7 +62,17 @@ func (h *handler) classify(ctx context.Context, err error) *failure {
 		return f
 	}
 	kind := internal
+	_, cutsOff := errors.AsType[*sm.CutOffError](err)
+	is := func(causes ...error) bool {
+		return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
+	}
 	switch {
+	case is(sm.ErrInvalidBatch, sm.ErrInvalidDrain):
+		kind = invalid
+	case is(sm.ErrUnknown, sm.ErrNoSuchTarget, sm.ErrNotDrained, sm.ErrNotDisabled):
+		kind = notFound
+	case cutsOff, is(sm.ErrHostInDoubt, partition.ErrExclusive, partition.ErrIndex0):
+		kind = conflict
 	case errors.Is(err, sm.ErrStoreUnavailable), errors.Is(err, sm.ErrPolicyUnconfirmed):
 		kind = storeUnavailable
 	case errors.Is(err, sm.ErrProposalOutdated):

@@ -6,7 +6,6 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
-	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
 type portRef struct {
@@ -19,70 +18,6 @@ func referTo(port *topology.Port) *portRef {
 		return nil
 	}
 	return &portRef{port.Node.GUID(), port.Number}
-}
-
-type nodeView struct {
-	GUID        mad.GUID     `json:"guid"`
-	Type        mad.NodeType `json:"type"`
-	Description string       `json:"description"`
-	Ports       []portView   `json:"ports"`
-}
-
-type portView struct {
-	Number mad.PortNumber `json:"number"`
-	GUID   mad.GUID       `json:"guid,omitzero"`
-	LID    mad.LID        `json:"lid,omitzero"`
-	LMC    mad.LMC        `json:"lmc,omitzero"`
-	State  mad.PortState  `json:"state,omitzero"`
-	Width  mad.Width      `json:"width,omitzero"`
-	Speed  mad.Speed      `json:"speed,omitzero"`
-	Peer   *portRef       `json:"peer,omitzero"`
-}
-
-func viewNode(node *topology.Node) nodeView {
-	ports := node.Ports
-	if !node.IsSwitch() {
-		ports = ports[1:]
-	}
-	// Hosts choose their own descriptions.
-	return nodeView{node.GUID(), node.Info.NodeType, plaintext.Printable(node.Description), viewAll(ports, func(port topology.Port) portView {
-		view := portView{Number: port.Number, GUID: port.GUID, State: port.Info.State, Width: port.Width, Speed: port.Speed, Peer: referTo(port.Peer)}
-		if port.GUID != 0 {
-			view.LID, view.LMC = port.LID(), port.LMC()
-		}
-		return view
-	})}
-}
-
-func (h *handler) fabric() (*topology.Fabric, error) {
-	if fabric := h.manager.Snapshot().Fabric(); fabric != nil {
-		return fabric, nil
-	}
-	return nil, unavailable.errorf("the fabric has not been discovered yet")
-}
-
-func (h *handler) nodes(w http.ResponseWriter, r *http.Request) error {
-	fabric, err := h.fabric()
-	if err != nil {
-		return err
-	}
-	return replyPage(w, r, fabric.Nodes(), func(_ int, node *topology.Node) string { return node.GUID().String() }, viewNode)
-}
-
-func (h *handler) node(w http.ResponseWriter, r *http.Request) error {
-	guid, err := parameter(r, "guid", mad.ParseGUID)
-	if err != nil {
-		return err
-	}
-	fabric, err := h.fabric()
-	if err != nil {
-		return err
-	}
-	node := fabric.Node(guid)
-	if node == nil {
-		return notFound.errorf("no node has the GUID %v", guid)
-	}
-	return reply(w, http.StatusOK, viewNode(node))
 }
 
 // configured returns the state of a manager that runs subnet administration.
@@ -103,6 +38,11 @@ type service struct {
 	SL   mad.SL   `json:"sl"`
 	MTU  mtu      `json:"mtu"`
 	Rate rate     `json:"rate_gbps"`
+	codes
+}
+
+func serviceOf(key mad.PKey, sl mad.SL, size mad.MTU, speed mad.Rate) service {
+	return service{key, sl, mtu(size), rate(speed), codesOf(size, speed)}
 }
 
 type pathView struct {
@@ -134,6 +74,6 @@ func (h *handler) paths(w http.ResponseWriter, r *http.Request) error {
 	}
 	return replyPage(w, r, records, byPosition, func(p mad.PathRecord) pathView {
 		hops, _ := s.Tables().Trace(nil, ends[0], p.DLID) // as far as they go
-		return pathView{p.SLID, p.DLID, service{p.PKey, p.SL, mtu(p.MTU), rate(p.Rate)}, viewAll(hops, referTo)}
+		return pathView{p.SLID, p.DLID, serviceOf(p.PKey, p.SL, p.MTU, p.Rate), viewAll(hops, referTo)}
 	})
 }

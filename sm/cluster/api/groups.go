@@ -32,15 +32,20 @@ func (h *handler) allGroups() ([]sm.Group, error) {
 }
 
 func (h *handler) groups(w http.ResponseWriter, r *http.Request) error {
+	var only mad.PKey
+	if err := optional(r, "partition", &only, parseKey); err != nil {
+		return err
+	}
 	groups, err := h.allGroups()
 	if err != nil {
 		return err
 	}
+	groups = slices.DeleteFunc(groups, func(g sm.Group) bool { return only != 0 && g.Record.PKey.Base() != only.Base() })
 	key := func(_ int, g sm.Group) string { return hex.EncodeToString(g.Record.MGID[:]) }
 	return replyPage(w, r, groups, key, func(g sm.Group) groupView {
 		record := &g.Record
 		return groupView{
-			record.MGID, record.MLID, record.QKey, service{record.PKey, record.SL, mtu(record.MTU), rate(record.Rate)},
+			record.MGID, record.MLID, record.QKey, serviceOf(record.PKey, record.SL, record.MTU, record.Rate),
 			g.Permanent, len(g.Members),
 		}
 	})

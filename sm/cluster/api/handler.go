@@ -1,5 +1,5 @@
-// Package api serves a subnet manager over HTTP: its status, topology, paths,
-// partitions, multicast groups and events. The file openapi.yaml describes every
+// Package api serves a subnet manager over HTTP: its status, hosts, topology, paths, partitions,
+// multicast groups, drains, health and history. The file openapi.yaml describes every
 // route and limit, and is served as /openapi.yaml.
 //
 // [Listen] gives a server of its own. [NewHandler] is for one that you already have.
@@ -8,7 +8,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	_ "embed" // for the description
 	"net/http"
@@ -63,12 +62,11 @@ const (
 var description []byte
 
 type handler struct {
-	manager *sm.Manager
-	options Options
-	relay   *relay
-	// run tells this handler's event IDs from those of another process.
-	run     string
-	streams chan struct{}
+	manager  *sm.Manager
+	options  Options
+	relay    *relay
+	examiner examiner
+	streams  chan struct{}
 }
 
 // action answers a request, unless it returns an error.
@@ -77,7 +75,7 @@ type action func(http.ResponseWriter, *http.Request) error
 // NewHandler returns the API of a manager. It checks credentials itself, whatever it is served by.
 func NewHandler(manager *sm.Manager, options Options) http.Handler {
 	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)
-	h := &handler{manager: manager, options: options, run: strings.ToLower(rand.Text()[:10]), streams: make(chan struct{}, maxStreams)}
+	h := &handler{manager: manager, options: options, streams: make(chan struct{}, maxStreams)}
 	h.relay = newRelay(manager, &h.options)
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for pattern, further := range options.Routes {

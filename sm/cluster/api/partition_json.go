@@ -11,14 +11,31 @@ import (
 	"github.com/ibkit/ibkit/partition"
 )
 
-// mtu is an MTU in bytes, and rate a rate in Gb/s. Clients never see the protocol's codes.
+// mtu is an MTU in bytes, and rate a rate in Gb/s.
 type (
 	mtu  mad.MTU
 	rate mad.Rate
 )
 
+// codes holds the protocol's codes for an MTU and a rate, as partitions.conf and the diagnostic tools show them.
+// In a request they count for nothing, so that a client can write back what it has read with another MTU.
+type codes struct {
+	MTUCode  uint8 `json:"mtu_code,omitzero"`
+	RateCode uint8 `json:"rate_code,omitzero"`
+}
+
+func codesOf(size mad.MTU, speed mad.Rate) codes { return codes{uint8(size), uint8(speed)} }
+
+// check refuses a code that stands alone, since the client must have meant it to count.
+func (c codes) check(size mtu, speed rate) error {
+	if c.MTUCode != 0 && size == 0 || c.RateCode != 0 && speed == 0 {
+		return invalid.errorf(`codes are only shown: give the MTU as "mtu" in bytes, and the rate as "rate_gbps"`)
+	}
+	return nil
+}
+
 func (m mtu) MarshalJSON() ([]byte, error)  { return json.Marshal(mad.MTU(m).Bytes()) }
-func (r rate) MarshalJSON() ([]byte, error) { return json.Marshal(float64(mad.Rate(r).Mbps()) / 1000) }
+func (r rate) MarshalJSON() ([]byte, error) { return json.Marshal(mad.Rate(r).Gbps()) }
 
 func (m *mtu) UnmarshalJSON(text []byte) error {
 	parsed, err := mad.ParseMTU(string(text))
@@ -108,10 +125,12 @@ type partitionSettings struct {
 	IPoIB bool     `json:"ipoib"`
 	MTU   mtu      `json:"mtu,omitzero"`
 	Rate  rate     `json:"rate_gbps,omitzero"`
+	codes
+	Exclusive bool `json:"exclusive,omitzero"`
 }
 
 func settingsOf(p *partition.Partition) partitionSettings {
-	return partitionSettings{p.Key.Base(), p.Name, p.SL, p.IPoIB, mtu(p.MTU), rate(p.Rate)}
+	return partitionSettings{p.Key.Base(), p.Name, p.SL, p.IPoIB, mtu(p.MTU), rate(p.Rate), codesOf(p.MTU, p.Rate), p.Exclusive}
 }
 
 type partitionSummary struct {
@@ -132,7 +151,7 @@ func viewPartition(p *partition.Partition) partitionView {
 
 func (v *partitionView) partition() partition.Partition {
 	return partition.Partition{
-		Key: v.Key.Base(), Name: v.Name, SL: v.SL, IPoIB: v.IPoIB, MTU: mad.MTU(v.MTU), Rate: mad.Rate(v.Rate),
+		Key: v.Key.Base(), Name: v.Name, SL: v.SL, IPoIB: v.IPoIB, Exclusive: v.Exclusive, MTU: mad.MTU(v.MTU), Rate: mad.Rate(v.Rate),
 		Members: viewAll(v.Members, memberView.member), Groups: viewAll(v.Groups, fixedGroupView.group),
 	}
 }

@@ -25,8 +25,15 @@ func (h *handler) partitions(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	var name string
+	if err := optional(r, "name", &name, asText); err != nil {
+		return err
+	}
+	parts := slices.DeleteFunc(slices.Clone(policy.Partitions), func(p partition.Partition) bool {
+		return !strings.Contains(strings.ToLower(p.Name), strings.ToLower(name))
+	})
 	key := func(_ int, p partition.Partition) string { return p.Key.Base().String() }
-	return replyPage(w, r, policy.Partitions, key, func(p partition.Partition) partitionSummary {
+	return replyPage(w, r, parts, key, func(p partition.Partition) partitionSummary {
 		return partitionSummary{settingsOf(&p), len(p.Members)}
 	})
 }
@@ -36,7 +43,11 @@ func parseKey(text string) (mad.PKey, error) {
 	if !strings.HasPrefix(strings.ToLower(text), "0x") {
 		return 0, errors.New("write the key in hexadecimal, such as 0x0010")
 	}
-	return mad.ParsePKey(text)
+	key, err := mad.ParsePKey(text)
+	if err == nil && !key.IsValid() {
+		err = errors.New("the key must be from 0x0001 to 0x7fff")
+	}
+	return key, err
 }
 
 func noPartition(key mad.PKey) error { return notFound.errorf("there is no partition %v", key.Base()) }
@@ -82,6 +93,9 @@ func (h *handler) members(w http.ResponseWriter, r *http.Request) error {
 
 func (h *handler) putPartition(w http.ResponseWriter, r *http.Request) error {
 	view, err := readBody[partitionView](r)
+	if err == nil {
+		err = view.check(view.MTU, view.Rate)
+	}
 	if err != nil {
 		return err
 	}

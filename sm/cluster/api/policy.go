@@ -45,6 +45,7 @@ func (h *handler) policyEdits(w http.ResponseWriter, r *http.Request) error {
 type accessView struct {
 	Partition  mad.PKey             `json:"partition"`
 	Port       portName             `json:"port"`
+	Host       string               `json:"host,omitzero"`
 	Membership partition.Membership `json:"membership"`
 	Absent     bool                 `json:"absent"`
 }
@@ -55,9 +56,10 @@ type proposalView struct {
 	CutOff   []accessView `json:"cut_off"`
 }
 
-func viewProposal(p *sm.Proposal) proposalView {
+func (h *handler) viewProposal(p *sm.Proposal) proposalView {
+	inventory := h.manager.Inventory()
 	view := func(a sm.Access) accessView {
-		return accessView{a.Partition, nameOf(a.Member), a.Member.Membership, a.Absent}
+		return accessView{a.Partition, nameOf(a.Member), inventory.HostOf(a.Member.GUID), a.Member.Membership, a.Absent}
 	}
 	return proposalView{p.ID, viewAll(p.Admitted, view), viewAll(p.CutOff, view)}
 }
@@ -91,7 +93,7 @@ func (h *handler) proposeRemedy(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		return reply(w, http.StatusOK, viewProposal(proposal))
+		return reply(w, http.StatusOK, h.viewProposal(proposal))
 	})
 }
 

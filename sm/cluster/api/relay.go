@@ -28,6 +28,7 @@ const (
 
 	// takeoverPatience is how long a request waits for a master that answers.
 	takeoverPatience = 10 * time.Second
+	locatePatience   = 500 * time.Millisecond
 	relayPause       = 50 * time.Millisecond
 	// formerMasterGrace is how long a master's answer is awaited once it has been replaced. That to a handover comes within it.
 	formerMasterGrace = time.Second
@@ -99,7 +100,7 @@ func (y *relay) answering(usual answerer, act action) action {
 // answerPassed answers a request that a standby has passed on. That goes no further, so there can be no loop.
 func (y *relay) answerPassed(w http.ResponseWriter, r *http.Request, meant string, by answerer, act action) error {
 	s := y.awaitConfigured(r.Context(), by)
-	if s.Role() != mad.SMMaster || meant != s.Self().String() {
+	if !isMaster(s) || meant != s.Self().String() {
 		return &sm.NotMasterError{Master: s.Master()}
 	}
 	err := act(w, r)
@@ -114,7 +115,7 @@ func (y *relay) awaitConfigured(ctx context.Context, by answerer) *sm.Snapshot {
 	ctx, cancel := context.WithTimeout(ctx, takeoverPatience)
 	defer cancel()
 	s, _ := y.manager.Await(ctx, func(s *sm.Snapshot) bool {
-		return by == byMasterAtOnce || s.Role() != mad.SMMaster || s.Configured() || len(s.Problems()) > 0
+		return by == byMasterAtOnce || !isMaster(s) || s.Configured() || len(s.Problems()) > 0
 	})
 	return s
 }
@@ -124,7 +125,7 @@ func (y *relay) answer(w http.ResponseWriter, r *http.Request, body []byte, by a
 	var cause error
 	for deadline := time.Now().Add(takeoverPatience); time.Now().Before(deadline) && r.Context().Err() == nil; time.Sleep(relayPause) {
 		s := y.awaitConfigured(r.Context(), by)
-		if s.Role() == mad.SMMaster {
+		if isMaster(s) {
 			err := act(w, r)
 			if !errors.Is(err, sm.ErrNotMaster) || by == byMasterOnce {
 				return err
@@ -135,8 +136,12 @@ func (y *relay) answer(w http.ResponseWriter, r *http.Request, body []byte, by a
 			continue
 		}
 		base := y.urlOf(r.Context(), s.Master())
-		if base == "" {
+		// A master that has only just started may not have told its URL yet.
+		if base == "" && (y.options.Locate == nil || time.Until(deadline) < takeoverPatience-locatePatience) {
 			break
+		}
+		if base == "" {
+			continue
 		}
 		cause = y.pass(w, r, body, s.Master(), base)
 		switch {

@@ -29,7 +29,11 @@ const (
 	bySelf
 )
 
-const paged = "after limit "
+const (
+	paged        = "after limit "
+	nodeFilters  = "name type state partition"
+	eventFilters = "since until kind host partition"
+)
 
 // routes returns those that need a credential.
 func (h *handler) routes() map[string]route {
@@ -38,13 +42,29 @@ func (h *handler) routes() map[string]route {
 		"GET /metrics":                               {h.metrics, "", bySelf},
 		"GET /v1/status":                             {h.status, "of", bySelf},
 		"GET /v1/problems":                           {h.problems, paged + "kind of", byMasterAtOnce},
-		"GET /v1/events":                             {h.events, "after", byMasterAtOnce},
-		"GET /v1/nodes":                              {h.nodes, paged, byMaster},
+		"GET /v1/events":                             {h.events, "after " + eventFilters, byMaster},
+		"GET /v1/history":                            {h.history, paged + eventFilters, byMaster},
+		"GET /v1/hosts":                              {h.hosts, paged + nodeFilters, byMaster},
+		"GET /v1/hosts/{name}":                       {h.host, "", byMaster},
+		"GET /v1/nodes":                              {h.nodes, paged + nodeFilters, byMaster},
 		"GET /v1/nodes/{guid}":                       {h.node, "", byMaster},
+		"DELETE /v1/nodes/{guid}":                    {h.forgetNode, "", byMasterOnce},
+		"GET /v1/link-health":                        {h.linkHealth, paged + "state host", byMaster},
+		"GET /v1/findings":                           {h.findings, "max_age_seconds", byMaster},
+		"GET /v1/drains":                             {h.drains, paged + "state", byMaster},
+		"PUT /v1/drains/{guid}":                      {h.drain, "", byMaster},
+		"DELETE /v1/drains/{guid}":                   {h.undrain, "", byMasterOnce},
+		"PUT /v1/drains/{guid}/{number}":             {h.drain, "", byMaster},
+		"DELETE /v1/drains/{guid}/{number}":          {h.undrain, "", byMasterOnce},
+		"GET /v1/disabled-ports":                     {h.disabledPorts, paged, byMaster},
+		"PUT /v1/disabled-ports/{guid}/{number}":     {h.disablePort, "", byMaster},
+		"DELETE /v1/disabled-ports/{guid}/{number}":  {h.enablePort, "", byMasterOnce},
+		"POST /v1/batch":                             {h.applyBatch, "", byMaster},
+		"POST /v1/batch/try":                         {h.tryBatch, "", byMaster},
 		"GET /v1/paths":                              {h.paths, paged + "from to", byMaster},
-		"GET /v1/groups":                             {h.groups, paged, byMaster},
+		"GET /v1/groups":                             {h.groups, paged + "partition", byMaster},
 		"GET /v1/groups/{mgid}/members":              {h.groupMembers, paged, byMaster},
-		"GET /v1/partitions":                         {h.partitions, paged, byMaster},
+		"GET /v1/partitions":                         {h.partitions, paged + "name", byMaster},
 		"GET /v1/partitions/{key}":                   {h.partition, "", byMaster},
 		"PUT /v1/partitions/{key}":                   {h.putPartition, "", byMaster},
 		"DELETE /v1/partitions/{key}":                {h.deletePartition, "", byMasterOnce},

@@ -32,16 +32,18 @@ type managerView struct {
 	Priority mad.Priority `json:"priority"`
 }
 
+func isMaster(s *sm.Snapshot) bool { return s.Role() == mad.SMMaster }
+
 func (h *handler) status(w http.ResponseWriter, r *http.Request) error {
-	s := h.manager.Snapshot()
-	if r.URL.Query().Get("of") == "master" && s.Role() != mad.SMMaster {
+	last, s := h.manager.LastRecorded(), h.manager.Snapshot()
+	if r.URL.Query().Get("of") == "master" && !isMaster(s) {
 		return &sm.NotMasterError{Master: s.Master()}
 	}
 	view := statusView{
 		Self: s.Self(), Role: s.Role(), Reason: string(s.Reason()), Master: s.Master(), MasterURL: h.relay.urlOf(r.Context(), s.Master()),
 		Managers:   viewAll(s.Managers(), func(m mad.SMInfo) managerView { return managerView{m.GUID, m.State, m.Priority} }),
 		Configured: s.Configured(), Up: s.Up(), Engine: s.Engine(),
-		Problems: len(s.Problems()), Warnings: len(s.Warnings()), Policy: viewPolicy(s.Policy()), LastEvent: h.eventID(s.LastEvent()),
+		Problems: len(s.Problems()), Warnings: len(s.Warnings()), Policy: viewPolicy(s.Policy()), LastEvent: formatEventID(last),
 	}
 	if fabric := s.Fabric(); fabric != nil {
 		view.Nodes = len(fabric.Nodes())

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -83,6 +84,14 @@ func (c *credentials) serverTLS() *tls.Config {
 	return &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return c.loaded.Load().server, nil }}
 }
 
+// peerTLS shows the master this server's certificate, in the place of a client's.
+func (c *credentials) peerTLS(authorities string) (*tls.Config, error) {
+	pool, err := readAuthorities(authorities)
+	return &tls.Config{RootCAs: pool, GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		return cmp.Or(c.loaded.Load().server, &tls.Certificate{}), nil
+	}}, err
+}
+
 // etcdTLS returns nil if no file is named for it.
 func (c *credentials) etcdTLS(authorities string) (*tls.Config, error) {
 	if authorities == "" && c.etcd.cert == "" {
@@ -134,38 +143,40 @@ func makeToken(path string) error {
 }
 
 func (f clientFiles) load() (clients api.Clients, err error) {
-	clients.Tokens, err = readTokens(f.tokens)
+	clients, err = readTokens(f.tokens)
 	if err == nil {
 		clients.Authorities, err = readAuthorities(f.authorities)
 	}
 	return clients, err
 }
 
-var tokenPattern = regexp.MustCompile(`^[!-~]{16,}$`)
+var tokenPattern = regexp.MustCompile(`^([!-~]{16,})(?:\s+#\s*(.*))?$`)
 
-// readTokens takes one token a line, and skips empty lines and comments. Its errors never quote the file.
-func readTokens(path string) (tokens []string, err error) {
+// readTokens takes one token a line, and skips empty lines and comments. A comment after a token is its name. The errors never quote the file.
+func readTokens(path string) (api.Clients, error) {
+	clients := api.Clients{Names: map[string]string{}}
 	if path == "" {
-		return nil, nil
+		return clients, nil
 	}
 	file, err := textfile.Open(path, maxTokenFile)
 	if err != nil {
-		return nil, fmt.Errorf("read the tokens: %w", err)
+		return clients, fmt.Errorf("read the tokens: %w", err)
 	}
 	for number, line := range file.Lines() {
 		line = strings.TrimSpace(line)
-		switch {
-		case line == "" || line[0] == '#':
-		case tokenPattern.MatchString(line):
-			tokens = append(tokens, line)
-		default:
-			return nil, fmt.Errorf("%s:%d: a token must be one word of 16 or more ASCII characters", path, number)
+		if line == "" || line[0] == '#' {
+			continue
 		}
+		match := tokenPattern.FindStringSubmatch(line)
+		if match == nil {
+			return clients, fmt.Errorf("%s:%d: a token must be one word of 16 or more ASCII characters, which \"# NAME\" may follow", path, number)
+		}
+		clients.Tokens, clients.Names[match[1]] = append(clients.Tokens, match[1]), textfile.Printable(match[2])
 	}
-	if len(tokens) == 0 {
-		return nil, fmt.Errorf("%s holds no token; a line that starts with # is a comment", path)
+	if len(clients.Tokens) == 0 {
+		return clients, fmt.Errorf("%s holds no token; a line that starts with # is a comment", path)
 	}
-	return tokens, nil
+	return clients, nil
 }
 
 func readAuthorities(path string) (*x509.CertPool, error) {

@@ -34,7 +34,7 @@ func TestWithNoCredentialATokenIsMade(t *testing.T) {
 	require.Equal(t, os.FileMode(0o600), info.Mode().Perm())
 	tokens, err := readTokens(path)
 	require.NoError(t, err)
-	require.NotContains(t, s.Log(), tokens[0])
+	require.NotContains(t, s.Log(), tokens.Tokens[0])
 	require.NoError(t, makeToken(path))
 	again, _ := readTokens(path)
 	require.Equal(t, tokens, again)

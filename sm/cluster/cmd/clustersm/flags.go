@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -22,6 +23,7 @@ type flags struct {
 	subnet, etcdPrefix string
 	etcd, peers        []string
 	listen, etcdCA     string
+	advertise, peerCA  string
 	credentials        credentials
 	portCounters       time.Duration
 	counterNames       []string
@@ -44,7 +46,9 @@ func addFlags(set *pflag.FlagSet) *flags {
 	set.StringVar(&c.full.tokens, "token-file", "", "admit clients with a bearer token from `FILE`, which has one a line (default: make one, and log where)")
 	set.StringVar(&c.readOnly.authorities, "read-client-ca", "", "let clients with a certificate from the authorities in `FILE` only read")
 	set.StringVar(&c.readOnly.tokens, "read-token-file", "", "let clients with a bearer token from `FILE` only read")
-	set.StringArrayVar(&f.peers, "peer", nil, "another manager, as `GUID=URL`, for a standby to name; may be repeated")
+	set.StringArrayVar(&f.peers, "peer", nil, "another manager, as `GUID=URL`, to pass requests on to; may be repeated; with --etcd they find each other")
+	set.StringVar(&f.advertise, "advertise", "", "the `URL` at which the other managers on etcd reach this one (default: from --listen and the host's name)")
+	set.StringVar(&f.peerCA, "peer-ca", "", "trust the authorities in `FILE` to vouch for the other managers (default: the system's)")
 	set.DurationVar(&f.portCounters, "port-counters", 0, "export the ports' counters, read at this `INTERVAL`")
 	set.StringSliceVar(&f.counterNames, "counters", nil, "export the counters with these `NAMES`, or \"all\" (default xmit_bytes,xmit_wait,symbol_errors)")
 	return f
@@ -58,12 +62,12 @@ func (f *flags) check() error {
 		f.subnet = "sim" // so that a trial does not take a real subnet's state
 	}
 	// An unset variable in a script must not pass for "no credential" or "no etcd".
-	for _, name := range strings.Fields("etcd etcd-prefix etcd-ca etcd-cert etcd-key tls-cert tls-key client-ca token-file read-client-ca read-token-file") {
+	for _, name := range strings.Fields("etcd etcd-prefix etcd-ca etcd-cert etcd-key tls-cert tls-key client-ca token-file read-client-ca read-token-file advertise peer-ca") {
 		flag := f.set.Lookup(name)
 		switch value := flag.Value.String(); {
 		case flag.Changed && (value == "" || value == "[]"):
 			return daemon.Usagef("--%s is empty", name)
-		case flag.Changed && strings.HasPrefix(name, "etcd-") && len(f.etcd) == 0:
+		case flag.Changed && (strings.HasPrefix(name, "etcd-") || name == "advertise") && len(f.etcd) == 0:
 			return daemon.Usagef("--%s needs --etcd", name)
 		}
 	}
@@ -82,6 +86,8 @@ func (f *flags) check() error {
 		return daemon.Usagef("--client-ca needs --tls-cert")
 	case c.readOnly.authorities != "" && c.server.cert == "":
 		return daemon.Usagef("--read-client-ca needs --tls-cert")
+	case f.advertise != "" && !isBaseURL(f.advertise):
+		return daemon.Usagef("--advertise wants a URL such as https://sm1:9470")
 	case f.portCounters != 0 && f.portCounters < time.Second:
 		return daemon.Usagef("--port-counters wants 1s or more")
 	case f.set.Changed("counters") && (f.portCounters == 0 || len(f.counterNames) == 0):
@@ -106,12 +112,17 @@ func (f *flags) chooseCounters() error {
 	return nil
 }
 
+func isBaseURL(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && parsed.Host != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
+}
+
 func (f *flags) apiOptions() (options api.Options, err error) {
 	options.URLs = map[mad.GUID]string{}
 	for _, peer := range f.peers {
 		port, base, _ := strings.Cut(peer, "=")
 		guid, guidErr := mad.ParseGUID(port)
-		if parsed, err := url.Parse(base); guidErr != nil || err != nil || parsed.Host == "" {
+		if guidErr != nil || !isBaseURL(base) {
 			return options, daemon.Usagef("--peer wants a port GUID and a URL, such as 0x0002c90300a1b2c3=https://sm2:9470")
 		}
 		options.URLs[guid] = base
@@ -119,7 +130,8 @@ func (f *flags) apiOptions() (options api.Options, err error) {
 	c := &f.credentials
 	c.localReads = c.full == clientFiles{} && c.readOnly == clientFiles{}
 	options.Credentials, options.TLS, options.LocalChanges = c.clients, c.serverTLS(), c.localReads && f.set.Changed("sim")
-	return options, c.load()
+	options.PeerTLS, err = c.peerTLS(f.peerCA)
+	return options, errors.Join(err, c.load())
 }
 
 // ownTokenFile returns where the token is kept that the program makes if it is given no credential for changes.

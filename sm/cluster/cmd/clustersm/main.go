@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -52,6 +53,7 @@ type program struct {
 	options api.Options
 	etcdTLS *tls.Config
 	server  *api.Server
+	peers   *peers // nil without etcd
 	conn    *umad.Conn
 }
 
@@ -61,6 +63,10 @@ func (p *program) checkFlags() error {
 	}
 	var apiErr, etcdErr error
 	p.options, apiErr = p.flags.apiOptions()
+	if len(p.flags.etcd) > 0 {
+		p.peers = &peers{prefix: p.flags.prefix() + "/@api/", missed: make(chan struct{}, 1)}
+		p.options.Locate = p.peers.locate
+	}
 	p.etcdTLS, etcdErr = p.flags.credentials.etcdTLS(p.flags.etcdCA)
 	return errors.Join(apiErr, etcdErr)
 }
@@ -105,6 +111,7 @@ func (p *program) openEtcd() (sm.Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.peers.kv = client
 	return etcdstore.New(client, etcdstore.Options{Prefix: p.flags.prefix()})
 }
 
@@ -129,6 +136,10 @@ func (p *program) serve(ctx context.Context, manager *sm.Manager) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	chores.Go(func() { f.credentials.reloadOn(ctx, p.reloads, log) })
+	if p.peers != nil {
+		base := cmp.Or(f.advertise, advertised(f.listen, p.server.URL()))
+		chores.Go(func() { p.peers.run(ctx, manager.Snapshot().Self(), base) })
+	}
 	if f.portCounters > 0 {
 		ports := metrics.NewPortCollector(manager, counters.NewClient(p.conn), f.subnet, f.counters...)
 		p.registry.MustRegister(ports)

@@ -52,7 +52,7 @@ func serve(t *testing.T, security *tls.Config, env []string, args ...string) *se
 		require.NoError(t, err)
 		send = func(r *http.Request) (*http.Response, error) {
 			if r.Header.Get("Authorization") == "" {
-				r.Header.Set("Authorization", "Bearer "+tokens[0])
+				r.Header.Set("Authorization", "Bearer "+tokens.Tokens[0])
 			}
 			return client.Do(r)
 		}

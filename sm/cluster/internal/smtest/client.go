@@ -1,6 +1,7 @@
 package smtest
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -96,15 +97,25 @@ func (c *Client) Do(route, body string, headers ...string) Response {
 		name, value, _ := strings.Cut(header, ": ")
 		request.Header.Add(name, value)
 	}
-	response, err := c.Send(request)
-	var text []byte
-	if err == nil {
-		defer response.Body.Close()
-		text, err = io.ReadAll(response.Body)
-	}
+	response, text, err := c.exchange(request)
 	if err != nil {
 		return Response{Body: err.Error(), t: c.T}
 	}
+	return Response{response.StatusCode, response.Header, string(text), c.T}
+}
+
+func (c *Client) exchange(request *http.Request) (*http.Response, []byte, error) {
+	c.T.Helper()
+	response, err := c.Send(request)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil {
+		return nil, nil, err
+	}
+	route := request.Method + " " + request.URL.RequestURI()
 	if described, parameters, err := c.Description.router.FindRoute(request); err == nil {
 		input := &openapi3filter.ResponseValidationInput{
 			RequestValidationInput: &openapi3filter.RequestValidationInput{Request: request, Route: described, PathParams: parameters},
@@ -114,7 +125,16 @@ func (c *Client) Do(route, body string, headers ...string) Response {
 	} else {
 		assert.GreaterOrEqual(c.T, response.StatusCode, http.StatusBadRequest, "%s is not described", route)
 	}
-	return Response{response.StatusCode, response.Header, string(text), c.T}
+	return response, text, nil
+}
+
+// RoundTrip lets another client have its responses checked.
+func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, text, err := c.exchange(request)
+	if err == nil {
+		response.Body = io.NopCloser(bytes.NewReader(text))
+	}
+	return response, err
 }
 
 // Insist repeats a change until it is confirmed, as a client must when a busy machine stalls etcd or the manager.
