@@ -29,7 +29,7 @@ func Damage(ctx context.Context, g *graph.Graph, old Surveyed) (_ *Survey, err e
 	for lid := range survey.Omitted.All() {
 		survey.Faulty[lid] = true
 	}
-	survey.Columns = map[int][]byte{}
+	survey.Columns, survey.Rewired = map[int][]byte{}, rewired(g, old.Graph)
 	reader, room := NewReader(g, old.Tables), make([]byte, 0, survey.Omitted.Len()*g.Width())
 	for lid := range survey.Omitted.All() {
 		// What did not arrive before is of no use as a former column.

@@ -49,6 +49,8 @@ type Survey struct {
 	Omitted Set
 	// Columns holds the old column of each of those LIDs.
 	Columns map[int][]byte
+	// Rewired lists the channels that those columns may use, and that are now gone or lead elsewhere.
+	Rewired []int
 
 	// hops holds the MaxHops of each LID alone.
 	hops []int32

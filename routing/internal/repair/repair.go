@@ -86,7 +86,7 @@ func Added(g, old *graph.Graph) (added []Channel) {
 // Mend changes the entries of tables that do not arrive, as survey lists them, and has the added channels
 // take their share of the routes. It reports whether anything may have changed.
 func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Survey, added []Channel, guide Guide) (bool, error) {
-	m := &mender{g: g, guide: guide, added: added, fresh: make([]byte, g.Width()), old: flow.NewTree(g), new: flow.NewTree(g)}
+	m := &mender{g: g, guide: guide, added: added, survey: survey, fresh: make([]byte, g.Width()), old: flow.NewTree(g), new: flow.NewTree(g)}
 	var hosts []plan.Column
 	changed, reader := false, flow.NewReader(g, tables)
 	for lid, owner := range g.Owner {
@@ -123,12 +123,14 @@ func Mend(ctx context.Context, g *graph.Graph, tables []byte, survey *flow.Surve
 }
 
 type mender struct {
-	g     *graph.Graph
-	guide Guide
-	added []Channel
+	g      *graph.Graph
+	guide  Guide
+	added  []Channel
+	survey *flow.Survey
 	// fresh is the guide's column for the current LID.
 	fresh    []byte
 	old, new *flow.Tree
+	broken   []int32
 }
 
 // usesAdded reports whether the fresh routes to a LID take an added channel, or the old ones a retrained one.
@@ -143,6 +145,15 @@ func (m *mender) usesAdded(tables []byte, lid int) bool {
 func (m *mender) mend(c *plan.Column, end *graph.End) bool {
 	before := slices.Clone(c.Ports)
 	c.Free, c.Before = make([]bool, m.g.Len()), before
+	if len(m.added) == 0 && m.survey.Columns[c.LID] != nil {
+		broken, few := m.findBroken(before)
+		if few {
+			for _, s := range broken {
+				c.Free[s], c.Ports[s], before[s] = true, m.fresh[s], graph.NoPort
+			}
+			return len(broken) > 0
+		}
+	}
 	m.old.Resolve(before, end)
 	retrained := false
 	if len(m.added) > 0 {
@@ -161,6 +172,27 @@ func (m *mender) mend(c *plan.Column, end *graph.End) bool {
 		}
 	}
 	return changed
+}
+
+// findBroken returns the switches whose routes meet a lost cable, in a column in which all routes used to arrive. It
+// searches back from the cables, which beats following every route only if they are few. Otherwise it gives up.
+func (m *mender) findBroken(column []byte) (broken []int32, few bool) {
+	const most = 8
+	g := m.g
+	m.broken = m.broken[:0]
+	for _, channel := range m.survey.Rewired {
+		if s := int32(channel / g.Radix); g.Channel(s, column[s]) == channel {
+			m.broken = append(m.broken, s)
+		}
+	}
+	for i := 0; i < len(m.broken) && len(m.broken) <= most; i++ {
+		for _, link := range g.Links(m.broken[i]) {
+			if column[link.Peer] == link.PeerPort {
+				m.broken = append(m.broken, link.Peer)
+			}
+		}
+	}
+	return m.broken, len(m.broken) <= most
 }
 
 // freeForAdded frees the whole of each fresh route that takes an added channel, is shorter
