@@ -29,6 +29,8 @@ type Peer struct {
 	Answering   bool
 	Recognized  bool
 	KeyMismatch bool
+	// Barred is what [Machine.Bar] was last told.
+	Barred bool
 }
 
 type peer struct {
@@ -108,7 +110,7 @@ func (m *Machine) Peers() []Peer {
 	for i, p := range m.peers {
 		peers[i] = Peer{
 			GUID: p.guid, State: p.info.State, Priority: p.info.Priority,
-			Answering: p.info.GUID != 0 && !p.silent, Recognized: m.ours[p.guid], KeyMismatch: p.wrongKey,
+			Answering: p.info.GUID != 0 && !p.silent, Recognized: m.ours[p.guid], KeyMismatch: p.wrongKey, Barred: p.barred,
 		}
 	}
 	return peers

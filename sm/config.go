@@ -94,21 +94,29 @@ type IsolationConfig struct {
 	DropStored bool
 }
 
-// KeyConfig holds the management keys.
+// KeyConfig holds the management keys. The keys that it sets are used as they are.
+//
+// When the partition policy separates hosts, the manager makes a random secret, stores it, and derives the
+// others from it: the SM_Key, the SA_Key, and an M_Key for each port. It then ignores every manager but those that have
+// the secret or the keys set here, those in AllowedManagers, and those that were there when the secret was made.
 type KeyConfig struct {
-	// SM must be the same on all managers of a subnet, and SA marks a trusted
-	// request to subnet administration. With nil each is 1, as in OpenSM.
+	// SM must be the same on all managers of a subnet, and SA marks a trusted request to subnet
+	// administration. With nil each is 1, as in OpenSM. Anybody can send that, so it counts as not set.
 	SM, SA *mad.Key
-	// M protects the ports from other managers. It is stored before it is used.
+	// M, unless it is 0, is the one M_Key of all ports. It is stored before it is used.
 	M mad.Key
 	// Protection is what a request without M may do: at 0 read everything, at 1
-	// read all but the key, at 2 and 3 nothing.
+	// read all but the key, at 2 and 3 nothing. Derived M_Keys always have level 1.
 	Protection uint8
-	// Lease ends a port's protection when no manager has answered a violation
-	// for this long. It counts in seconds, and 0 is for ever.
+	// Lease ends a port's protection when no manager has answered a violation for this
+	// long. It counts in seconds. With 0, M holds for ever and a derived M_Key for a minute.
 	Lease time.Duration
 	// OldM lists M_Keys that ports may still have from an earlier manager.
 	OldM []mad.Key
+	// AllowedManagers lists ports that may run a manager of a protected fabric. The master gives the secret to one of this make.
+	AllowedManagers []mad.GUID
+	// Unprotected has no secret used, and removes the derived keys from the ports. Any host can then undo the partitions, unless M is set.
+	Unprotected bool
 }
 
 // LinkConfig holds the settings of ports and switches. Each nil field means OpenSM's default.

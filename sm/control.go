@@ -27,6 +27,7 @@ func (m *Manager) Handover(ctx context.Context, to mad.GUID) error {
 	}
 	m.noteCommand(ctx, "a handover")
 	m.saveHistory(ctx)
+	defer m.liftKeys(ctx, to, false)()
 	return m.outcome(nil, m.election.Resign(ctx, election.Resignation{To: to}))
 }
 
@@ -132,9 +133,9 @@ func (m *Manager) replaceSettings(next *settings) {
 		m.log.Warn("the election's settings and the SM_Key change only at a restart")
 	}
 	next.Election, next.Keys.SM = old.Election, old.Keys.SM
-	former := m.archive.MKeys()
+	former := m.archive.Keys.Current().Given()
 	next.Keys.OldM = slices.Concat(former[:min(len(former), ledger.KeptMKeys)], next.Keys.OldM)
 	m.config.Store(next)
-	m.archive.SetFile(next.file)
+	m.archive.SetFile(next.file) // which also takes the keys
 	m.election.SetPriority(next.Priority)
 }

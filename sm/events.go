@@ -31,6 +31,10 @@ const (
 	EventGap           EventKind = "gap"            // a reader of the history has missed events
 	EventTrap          EventKind = "trap"           // a device reported something else than a link change
 	EventPartitions    EventKind = "partitions"     // the partition policy changed
+
+	EventProtection     EventKind = "protection"      // the secret, or the list of admitted managers, changed
+	EventManagerIgnored EventKind = "manager-ignored" // a manager runs on a port that has no right to one
+	EventOverwritten    EventKind = "overwritten"     // something else has changed a table of a port
 )
 
 // EventKinds returns all the kinds.

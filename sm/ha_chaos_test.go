@@ -107,6 +107,11 @@ func newChaos(r *rig, seed uint64) *chaos {
 			Links: sm.LinkConfig{Flaps: -1}, Sweep: sm.SweepConfig{Interval: 2 * time.Second},
 			Election: sm.ElectionConfig{MasterPriority: masterPriority, PollInterval: 200 * time.Millisecond},
 		}
+		for _, host := range hosts(0, 3, 6, 9, 10) {
+			if !c.shared {
+				s.config.Keys.AllowedManagers = append(s.config.Keys.AllowedManagers, host.GUID)
+			}
+		}
 		if i > 0 && c.random.IntN(4) == 0 {
 			s.config.Partitions = nil
 		}

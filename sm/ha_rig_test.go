@@ -38,6 +38,18 @@ func simulateSmall(t *testing.T, options testfabric.Options, test func(*testing.
 // startPair brings up a master on the first host, and a warm standby of lower priority on the last.
 func (r *rig) startPair(first, second sm.Config) (master, standby *manager) {
 	r.t.Helper()
+	return r.startUnlistedPair(r.withStandby(first), second)
+}
+
+// withStandby allows a manager on the last host.
+func (r *rig) withStandby(config sm.Config) sm.Config {
+	config.Keys.AllowedManagers = []mad.GUID{r.hosts[len(r.hosts)-1].GUID}
+	return config
+}
+
+// startUnlistedPair is startPair without telling the master of the standby.
+func (r *rig) startUnlistedPair(first, second sm.Config) (master, standby *manager) {
+	r.t.Helper()
 	first.Priority, second.Priority = 9, 5
 	master, standby = r.bringUp(first), r.start(r.hosts[len(r.hosts)-1], second)
 	standby.await((*sm.Snapshot).Warm)

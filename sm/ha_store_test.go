@@ -45,7 +45,7 @@ func TestPairWithSeparateStoresSharesItsState(t *testing.T) {
 				if hasFile {
 					other = config
 				}
-				first := r.bringUp(sm.Config{Priority: 9, Partitions: config.Partitions})
+				first := r.bringUp(r.withStandby(sm.Config{Priority: 9, Partitions: config.Partitions}))
 				lid := r.LID(absent)
 				r.PowerOff(absent.Node)
 				second := r.start(r.hosts[11], other)

@@ -37,6 +37,8 @@ type Manager struct {
 	port    umad.PortInfo // as it was at the start
 	config  atomic.Pointer[settings]
 	started atomic.Bool
+	// forgetful is set if the Store ends with the manager.
+	forgetful bool
 
 	logQueue  *logqueue.Queue
 	log       *slog.Logger
@@ -62,7 +64,7 @@ func New(conn *umad.Conn, config Config) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manager{conn: conn, port: port, logQueue: logqueue.New(cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).Handler())}
+	m := &Manager{conn: conn, port: port, forgetful: isForgetful(config.Store), logQueue: logqueue.New(cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).Handler())}
 	m.config.Store(settings)
 	m.log = slog.New(m.logQueue)
 	m.chronicle = &chronicle{log: history.New(port.GUID), names: func() *topology.NameMap { return &m.config.Load().Names }}
@@ -71,8 +73,8 @@ func New(conn *umad.Conn, config Config) (*Manager, error) {
 	m.archive.Chronicle = ledger.Chronicle{History: m.chronicle.log, Intend: m.board.intend, Inventory: m.unsavedInventory}
 	m.archive.CheckPolicy = m.checkPolicy
 	m.election = role.New(conn, role.Config{
-		Election: settings.election(port.GUID), Log: m.log, Callee: m.archive.Callee,
-		Keys: func() role.Keys { return m.config.Load().keys(m.archive.MKeys()) },
+		Election: settings.election(port.GUID), Log: m.log, Handler: m.archive.Handler,
+		Keys: m.archive.Keys.Current, Adopt: m.archive.Keys.Adopt, Fabric: func() *topology.Fabric { return m.Snapshot().Fabric() },
 	}, m.board, &m.meters, &m.tasks)
 	return m, nil
 }
@@ -112,7 +114,6 @@ func (m *Manager) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer m.archive.Callee.Wait()
 	defer release()
 	m.tasks.Go(func() { m.logPolicyWarnings(running) })
 	select {
@@ -128,6 +129,7 @@ func (m *Manager) Run(ctx context.Context) error {
 
 // leave takes the manager out of the election before it stops.
 func (m *Manager) leave(ctx context.Context) {
+	m.liftKeys(ctx, 0, m.forgetful)
 	ctx, cancel := context.WithTimeout(ctx, stopLimit)
 	defer cancel()
 	m.saveHistory(ctx)

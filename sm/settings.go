@@ -13,10 +13,10 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
 	"github.com/ibkit/ibkit/sm/internal/device/switchinfo"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/policy"
-	"github.com/ibkit/ibkit/sm/internal/role"
 	"github.com/ibkit/ibkit/sm/lft"
 	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/smp"
@@ -49,16 +49,15 @@ func newSettings(config Config, port umad.PortInfo) (*settings, error) {
 			Attempts: positive(sweep.Attempts, umad.DefaultAttempts),
 		},
 		Poll: cmp.Or(sweep.Interval, defaultLightSweep), Audit: cmp.Or(sweep.FullInterval, defaultFullSweep), IgnoreTraps: sweep.IgnoreTraps,
-		MKeyLeased: config.Keys.Lease > 0 && config.Keys.M != 0,
-		Damping:    master.Damping{Flaps: config.Links.Flaps, Period: config.Links.FlapPeriod},
-		Health:     config.Health.settings(), SettleAfter: config.SettleAfter, Names: config.Names,
+		Damping: master.Damping{Flaps: config.Links.Flaps, Period: config.Links.FlapPeriod},
+		Health:  config.Health.settings(), SettleAfter: config.SettleAfter, Names: config.Names,
 		Addressing: desired.Addressing{
 			Prefix: addresses.Prefix, LMC: addresses.LMC, LMCGiven: addresses.LMC != 0 || addresses.ForceLMC, SwitchLMC: addresses.SwitchLMC,
 		},
 		LIDs: addresses.LIDs, Engines: safeChain(config.Routing),
 		Partitions: partition.Options{AllowBoth: config.Isolation.AllowBoth, IgnoreSLs: config.QoS == nil},
 		SA: saserver.Config{
-			SAKey: orDefault(config.Keys.SA, election.DefaultKey), ServiceKeys: config.SA.ServiceKeys,
+			ServiceKeys:             config.SA.ServiceKeys,
 			ShareSolicitedNodeMLIDs: config.SA.ShareSolicitedNodeMLIDs, Limits: saserver.Limits(config.SA.Limits),
 		},
 		QoSPolicy: config.QoSPolicy, PacketLifetime: orDefault(config.Links.SubnetTimeout, bringup.DefaultRules().Subnet.SubnetTimeout),
@@ -69,7 +68,7 @@ func positive[T int | time.Duration](value, fallback T) T { return cmp.Or(max(va
 
 func (s *settings) stored() ledger.Config {
 	return ledger.Config{
-		File: s.file, DropStored: s.Isolation.DropStored, M: s.Keys.M, OldM: s.Keys.OldM, SM: orDefault(s.Keys.SM, election.DefaultKey),
+		File: s.file, DropStored: s.Isolation.DropStored, Keys: s.Keys.resolved(),
 		FailoverAfter: positive(s.Election.FailoverAfter, defaultFailoverAfter),
 	}
 }
@@ -82,8 +81,11 @@ func (s *settings) election(self mad.GUID) election.Config {
 	}
 }
 
-func (s *settings) keys(candidates []mad.Key) role.Keys {
-	return role.Keys{SM: orDefault(s.Keys.SM, election.DefaultKey), M: s.Keys.M, Protection: s.Keys.Protection, Candidates: candidates}
+func (c *KeyConfig) resolved() keyring.Config {
+	return keyring.Config{
+		SM: orDefault(c.SM, election.DefaultKey), SA: orDefault(c.SA, election.DefaultKey), M: c.M, Protection: c.Protection, Lease: c.Lease,
+		OldM: c.OldM, Allowed: c.AllowedManagers, Off: c.Unprotected,
+	}
 }
 
 func (s *settings) enforcement() pkey.Config {
@@ -102,12 +104,11 @@ func (s *settings) lanes() lanes.Config {
 	return lanes.Config{Settings: s.QoS, MaxVLs: s.Links.MaxVLs, Plain: s.Links.PlainSLToVL}
 }
 
-// rules lacks the master's LID and the prefix.
+// rules lacks the master's LID, the prefix and the M_Keys.
 func (s *settings) rules() bringup.Rules {
 	links, enforcement, usual := &s.Links, s.enforcement(), bringup.DefaultRules()
 	return bringup.Rules{
 		Subnet: bringup.Settings{
-			MKey: s.Keys.M, MKeyLease: uint16(s.Keys.Lease.Seconds()), Protection: s.Keys.Protection,
 			SubnetTimeout: orDefault(links.SubnetTimeout, usual.Subnet.SubnetTimeout), VLs: links.MaxVLs,
 			HeadOfQueue: orDefault(links.HeadOfQueue, usual.Subnet.HeadOfQueue), VLStalls: orDefault(links.VLStalls, usual.Subnet.VLStalls),
 			PhyErrors:     orDefault(links.PhyErrors, usual.Subnet.PhyErrors),

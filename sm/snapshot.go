@@ -25,6 +25,9 @@ type Snapshot struct {
 	managers []mad.SMInfo
 	alarms   []Problem
 	storeErr error
+	// protected and admitted follow the keys.
+	protected bool
+	admitted  []mad.GUID
 	outcome
 	policy    *PolicyStatus
 	lastEvent uint64

@@ -14,6 +14,8 @@ type Stats struct {
 	Packets, Sets uint64
 	RoleChanges   uint64
 	Traps         uint64
+	// KeyViolations counts the traps for a bad M_Key, P_Key or Q_Key, and Overwrites the findings that something else has changed a table.
+	KeyViolations, Overwrites uint64
 	// Passes times each way from a change to the Snapshot that shows it dealt with. Routing times the computing and verifying of routes.
 	Passes, Routing Timing
 	// StoreLag is how long the oldest change that the Store lacks has waited.

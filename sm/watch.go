@@ -68,7 +68,7 @@ func (m *Manager) Stats() Stats {
 	meters := &m.meters
 	stats := Stats{
 		Stage: cmp.Or(meters.Loop.Stage(), meters.Engine.Stage()), Packets: m.conn.Sent(), Sets: meters.Sets.Load(),
-		RoleChanges: meters.RoleChanges.Load(), Traps: meters.Traps.Load(),
+		RoleChanges: meters.RoleChanges.Load(), Traps: meters.Traps.Load(), KeyViolations: meters.KeyViolations.Load(), Overwrites: meters.Overwrites.Load(),
 		Passes: Timing(meters.Convergence.Read()), Routing: Timing(meters.Routing.Read()),
 	}
 	if t := m.term(); t != nil {

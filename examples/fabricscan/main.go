@@ -16,7 +16,9 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/examples/internal/cli"
+	"github.com/ibkit/ibkit/examples/internal/diags"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
@@ -43,6 +45,8 @@ none, the live fabric is discovered. A NODE is a LID, a GUID (0x...), a descript
 type scanner struct {
 	*cli.Program
 	format, nameFile, key string
+	stateDir              string
+	keys                  sm.Keys
 	interval              time.Duration
 	all, byName           bool
 	scans                 int
@@ -75,6 +79,7 @@ func newScanner() *scanner {
 	s.Flags.Float64Var(&s.rawLimit, "raw-limit", 0, "health: the highest raw bit error `RATE` (default: by the link's code)")
 	s.Flags.Float64Var(&s.symbolLimit, "symbol-limit", 0, "health: the highest symbol error `RATE` (default 1e-12)")
 	s.Flags.StringVar(&s.nameFile, "node-name-map", "", "take the names of nodes from `FILE`")
+	s.Flags.StringVar(&s.stateDir, "state-dir", "", diags.StateUsage)
 	s.Flags.StringVarP(&s.key, "m_key", "y", "0", "the fabric's M_Key, as a `KEY`")
 	return s
 }
@@ -121,6 +126,12 @@ func (s *scanner) connect(ctx context.Context) error {
 	if err != nil {
 		return cli.Usagef("--m_key: %w", err)
 	}
+	if s.stateDir != "" {
+		s.keys, err = diags.ReadKeys(ctx, s.stateDir, key)
+		if err != nil {
+			return err
+		}
+	}
 	conn, err := s.open(ctx)
 	if err == nil {
 		s.client = smp.Options{MKeys: []mad.Key{key}}.NewClient(conn)
@@ -136,6 +147,9 @@ func (s *scanner) fabric(ctx context.Context, args ...string) (fabric *topology.
 		defer s.progress.Clear()
 		options := topology.DiscoverOptions{Progress: func(nodes int) { s.progress.Setf("discovering: %d nodes", nodes) }}
 		fabric, err = options.Discover(ctx, s.client)
+		if fabric != nil && s.stateDir != "" {
+			s.keys.Fill(fabric)
+		}
 	}
 	if fabric == nil {
 		return nil, err

@@ -45,6 +45,7 @@ func (t *tool) flags() {
 		return errors.Join(t.selection.MatchGID(source, "SGID"), t.selection.MatchGID(target, "DGID"))
 	})
 	t.selection.AddFlags(t.Flags)
+	t.Flags.StringVar(&t.stateDir, "state-dir", "", diags.StateUsage)
 	t.Flags.Func("smkey", "send the SA_Key `KEY`; x reads it, or a P_Key or Q_Key, from standard input", func(s string) error {
 		key, err := diags.ParseKey(diags.ReadIfAsked(s))
 		t.key = &key

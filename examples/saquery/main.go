@@ -34,6 +34,7 @@ type tool struct {
 	selection       diags.Selection
 	ends            []string // of --src-to-dst
 	config, nameMap string
+	stateDir        string
 	key             *mad.Key
 	timeout         uint32
 	verbose         bool
@@ -80,6 +81,13 @@ func (t *tool) connect(ctx context.Context) error {
 	t.style.Names, err = diags.ReadNameMap(t.nameMap)
 	t.Warn(err)
 	t.Port.Adapter, t.Port.Port = cmp.Or(t.Port.Adapter, config.Adapter), cmp.Or(t.Port.Port, config.Port)
+	if t.stateDir != "" {
+		keys, err := diags.ReadKeys(ctx, t.stateDir, 0)
+		if err != nil {
+			return err
+		}
+		config.SAKey = keys.SA()
+	}
 	conn, err := t.open(ctx)
 	if err != nil {
 		return err

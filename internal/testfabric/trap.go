@@ -75,6 +75,7 @@ func (f *Fabric) sendTrap(from *port, t *trap) {
 func (f *Fabric) repress(p *flight) {
 	end := p.to.end()
 	if !end.takesMKey(p.mKey()) {
+		f.violateMKey(p)
 		return
 	}
 	end.dropTraps(func(t *trap) bool { return t.id == p.header.TransactionID })

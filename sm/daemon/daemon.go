@@ -132,7 +132,7 @@ func (d *Daemon) Run(ctx context.Context, manager *sm.Manager) error {
 	case d.flags.once:
 		return d.supervise(ctx, d.once, d.showProgress)
 	}
-	return d.supervise(ctx, d.serve, d.showProgress, d.announceStart, d.notifySystemd, d.obeySignals)
+	return d.supervise(ctx, d.serve, d.showProgress, d.announceStart, d.notifySystemd, d.obeySignals, d.rotateIfAsked)
 }
 
 // supervise runs the manager until ctx ends or work returns. The chores run for as long as the manager.
@@ -183,6 +183,7 @@ func (d *Daemon) adopt(result *opensmconf.Result) {
 	config.Logger, config.Election.FailoverAfter = d.Log, d.flags.failoverAfter
 	config.SettleAfter, config.Health.Interval, config.Health.NoDrain = d.flags.settleAfter, d.flags.healthInterval, d.flags.keepFailing
 	config.Vendor.AdaptiveRouting, config.Vendor.AdaptiveSLs = d.flags.adaptiveSLs != 0, mad.SLMask(d.flags.adaptiveSLs)
+	config.Keys.Unprotected = d.flags.keys.unprotected || d.flags.keys.remove
 	if d.Configure != nil {
 		d.Configure(config)
 	}

@@ -27,6 +27,9 @@ type plannedWrite struct {
 
 // Preview prints what a manager with that configuration would write to the subnet, and writes nothing.
 func (d *Daemon) Preview(ctx context.Context, conn *umad.Conn, config sm.Config) error {
+	if d.flags.keys.shows() {
+		return d.showKeys(ctx, config)
+	}
 	if d.flags.remedyName != "" {
 		return d.previewRemedy(ctx, conn, config)
 	}

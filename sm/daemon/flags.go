@@ -23,6 +23,7 @@ type flags struct {
 	remedyName, accept                         string
 	remedy                                     sm.Remedy
 	dropStored, sharedState                    bool
+	keys                                       keyFlags
 }
 
 func (d *Daemon) addFlags() {
@@ -56,6 +57,7 @@ func (d *Daemon) addFlags() {
 	set.BoolVar(&f.dropStored, "drop-stored-partitions", false, "replace the stored partition policy with the file's, or with one open partition")
 	set.StringVar(&f.remedyName, "remedy", "", "show whom `REMEDY` would admit and cut off, and exit: adopt the ports' keys, apply this manager's policy, or drop[=KEYS] the edits")
 	set.StringVar(&f.accept, "accept", "", "carry out the remedy that was shown with this `ID`, and exit")
+	d.addKeyFlags()
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "log details too")
 	set.BoolVar(&f.version, "version", false, "print the version and exit")
 }
@@ -80,6 +82,9 @@ func (d *Daemon) applyFlags(args []string) error {
 		}
 	}
 	if err := f.parseRemedy(); err != nil {
+		return err
+	}
+	if err := f.applyKeyFlags(); err != nil {
 		return err
 	}
 	overrides := map[string]string{}

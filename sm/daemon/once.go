@@ -41,6 +41,10 @@ func (d *Daemon) once(ctx context.Context) error {
 		defer cancel()
 		s, _ = d.manager.Await(wait, (*sm.Snapshot).Configured) // if not, s says what we are instead
 	}
+	if err == nil && s.Configured() {
+		err = d.seeToKeys(ctx)
+		s = d.manager.Snapshot()
+	}
 	if err == nil && s.Configured() && d.flags.accept != "" {
 		if err := d.acceptRemedy(ctx); err != nil {
 			return err

@@ -26,6 +26,7 @@ var honoured = withLaneOptions(map[string]setter{
 	"m_key":                  key(func(r *reader, k mad.Key) { r.Config.Keys.M = k }),
 	"sm_key":                 key(func(r *reader, k mad.Key) { r.Config.Keys.SM = &k }),
 	"sa_key":                 key(func(r *reader, k mad.Key) { r.Config.Keys.SA = &k }),
+	"allowed_sm_guids":       (*reader).setAllowedManagers,
 	"m_key_protection_level": number(3, func(r *reader, level uint8) { r.Config.Keys.Protection = level }),
 	"m_key_lease_period":     number(math.MaxUint16, func(r *reader, n time.Duration) { r.Config.Keys.Lease = n * time.Second }),
 
@@ -144,6 +145,27 @@ func file(field func(*reader) *namedFile) setter {
 		*field(r) = named
 		return nil
 	}
+}
+
+// setAllowedManagers reads port GUIDs with commas between them. NVIDIA's manager writes (null) or 0 for none.
+func (r *reader) setAllowedManagers(s setting) error {
+	var allowed []mad.GUID
+	for rest, more := s.value, s.value.Text != null; more; {
+		var item textfile.Span
+		item, rest, more = rest.Cut(", \t")
+		if item.Text == "" {
+			continue
+		}
+		guid, err := item.Number("port GUID in "+s.name.Text, math.MaxUint64)
+		if err != nil {
+			return err
+		}
+		if guid != 0 {
+			allowed = append(allowed, mad.GUID(guid))
+		}
+	}
+	r.Config.Keys.AllowedManagers = allowed
+	return nil
 }
 
 func (r *reader) setEnforcement(s setting) error {

@@ -194,7 +194,7 @@ func TestWarnings(t *testing.T) {
 		"scatter_ports 8":                         "scatter_ports has no effect: the engines take no hint",
 		"force_link_speed_ext 1":                  "force_link_speed_ext has no effect",
 		"keep_pkey_indexes FALSE":                 "keep_pkey_indexes has no effect",
-		"m_key_per_port TRUE":                     "all ports get the same M_Key",
+		"m_key_per_port TRUE":                     "each port gets an M_Key of its own",
 		"m_key_per_port FALSE\nar_mode 3":         "only NVIDIA's subnet manager has these options, which have no effect: m_key_per_port, ar_mode",
 		"routing_engine dfsssp,minhop":            "the engine dfsssp is passed over",
 		"routing_engine ftre":                     `did you mean "ftree"?`,

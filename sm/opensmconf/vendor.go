@@ -2,8 +2,7 @@ package opensmconf
 
 // vendorFeatures holds the options of NVIDIA's manager whose loss a site would notice, and what happens instead.
 var vendorFeatures = map[string]string{
-	"m_key_per_port":            "all ports get the same M_Key",
-	"allowed_sm_guids":          "any manager with the SM_Key is a peer",
+	"m_key_per_port":            "each port gets an M_Key of its own if the partitions separate hosts and m_key is 0",
 	"sa_enhanced_trust_model":   "subnet administration checks partitions and the SA_Key only",
 	"service_name2key_map_file": "services are not held to these keys",
 	"tenants_policy_enabled":    "only the partition policy separates tenants",

@@ -16,6 +16,7 @@ m_key_protection_level 0
 m_key_lease_period 0
 sm_key 0x0000000000000001
 sa_key 0x0000000000000001
+allowed_sm_guids (null)
 part_enforce both
 no_partition_enforcement FALSE
 allow_both_pkeys FALSE

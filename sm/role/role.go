@@ -10,6 +10,7 @@ import (
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	driver "github.com/ibkit/ibkit/sm/internal/role"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/smp"
@@ -47,7 +48,10 @@ func Run(ctx context.Context, conn *umad.Conn, config Config, lead func(context.
 	config.Election.GUID, config.Logger = port.GUID, cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	var tasks sync.WaitGroup
 	w := &worker{conn: conn, config: config, lead: lead, returned: make(chan error, 1)}
-	w.driver = driver.New(conn, config.forDriver(), logAudience{config.Logger}, new(status.Meters), &tasks)
+	keys := config.keys()
+	w.keys, w.violations.Interval = keys, violationPause
+	w.driver = driver.New(conn, driver.Config{Election: config.Election, Log: config.Logger, Keys: func() *keyring.Keys { return keys }},
+		logAudience{config.Logger}, new(status.Meters), &tasks)
 
 	// The election outlives ctx by as long as the handover takes.
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -71,15 +75,15 @@ func Run(ctx context.Context, conn *umad.Conn, config Config, lead func(context.
 	return err
 }
 
-func (c *Config) forDriver() driver.Config {
-	keys := driver.Keys{SM: election.DefaultKey, Candidates: []mad.Key{0}}
+func (c *Config) keys() *keyring.Keys {
+	keys := keyring.Config{SM: election.DefaultKey, OldM: c.SMP.MKeys}
 	if c.Election.Key != nil {
 		keys.SM = *c.Election.Key
 	}
 	if len(c.SMP.MKeys) > 0 {
-		keys.M, keys.Candidates = c.SMP.MKeys[0], c.SMP.MKeys
+		keys.M = c.SMP.MKeys[0]
 	}
-	return driver.Config{Election: c.Election, Log: c.Logger, Keys: func() driver.Keys { return keys }}
+	return keyring.New(keys, new(keyring.Ring), nil)
 }
 
 // logAudience logs what the driver tells.

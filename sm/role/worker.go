@@ -6,8 +6,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	driver "github.com/ibkit/ibkit/sm/internal/role"
 	"github.com/ibkit/ibkit/topology"
@@ -19,6 +22,8 @@ const (
 	longestWalkPause = 5 * time.Second
 	// standbyRest is the pause between a standby's walks, which keep its routes to the other managers fresh.
 	standbyRest = time.Minute
+	// violationPause keeps a port with another M_Key, which answers each repression with a new trap, from causing a storm.
+	violationPause = 10 * time.Millisecond
 )
 
 var errLinkDown = errors.New("the local port has no link")
@@ -28,7 +33,10 @@ type worker struct {
 	conn   *umad.Conn
 	config Config
 	driver *driver.Driver
-	lead   func(context.Context, *Term) error
+	keys   *keyring.Keys
+	// violations paces the repressions of traps for a bad M_Key.
+	violations rate.Sometimes
+	lead       func(context.Context, *Term) error
 	// returned takes the result of a lead that has returned by itself.
 	returned chan error
 }
@@ -82,6 +90,7 @@ func (w *worker) walk(ctx context.Context, options topology.DiscoverOptions) (*t
 			managers = append(managers, end)
 		}
 	}
+	w.driver.Admission().NotePorts(local, nil)
 	w.driver.Discovered(ctx, local, managers)
 	return fabric, err
 }
@@ -135,7 +144,18 @@ func (m *mastership) Distrust(election.Reason) { m.current().end() }
 
 func (m *mastership) Recheck() { m.current().changed.Raise() }
 
-func (m *mastership) Trap(notice mad.Notice) { m.current().take(notice) }
+func (m *mastership) Trap(notice mad.Notice, _ mad.LID, repress func(mad.Key)) {
+	m.current().take(notice)
+	switch key := m.worker.keys.Config.M; {
+	case repress == nil:
+	case notice.Trap == mad.TrapBadMKey:
+		m.worker.violations.Do(func() { repress(key) })
+	default:
+		repress(key)
+	}
+}
+
+func (*mastership) ManagersChanged() {}
 
 // Expects takes any other master LID at the nearest switch for a sign of another writer.
 func (*mastership) Expects(mad.LID) bool { return false }

@@ -43,9 +43,9 @@ type Tool struct {
 	// SMLID, if not 0, is where GUIDs are looked up.
 	SMLID mad.LID
 
-	config, key      string
-	timeout          time.Duration
-	verbose, version bool
+	config, key, stateDir string
+	timeout               time.Duration
+	verbose, version      bool
 }
 
 // NewTool returns a tool. The arguments are those of [cli.New].
@@ -61,6 +61,7 @@ func NewTool(name, synopsis, about string) *Tool {
 		return err
 	})
 	t.Flags.StringVarP(&t.key, "m_key", "y", "", "send the M_Key `KEY`; other users cannot see one that is in the --config file, or that x reads from standard input")
+	t.Flags.StringVar(&t.stateDir, "state-dir", "", StateUsage)
 	t.Flags.StringVarP(&t.config, "config", "z", "", "take defaults from `FILE` (default "+defaultConfig+")")
 	t.Flags.BoolVarP(&t.verbose, "verbose", "v", false, "log the local port and the route")
 	t.Flags.BoolVarP(&t.verbose, "debug", "d", false, "the same as --verbose")
@@ -163,6 +164,11 @@ func (t *Tool) Reach(ctx context.Context, a Address) (*Target, error) {
 	}
 	target := a.target(local)
 	target.Client = options.NewClient(conn)
+	if t.stateDir != "" {
+		if err := target.useState(ctx, t.stateDir, options); err != nil {
+			return nil, err
+		}
+	}
 	if t.verbose {
 		slog.New(slog.NewTextHandler(t.Stderr, nil)).Info("querying", "adapter", local.Adapter, "port", local.Number, "route", target.Route)
 	}

@@ -69,7 +69,7 @@ type collector struct {
 	links   *linkMetrics
 
 	role, roleChanges, peers, healthy, up, problems, warnings, degradedPorts, nodes, partitions *prometheus.Desc
-	sweeps, routing, packets, sets, traps, storeUp, storeLag                                    *prometheus.Desc
+	sweeps, routing, packets, sets, traps, violations, overwrites, storeUp, storeLag            *prometheus.Desc
 	answers, dropped, latency, reports, reportsLost                                             *prometheus.Desc
 }
 
@@ -91,6 +91,8 @@ func NewCollector(manager *sm.Manager, subnet string) prometheus.Collector {
 	c.packets = c.add("sm_packets_sent_total", "Management packets that the port has sent.")
 	c.sets = c.add("sm_sets_total", "Changes that were asked of devices.")
 	c.traps = c.add("sm_traps_total", "Traps received.")
+	c.violations = c.add("sm_key_violations_total", "Traps for a bad M_Key, P_Key or Q_Key.")
+	c.overwrites = c.add("sm_overwrites_total", "Findings that something else has changed a table.")
 	c.storeUp = c.add("sm_store_up", "1 unless the latest use of the store failed.")
 	c.storeLag = c.add("sm_store_lag_seconds", "How long the oldest change that the store lacks has waited.")
 	c.answers = c.add("sa_answers_total", "Answers of subnet administration. The status 0x0000 is success, and 0x0300 no records.", "attribute", "status")
@@ -144,6 +146,8 @@ func (c *collector) collectWork(out sink, stats sm.Stats) {
 	out.counter(c.packets, stats.Packets)
 	out.counter(c.sets, stats.Sets)
 	out.counter(c.traps, stats.Traps)
+	out.counter(c.violations, stats.KeyViolations)
+	out.counter(c.overwrites, stats.Overwrites)
 	out.timing(c.sweeps, stats.Passes)
 	out.timing(c.routing, stats.Routing)
 	out.gauge(c.storeLag, stats.StoreLag.Seconds())

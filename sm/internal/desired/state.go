@@ -31,8 +31,8 @@ type State struct {
 	// Listening holds back new P_Keys, and cables that join two parts, until Keys has what a manager that has come into view knows.
 	Listening bool
 
-	// MKeyStored says that a restart would know the configured M_Key, so that ports may be given it.
-	MKeyStored bool
+	// MKeys tells which M_Key each end port should have.
+	MKeys MKeys
 	// CarriedOver, unless it is nil, reports whether this manager has all that a port has registered.
 	CarriedOver func(*mad.PortInfo) bool
 }

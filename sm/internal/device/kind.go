@@ -87,6 +87,8 @@ type Env struct {
 	Loop       *loop.Loop
 	Peers      Peers
 	Log        *slog.Logger
+	// Overwritten is told of a table that was found to differ from what the manager had last written or read.
+	Overwritten func(port *topology.Port, table string)
 }
 
 // Refused reports whether a device has answered that it will not do something. Busy is no refusal.

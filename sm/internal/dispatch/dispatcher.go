@@ -32,6 +32,10 @@ type Dispatcher struct {
 	wire   *wire
 	queues []*Queue
 
+	// limitsSerial counts the calls of SetLimits, each of which may bring other keys.
+	limitsSerial uint32
+	guess        keyGuess
+
 	registry *perport.Registry
 	agents   *perport.Table[agent]
 	beyond   map[*topology.Port]*agent
@@ -66,7 +70,10 @@ func New(conn *umad.Conn, l *loop.Loop, registry *perport.Registry, meters *stat
 }
 
 // SetLimits applies to the SMPs from now on.
-func (d *Dispatcher) SetLimits(limits Limits) { d.limits = limits }
+func (d *Dispatcher) SetLimits(limits Limits) {
+	d.limits = limits
+	d.limitsSerial++
+}
 
 // NewQueue adds a source. If exclusive is not nil, the jobs of the two never overlap at one port.
 func (d *Dispatcher) NewQueue(source Source, exclusive *Queue) *Queue {

@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -41,7 +40,7 @@ type flight struct {
 	call  *call
 
 	path             mad.Path
-	keys             []mad.Key // to try in turn
+	trial            keyTrial
 	timeouts         int
 	sentAt, deadline time.Time
 	busyFor          time.Duration
@@ -86,8 +85,7 @@ func (d *Dispatcher) launch(a *agent, w wish, job Job) {
 	if job.Set {
 		d.meters.Sets.Add(1)
 	}
-	addressee := cmp.Or(job.To, a.end())
-	f.keys = d.wire.orderKeys(d.limits.MKeys(addressee), addressee)
+	f.trial = d.newTrial(f)
 	d.attempt(f)
 }
 
@@ -109,7 +107,7 @@ func (d *Dispatcher) attempt(f *flight) {
 	}
 	f.path, f.sentAt = f.agent.path(), now
 	d.setState(f, onWire, d.limits.Timeout/overdueShare)
-	if err := d.wire.send(f, f.keys[f.timeouts%len(f.keys)], lateAttempts*d.timeout(f)); err != nil {
+	if err := d.wire.send(f, f.trial.at(f.timeouts, d.attemptsFor(f)), lateAttempts*d.timeout(f)); err != nil {
 		d.finish(f, err)
 	}
 }
@@ -181,8 +179,9 @@ func (d *Dispatcher) takeAnswer(a *answer) {
 		}
 	case a.err != nil:
 		d.finish(f, a.err)
+	case d.searchesOn(f, a.data[:]):
 	default:
-		d.wire.noteKey(f, d.limits.MKeys)
+		d.noteKey(f)
 		d.finish(f, f.job.Attribute.Decode(a.data[:]))
 	}
 }
@@ -215,16 +214,23 @@ func (d *Dispatcher) noteOverdue(f *flight) {
 	}
 }
 
-func (d *Dispatcher) timeOut(f *flight) {
-	attempts := d.limits.Attempts
+// attemptsFor returns how often a flight is sent with one key.
+func (d *Dispatcher) attemptsFor(f *flight) int {
 	if s := f.agent.silence; s != nil && s.strikes >= Patience {
-		attempts = 1
+		return 1
 	}
+	return d.limits.Attempts
+}
+
+func (d *Dispatcher) timeOut(f *flight) {
+	attempts := d.attemptsFor(f)
 	f.timeouts++
 	switch {
-	case f.timeouts < attempts*len(f.keys):
+	case f.timeouts < f.trial.limit(attempts):
 		d.setState(f, toResend, 0)
-	case len(f.keys) > 1:
+	case f.trial.locked:
+		d.finish(f, ErrLocked)
+	case len(f.trial.keys) > 1 && !f.trial.sure:
 		d.finish(f, fmt.Errorf("%w with any M_Key", umad.ErrTimeout))
 	default:
 		d.finish(f, fmt.Errorf("%w to %d attempts of %v", umad.ErrTimeout, attempts, d.timeout(f)))

@@ -69,8 +69,10 @@ type Limits struct {
 	Attempts int
 	// Rate is the most SMPs a second, or 0 for no limit.
 	Rate int
-	// MKeys returns the M_Keys that an end port may have, the wanted one first. The port is nil if it is not known yet.
-	MKeys func(end *topology.Port) []mad.Key
+	// MKeys returns the M_Keys that an end port may have, the wanted one first. The GUID is 0 if the port is not known yet.
+	MKeys func(end mad.GUID) []mad.Key
+	// Keyless has Gets sent without a port's own key where they need none, so that they do not renew its lease.
+	Keyless bool
 }
 
 // Hooks connect a [Dispatcher] to the rest of the manager.

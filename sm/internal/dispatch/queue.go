@@ -65,6 +65,10 @@ type agent struct {
 	run      uint8         // how many jobs it has had since it was last first in a line
 	failures int
 	silence  *silence
+
+	// keys holds the M_Keys that the end port may have, as of a value of Dispatcher.limitsSerial.
+	keys   []mad.Key
+	keysAt uint32
 }
 
 func (a *agent) path() mad.Path {

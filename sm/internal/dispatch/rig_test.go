@@ -140,7 +140,7 @@ func newRig(t *testing.T, switches int, behave func(smp) reply) *rig {
 	})
 	r.SetLimits(dispatch.Limits{
 		Window: window, DeviceWindow: 2, Timeout: timeout, LongTimeout: longTimeout, Attempts: 3,
-		MKeys: func(*topology.Port) []mad.Key { return r.keys },
+		MKeys: func(mad.GUID) []mad.Key { return r.keys },
 	})
 	ctx, cancel := context.WithCancel(t.Context())
 	go r.loop.Run(ctx, func() {

@@ -2,12 +2,10 @@ package dispatch
 
 import (
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -22,8 +20,6 @@ type wire struct {
 	request mad.DirectedSMP
 	// unflushed says that the port may be holding SMPs back.
 	unflushed bool
-	// goodKey is the M_Key that last worked after another had not, among those that start with wantedKey.
-	goodKey, wantedKey mad.Key
 
 	mu             sync.Mutex
 	answers, taken []answer
@@ -136,28 +132,4 @@ func (w *wire) take() []answer {
 	defer w.mu.Unlock()
 	w.answers, w.taken = w.taken[:0], w.answers
 	return w.taken
-}
-
-// orderKeys puts the likeliest key first: the one that the port was seen to have, or else the one that worked last.
-// A port with another key stays silent, so a wrong guess costs a timeout.
-func (w *wire) orderKeys(candidates []mad.Key, end *topology.Port) []mad.Key {
-	first := candidates[0]
-	switch {
-	case end != nil && end.Info.MKey != 0:
-		first = end.Info.MKey
-	case w.wantedKey == first && slices.Contains(candidates, w.goodKey):
-		first = w.goodKey
-	}
-	if first == candidates[0] {
-		return candidates
-	}
-	others := slices.DeleteFunc(slices.Clone(candidates), func(key mad.Key) bool { return key == first })
-	return slices.Insert(others, 0, first)
-}
-
-// noteKey is called when a flight has been answered.
-func (w *wire) noteKey(f *flight, candidates func(*topology.Port) []mad.Key) {
-	if f.timeouts > 0 && len(f.keys) > 1 {
-		w.goodKey, w.wantedKey = f.keys[f.timeouts%len(f.keys)], candidates(f.agent.end())[0]
-	}
 }

@@ -92,6 +92,9 @@ func (k *Keys) M(port mad.GUID) mad.Key {
 	return derive(k.ciphers[0], forPort, port)
 }
 
+// IsEmpty reports whether no port can have an M_Key from this manager.
+func (k *Keys) IsEmpty() bool { return len(k.ciphers) == 0 && len(k.given) == 1 && k.Config.M == 0 }
+
 // Given returns the operator's M_Key, which may be 0, and then the earlier ones. Do not modify it.
 func (k *Keys) Given() []mad.Key { return k.given }
 

@@ -7,7 +7,6 @@
 package ledger
 
 import (
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/archive"
 	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/replica"
@@ -33,9 +33,7 @@ const UnknownMaster = ^mad.GUID(0)
 type Config struct {
 	File       *policy.File
 	DropStored bool
-	// M is the wanted M_Key, and OldM lists others that ports may have.
-	M, SM mad.Key
-	OldM  []mad.Key
+	Keys       keyring.Config
 	// FailoverAfter is how long a master may be silent.
 	FailoverAfter time.Duration
 }
@@ -46,6 +44,8 @@ type Audience interface {
 	StoreTried(error)
 	// ShowPolicy gives a master's policy, or else the one that a takeover would start from.
 	ShowPolicy(view *authority.View, master bool)
+	// ShowKeys gives the management keys whenever they have changed.
+	ShowKeys(*keyring.Keys)
 	Emit(status.Event)
 	// Following returns the port of the master that this manager stands by for, or 0.
 	Following() mad.GUID
@@ -54,8 +54,10 @@ type Audience interface {
 // Archive is a manager's Store, and its copy of what that holds. It outlives the terms.
 type Archive struct {
 	*archive.Archive
-	// Callee answers the masters that ask for the copy, or update it.
-	Callee *link.Callee
+	// Handler answers the masters that ask for the copy, or update it.
+	Handler link.Handler
+	// Keys holds the management keys.
+	Keys *KeyHolder
 	// These two must be set before the first term. CheckPolicy is [authority.Config.Check].
 	Chronicle   Chronicle
 	CheckPolicy func(before, after *partition.Policy, fromFile bool) error
@@ -71,26 +73,28 @@ type Archive struct {
 func NewArchive(self mad.GUID, s store.Store, config func() Config, audience Audience) *Archive {
 	a := &Archive{self: self, store: s, config: config, audience: audience}
 	a.Archive = archive.New(archive.Config{
-		Store: s, File: config().File, Master: audience.Following, Changed: a.showCandidate, StoreTried: audience.StoreTried,
+		Store: s, File: config().File, Master: audience.Following, Changed: a.changed, StoreTried: audience.StoreTried,
 		Check: func(values keeper.Values) error {
 			_, err := decodeRecords(values)
 			return err
 		},
 	})
-	a.Callee = link.NewCallee(self, a.smKey, replica.NewHandler(a.Archive, isSecret))
-	a.showCandidate()
+	a.Handler = replica.NewHandler(a.Archive, isSecret)
+	a.Keys = &KeyHolder{archive: a, ring: new(keyring.Ring)}
+	a.changed()
 	return a
 }
 
-func (a *Archive) smKey() mad.Key { return a.config().SM }
+func (a *Archive) changed() {
+	a.Keys.Refresh()
+	a.audience.ShowPolicy(a.Candidate(), false)
+}
 
 // Candidate returns the policy that a takeover would start from.
 func (a *Archive) Candidate() *authority.View {
 	c := a.Contents()
 	return authority.Candidate(c.Policy.State, a.self, c.File)
 }
-
-func (a *Archive) showCandidate() { a.audience.ShowPolicy(a.Candidate(), false) }
 
 // decoded returns one of the values, all of which have been checked.
 func (a *Archive) decoded(key string) *records {
@@ -100,20 +104,6 @@ func (a *Archive) decoded(key string) *records {
 	}
 	r, _ := decodeRecords(values)
 	return r
-}
-
-// MKeys returns the M_Keys that ports may have, the wanted one first.
-func (a *Archive) MKeys() []mad.Key { return a.mkeysWith(a.decoded(keyMKeys).mkeys) }
-
-func (a *Archive) mkeysWith(stored []mad.Key) []mad.Key {
-	config := a.config()
-	keys := []mad.Key{config.M}
-	for _, key := range slices.Concat(stored, config.OldM) {
-		if key != 0 && !slices.Contains(keys, key) {
-			keys = append(keys, key)
-		}
-	}
-	return keys
 }
 
 // MasterAt returns the port that was last given a LID, or [UnknownMaster].

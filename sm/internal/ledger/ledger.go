@@ -13,6 +13,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/archive"
 	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/replica"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/sm/lids"
@@ -35,6 +36,9 @@ type Term struct {
 	Server *saserver.Server
 	// Routes returns the ways to another manager.
 	Routes func(mad.GUID) []smp.Route
+	// Enroll gives the secret to another manager, and Called tells how a call to one went.
+	Enroll func(context.Context, mad.GUID) error
+	Called func(peer mad.GUID, err error)
 	// AwaitLease returns once this manager may write, and Notify tells the loop that there is news.
 	AwaitLease func(context.Context) error
 	Notify     func()
@@ -63,6 +67,7 @@ type Ledger struct {
 	lease   archive.Lease
 
 	succession Succession               // fixed before the keeper starts
+	read       atomic.Bool              // the Store has been read in this term
 	adopted    bool                     // the term has taken over what was stored
 	inherited  atomic.Pointer[Coverage] // the ports of which it held all that they have registered
 
@@ -93,7 +98,8 @@ func New(ctx context.Context, a *Archive, term Term) *Ledger {
 	}
 	l.values.keeper = keeper.New(to, owner{l})
 	l.values.publisher = replica.NewPublisher(ctx, replica.Config{
-		Conn: term.Conn, Self: a.self, Key: a.smKey, Routes: term.Routes, IsSecret: isSecret, CanWait: isChronicle, Lease: a.config().FailoverAfter + leaseMargin,
+		Conn: term.Conn, Self: a.self, Key: func() mad.Key { return a.Keys.Current().Link() }, Enroll: term.Enroll,
+		Routes: term.Routes, IsSecret: isSecret, CanWait: isChronicle, Lease: a.config().FailoverAfter + leaseMargin,
 	}, publisher{l})
 	l.Policy = authority.New(ctx, authority.Config{
 		Self: a.self, Recorder: l.values, File: contents.File, Stored: contents.Policy,
@@ -225,6 +231,7 @@ func (o owner) Loaded(state store.State, changed bool) error {
 		}
 		later := !o.adopted || state.Shared && stored.master != o.archive.self && stored.master != 0
 		o.values.load(state, later)
+		o.archive.Keys.merge(stored.ring)
 		if later {
 			if err := o.adopt(state.Values, state.Shared); err != nil {
 				return err
@@ -250,10 +257,14 @@ func (o owner) Tried(latest keeper.Serial, err error) {
 type publisher struct{ *Ledger }
 
 func (p publisher) Heard(_ context.Context, peer mad.GUID, said replica.Description, fetch func() (map[string][]byte, error)) error {
+	p.term.Called(peer, nil)
 	return p.Policy.Heard(peer, said, fetch)
 }
 
-func (p publisher) Failed(peer mad.GUID, err error) { p.Policy.Failed(peer, err) }
+func (p publisher) Failed(peer mad.GUID, err error) {
+	p.term.Called(peer, err)
+	p.Policy.Failed(peer, err)
+}
 
 // Wanted spares the fabric the large values that a peer reads from a shared Store.
 func (p publisher) Wanted(peer replica.Description, key string) bool {
@@ -273,6 +284,8 @@ func (l *Ledger) adopt(values keeper.Values, shared bool) error {
 	}
 	first := !l.adopted
 	l.adopted = true
+	held := l.archive.Keys.Current()
+	mkeys := keyring.New(held.Config, held.Ring, slices.Concat(stored.mkeys, held.Given())).Given()
 	l.values.put(func() map[string][]byte {
 		values, _ := l.term.Server.Export(true)
 		// Until the policy is decided, a Store of this manager's own names the master that a restart would have to wait for.
@@ -282,7 +295,7 @@ func (l *Ledger) adopt(values keeper.Values, shared bool) error {
 		case last != 0 && last != l.archive.self:
 			values[keyMaster] = encodeMaster(last)
 		}
-		values[keyMKeys] = encodeMKeys(l.archive.mkeysWith(slices.Concat(stored.mkeys, l.archive.MKeys())))
+		values[keyMKeys] = encodeMKeys(mkeys)
 		if len(moved) > 0 {
 			values[keyCoverage] = encodeCoverage(nil)
 		} else if first && !l.values.written[keyCoverage] {
@@ -290,6 +303,8 @@ func (l *Ledger) adopt(values keeper.Values, shared bool) error {
 		}
 		return values
 	})
+	l.archive.Keys.Refresh()
+	l.read.Store(true)
 	l.mu.Lock()
 	l.news = News{Opened: true, LIDs: stored.lids, Reregister: append(l.news.Reregister, moved...)}
 	l.mu.Unlock()
@@ -339,24 +354,6 @@ func (l *Ledger) inheritedCoverage() Coverage {
 // CarriedOver reports whether this manager has all that a port had registered with the predecessor.
 func (l *Ledger) CarriedOver(port *mad.PortInfo) bool {
 	return l.inheritedCoverage().has(port.LID) && port.MasterSMLID == l.succession.PredecessorLID
-}
-
-// SaveMKeys stores the wanted M_Key and the latest ones before it, and waits a while for that.
-func (l *Ledger) SaveMKeys(ctx context.Context) {
-	value := encodeMKeys(l.archive.MKeys())
-	if bytes.Equal(value, l.values.keeper.Saved(keyMKeys)) && bytes.Equal(value, l.values.latest().Values[keyMKeys]) {
-		return
-	}
-	limited, cancel := context.WithTimeout(ctx, keeper.Limit)
-	defer cancel()
-	saving := l.Put(keyMKeys, value)
-	_, _ = saving.Stored.Wait(limited), saving.Copied.Wait(limited) // a key that is not stored is a warning
-}
-
-// MKeyStored reports whether a restart would know the wanted M_Key.
-func (l *Ledger) MKeyStored() bool {
-	key := l.archive.config().M
-	return key == 0 || l.term.Rehearsal || bytes.HasPrefix(l.values.keeper.Saved(keyMKeys), encodeMKeys([]mad.Key{key}))
 }
 
 // saveRegistrations stores and copies what hosts register before they are told that it holds. If the

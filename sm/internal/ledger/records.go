@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/lids"
 	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/sm/store"
@@ -19,6 +20,8 @@ const (
 	keyMaster = "master" // the port GUID of the master that wrote last: 8 bytes, big-endian
 	keyLIDs   = "lids"   // a port GUID and its LID: 10 bytes each, big-endian
 	keyMKeys  = "mkeys"  // the M_Keys that ports may have, latest first: 8 bytes each, big-endian
+	// keyRing holds the secret and the managers that were admitted: see [keyring.Ring].
+	keyRing = "secret"
 	// keyCoverage has a bit for each LID, the lowest first: see [Coverage].
 	keyCoverage = "covered"
 	keyDrains   = "drains" // the operator's drains and disabled ports
@@ -33,6 +36,7 @@ type records struct {
 	master  mad.GUID
 	lids    lids.Memory
 	mkeys   []mad.Key
+	ring    *keyring.Ring
 	covered Coverage
 	upkeep  Upkeep
 }
@@ -51,7 +55,7 @@ func encodeLIDs(memory lids.Memory) []byte {
 
 // isSecret reports whether a value may be copied only to a manager that has proved a key of the site's own.
 func isSecret(key string, value []byte) bool {
-	return key == keyMKeys || saserver.IsKey(key) && saserver.HoldsServiceKeys(value)
+	return key == keyMKeys || key == keyRing || saserver.IsKey(key) && saserver.HoldsServiceKeys(value)
 }
 
 // encodeMKeys keeps the first few that are not 0, and returns nil if there is none.
@@ -71,7 +75,11 @@ func encodeMKeys(keys []mad.Key) []byte {
 func encodeCoverage(covered Coverage) []byte { return append([]byte{recordFormat}, covered...) }
 
 func decodeRecords(values keeper.Values) (*records, error) {
-	r := &records{lids: lids.Memory{}}
+	ring, err := keyring.Decode(values[keyRing])
+	if err != nil {
+		return nil, fmt.Errorf("stored value %q: %w", keyRing, err)
+	}
+	r := &records{lids: lids.Memory{}, ring: ring}
 	for _, field := range []struct {
 		key    string
 		unit   int // the value is a run of entries of this size, or else one whole

@@ -18,7 +18,7 @@ type Handler func(from mad.GUID, key mad.Key, request []byte) (reply []byte)
 // Callee answers the calls of other managers.
 type Callee struct {
 	self    mad.GUID
-	key     func() mad.Key
+	keys    func() []mad.Key
 	handler Handler
 	running sync.WaitGroup
 
@@ -27,10 +27,12 @@ type Callee struct {
 }
 
 type session struct {
-	id     uint32
-	from   mad.GUID
-	key    mad.Key
-	sealer sealer
+	id   uint32
+	from mad.GUID
+	// hello and answer began it. key and sealer are set once a request has been opened.
+	hello, answer packet
+	key           mad.Key
+	sealer        sealer
 
 	call    uint32
 	request []byte // as far as it has arrived
@@ -40,9 +42,9 @@ type session struct {
 	respond func(packet)
 }
 
-// NewCallee returns a callee for the manager on the port self. It asks for the SM_Key when a session begins.
-func NewCallee(self mad.GUID, key func() mad.Key, handler Handler) *Callee {
-	return &Callee{self: self, key: key, handler: handler}
+// NewCallee returns a callee for the manager on the port self. It asks for the keys that a caller may use when a session begins.
+func NewCallee(self mad.GUID, keys func() []mad.Key, handler Handler) *Callee {
+	return &Callee{self: self, keys: keys, handler: handler}
 }
 
 // Wait returns once no handler runs. Call it after the last [Callee.Serve].
@@ -93,10 +95,8 @@ func (c *Callee) answer(kind uint32, index int, request *packet, later func(pack
 
 func (c *Callee) greet(hello *packet) (packet, bool) {
 	answer := newHello(c.self)
-	s := &session{id: binary.BigEndian.Uint32(answer[helloSession:]), from: hello.guid(), key: c.key()}
-	var err error
-	s.sealer, err = newSealer(s.key, hello, &answer)
-	if err != nil || !hello.isHello() {
+	s := &session{id: binary.BigEndian.Uint32(answer[helloSession:]), from: hello.guid(), hello: *hello, answer: answer}
+	if !hello.isHello() {
 		return packet{}, false
 	}
 	c.unproved = keep(c.unproved, s)
@@ -121,7 +121,7 @@ func (c *Callee) find(id uint32) (s *session, proved bool) {
 // start has a whole request handled, and reports whether it was sealed with the session's key.
 func (c *Callee) start(s *session, proved bool) bool {
 	call := s.call
-	request, err := s.sealer.open(toCallee, call, s.request)
+	request, err := c.open(s, proved)
 	if err != nil {
 		return false
 	}
@@ -144,4 +144,22 @@ func (c *Callee) start(s *session, proved bool) bool {
 		}
 	})
 	return true
+}
+
+// open opens a session's request. The first one settles which key the session has.
+func (c *Callee) open(s *session, proved bool) ([]byte, error) {
+	if proved {
+		return s.sealer.open(toCallee, s.call, s.request)
+	}
+	for _, key := range c.keys() {
+		sealer, err := newSealer(key, &s.hello, &s.answer)
+		if err != nil {
+			return nil, err
+		}
+		if request, err := sealer.open(toCallee, s.call, s.request); err == nil {
+			s.key, s.sealer = key, sealer
+			return request, nil
+		}
+	}
+	return nil, ErrWrongKey
 }

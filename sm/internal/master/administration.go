@@ -9,6 +9,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/isolation"
+	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/sm/saserver"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -37,6 +38,8 @@ type administration struct {
 	// registered is set when the server may have changes, and owed until those that follow from its latest view have been taken.
 	registered atomic.Bool
 	owed       bool
+	// short is set when the server may have run out of multicast LIDs.
+	short      bool
 	handedOver atomic.Bool
 	retired    chan struct{}
 }
@@ -44,6 +47,7 @@ type administration struct {
 func newAdministration(ctx context.Context, c *Core, identity func() mad.ServiceRecord) *administration {
 	config := c.Settings().SA
 	config.Identity, config.HoldReplies, config.Entitled = identity, true, c.Election.Lease().Held
+	config.CurrentKey = func() mad.Key { return c.Archive.Keys.Current().SA() }
 	config.Counters, config.Logger, config.Running = c.Counters, c.Log, c.broadcasts.take()
 	return &administration{core: c, ctx: ctx, server: saserver.New(config), retired: make(chan struct{})}
 }
@@ -111,7 +115,8 @@ func (a *administration) publish(routes *desired.Routes, keys *desired.Keys) {
 	subnet := &saserver.Subnet{
 		Fabric: fabric, LFT: routes.Forwarding.Row, Routes: routes.Tables, Prefix: prefix, PacketLifetime: settings.PacketLifetime,
 		Partitions: keys.Plan, QoS: settings.QoSPolicy.Classifier(fabric, keys.Plan),
-		Managers: func() []mad.SMInfoRecord { return c.Election.Managers(fabric.Local.LID()) },
+		Separated: separatesHosts(keys.Policy) || c.Archive.Keys.Current().Ring.Active() && !keys.Policy.Confirmed(),
+		Managers:  func() []mad.SMInfoRecord { return c.Election.Managers(fabric.Local.LID()) },
 	}
 	c.all.Describe(subnet)
 	// Under a policy that is not confirmed, ports see what their tables let them.
@@ -137,6 +142,26 @@ func (a *administration) inheritTrees() {
 	}
 }
 
+func (a *administration) report(report *status.Report) {
+	problems, warnings := a.server.Shortages()
+	for _, err := range problems {
+		report.Fail(nil, err)
+	}
+	for _, err := range warnings {
+		report.Warn(nil, err)
+	}
+}
+
+// takeShortage reports whether a multicast group has been refused, or no longer would be.
+func (a *administration) takeShortage() bool {
+	if !a.short {
+		return false
+	}
+	displaced, changed := a.server.TakeShortage()
+	a.short, a.reregister = false, append(a.reregister, displaced...)
+	return changed || len(displaced) > 0
+}
+
 // pullRegistrations takes the server's changes as one batch, once the batch before has been written.
 func (a *administration) pullRegistrations() {
 	c := a.core
@@ -154,7 +179,7 @@ func (a *administration) pullRegistrations() {
 	if a.inheriting || !multicast.Idle() || !a.owed && !a.registered.Load() && !multicast.NeedsBatch() {
 		return
 	}
-	a.owed = false
+	a.owed, a.short = false, true
 	a.registered.Store(false)
 	registrations := &desired.Registrations{Changes: a.server.Changes(), All: a.server}
 	c.all.Want(func(s *desired.State) { s.Registrations = registrations })

@@ -24,6 +24,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
 	"github.com/ibkit/ibkit/sm/internal/device/port"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/observe"
@@ -45,10 +46,8 @@ type Settings struct {
 	// Poll and Audit are the times between light sweeps and between full ones. A negative one means never.
 	Poll, Audit time.Duration
 	IgnoreTraps bool
-	// MKeyLeased is set if a port's M_Key runs out unless a violation is answered.
-	MKeyLeased bool
-	Damping    Damping
-	Health     Health
+	Damping     Damping
+	Health      Health
 	// SettleAfter is that of package sm.
 	SettleAfter time.Duration
 
@@ -125,6 +124,9 @@ type Core struct {
 	term    *Term // nil unless master
 	maySend func() bool
 	rate    int
+	// keys is what SMPs have been sent with since keysSince, or nil while they are sent without.
+	keys      *keyring.Keys
+	keysSince time.Time
 
 	memory lids.Memory
 	// fresh says that the fabric has just been walked for the election, and unmanaged that it showed no sign of a manager.
@@ -150,7 +152,7 @@ func New(parts Parts) *Core {
 		Rewrite:  parts.Rewrite,
 	})
 	c.observer = observe.New(registry, c.dispatcher, c)
-	c.kinds = parts.NewKinds(device.Env{Registry: registry, Observer: c.observer, Dispatcher: c.dispatcher, Loop: c.loop, Peers: &c.all, Log: parts.Log})
+	c.kinds = parts.NewKinds(device.Env{Registry: registry, Observer: c.observer, Dispatcher: c.dispatcher, Loop: c.loop, Peers: &c.all, Log: parts.Log, Overwritten: c.overwritten})
 	c.all.Add(c.kinds.Ports, c.kinds.Routes, c.kinds.Multicast, c.kinds.Keys)
 	c.all.Add(c.kinds.Others...)
 	return c
@@ -182,6 +184,12 @@ func (c *Core) Link(port, peer *topology.Port, change observe.LinkChange) {
 	}
 }
 
+func (c *Core) overwritten(port *topology.Port, table string) {
+	if t := c.term; t != nil && t.entry.step == running && t.verdict.configured && c.Rewrite == nil {
+		t.intrusions.overwritten(port, table)
+	}
+}
+
 // begin clears away what the duty before has left. acknowledge is that of [observe.Observer.Reset].
 func (c *Core) begin(maySend func() bool, acknowledge func(*topology.Node) bool) {
 	c.maySend, c.rate = maySend, 0
@@ -200,19 +208,20 @@ func (c *Core) run(ctx context.Context, advance func(), stage func() string) {
 	defer c.Meters.Loop.SetStage("")
 	var settings *Settings
 	var rate int
-	var mkeys []mad.Key
 	c.loop.Run(ctx, func() {
-		mkeys = nil
-		if now := c.Settings(); now != settings || rate != c.rate {
-			settings, rate = now, c.rate
-			limits := settings.Limits
-			limits.Rate, limits.MKeys = rate, func(*topology.Port) []mad.Key {
-				if mkeys == nil {
-					mkeys = c.Archive.MKeys()
-				}
-				return mkeys
-			}
+		now, keys := c.Settings(), c.Archive.Keys.Current()
+		limits := now.Limits
+		limits.Rate, limits.Keyless = c.rate, c.term == nil && c.Election.Admission().FollowsKeyless()
+		used := keys
+		if limits.Keyless {
+			used = nil
+		}
+		if now != settings || rate != c.rate || used != c.keys {
+			settings, rate, limits.MKeys = now, c.rate, keys.Candidates
 			c.dispatcher.SetLimits(limits)
+		}
+		if used != c.keys {
+			c.keys, c.keysSince = used, c.loop.Now()
 		}
 		c.dispatcher.Collect()
 		for moved := true; moved && ctx.Err() == nil; {
@@ -230,7 +239,7 @@ func (c *Core) findLocal(ctx context.Context) error {
 		return nil
 	}
 	limits := c.Settings().Limits
-	client := smp.Options{Timeout: limits.Timeout, Attempts: limits.Attempts, MKeys: c.Archive.MKeys()}.NewClient(c.Conn)
+	client := smp.Options{Timeout: limits.Timeout, Attempts: limits.Attempts, MKeys: c.Archive.Keys.Current().Given()}.NewClient(c.Conn)
 	info, err := client.NodeInfo(ctx, smp.Directed())
 	if err == nil {
 		err = c.observer.SetLocal(info)

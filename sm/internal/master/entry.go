@@ -79,8 +79,9 @@ func (e *entry) survey() {
 	c.observer.Walk(dispatch.BringUp)
 }
 
-// advance takes the next step if it can, and reports whether it has. served says that subnet administration can answer.
-func (e *entry) advance(served bool) (bool, error) {
+// advance takes the next step if it can, and reports whether it has. served says that subnet administration
+// can answer, and keyed that no secret is worth waiting for, which spares each port a second Set.
+func (e *entry) advance(served, keyed bool) (bool, error) {
 	c, before := e.core, e.step
 	var err error
 	switch e.step {
@@ -109,7 +110,7 @@ func (e *entry) advance(served bool) (bool, error) {
 			e.startLedger()
 		}
 	case opening:
-		if e.isOpen(storeWait) {
+		if e.isOpen(storeWait) && keyed {
 			e.step = running
 		}
 	default:

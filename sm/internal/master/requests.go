@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/authority"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/device/pkey"
@@ -34,8 +35,8 @@ func (t *Term) Rebalance(ctx context.Context) ([]status.Problem, error) {
 // Reconfigure applies new Settings, those of the kinds, and the ledger's policy. A full sweep follows.
 func (t *Term) Reconfigure(ctx context.Context) ([]status.Problem, error) {
 	problems, err := t.request(ctx, func(*waiter) {
-		stored := t.ledger.MKeyStored()
-		t.core.all.Want(func(s *desired.State) { s.Settings, s.MKeyStored = s.Settings+1, stored })
+		t.protection.due.Store(true)
+		t.core.all.Want(func(s *desired.State) { s.Settings++ })
 		t.core.dispatcher.RetryAll()
 		t.planner.reconfigure()
 		t.router.reconfigure()
@@ -43,6 +44,27 @@ func (t *Term) Reconfigure(ctx context.Context) ([]status.Problem, error) {
 	})
 	t.post(t.sweeps.requestAudit)
 	return problems, err
+}
+
+// RotateSecret replaces the secret, which some managers are not to get.
+func (t *Term) RotateSecret(ctx context.Context, dismissed []mad.GUID) ([]status.Problem, error) {
+	return t.request(ctx, func(*waiter) {
+		p := t.protection
+		p.renew, p.dismissed = true, append(p.dismissed, dismissed...)
+		p.due.Store(true)
+		t.tellManagers()
+		t.core.dispatcher.RetryAll()
+	})
+}
+
+// LiftKeys removes the derived M_Keys from the ports, until restore is called. It waits for that until ctx ends.
+func (t *Term) LiftKeys(ctx context.Context) (restore func()) {
+	const pause = 5 * time.Millisecond
+	t.post(func() { t.protection.lifts++ })
+	for t.ctx.Err() == nil && !t.core.Election.Admission().IsLifted() && loop.Sleep(ctx, pause) {
+		t.core.loop.Wake()
+	}
+	return func() { t.post(func() { t.protection.lifts-- }) }
 }
 
 // AwaitKeys waits until the ports hold some partitions as the ledger's policy now has them. With none it waits for all.
@@ -108,7 +130,7 @@ func (c *Core) Rehearse(ctx context.Context, inspect func(*authority.Authority, 
 	if err := c.findLocal(ctx); err != nil {
 		return Outcome{}, nil, err
 	}
-	c.broadcasts.read(ctx, c.Conn, c.observer.Local(), c.Archive.MKeys())
+	c.broadcasts.read(ctx, c.Conn, c.observer.Local(), c.Archive.Keys.Current().Given())
 	t := c.newTerm(ctx, 0)
 	defer t.admin.server.Close()
 	t.verdict.rehearsed = func(o Outcome, err error) {

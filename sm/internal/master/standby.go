@@ -11,6 +11,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
 )
@@ -27,11 +28,11 @@ const (
 
 // reader walks the fabric for a manager that is not master, again and again until a walk gets beyond the local port.
 type reader struct {
-	core    *Core
-	duty    context.Context
-	walking bool
-	dueAt   time.Time
-	backoff loop.Backoff
+	core           *Core
+	duty           context.Context
+	walking        bool
+	dueAt, begunAt time.Time
+	backoff        loop.Backoff
 }
 
 // awaitLocal reports whether the local node is known before the duty ends.
@@ -64,7 +65,7 @@ func (r *reader) fail(err error) time.Duration {
 func (r *reader) walk() bool {
 	c := r.core
 	if !r.walking && c.loop.Reached(r.dueAt) {
-		r.walking = true
+		r.walking, r.begunAt = true, c.loop.Now()
 		c.observer.Walk(dispatch.BringUp)
 	}
 	if !r.walking || !c.observer.Idle(dispatch.BringUp) || c.dispatcher.Retrying() {
@@ -77,6 +78,11 @@ func (r *reader) walk() bool {
 	}
 	c.observer.Dismiss()
 	c.observer.Admit()
+	readWith := c.keys
+	if r.begunAt.Before(c.keysSince) {
+		readWith = nil
+	}
+	c.Election.Admission().NotePorts(c.observer.Local(), readWith)
 	return true
 }
 
@@ -116,7 +122,7 @@ func (c *Core) Explore(duty context.Context) {
 	// A master of lower priority hands over as soon as the election has begun, so it is asked first.
 	local := c.explored.Local
 	if slices.ContainsFunc(c.managers(), func(other *topology.Port) bool { return other.LID() == local.Info.MasterSMLID }) {
-		c.broadcasts.read(duty, c.Conn, local, c.Archive.MKeys())
+		c.broadcasts.read(duty, c.Conn, local, c.Archive.Keys.Current().Given())
 	}
 	c.tellManagers(duty)
 }
@@ -143,8 +149,8 @@ func (c *Core) StandBy(duty context.Context) {
 // standby takes turns at walking the fabric and reading its tables.
 type standby struct {
 	reader
-	auditing, warm bool
-	broadcastsDue  time.Time
+	auditing, warm, locked bool
+	broadcastsDue          time.Time
 }
 
 func (s *standby) advance() {
@@ -186,9 +192,14 @@ func (s *standby) publish() {
 			c.memory[end.GUID] = end.LID()
 		}
 	}
-	if info := &fabric.Local.Info; info.MKeyProtectBits > 0 && info.MKey == 0 {
-		report.Warn(nil, errors.New("the ports may have an M_Key that this manager lacks, and needs to take over"))
+	locked := c.Election.Admission().IsLockedOut()
+	if locked {
+		report.Warn(nil, s.lockedOut())
 	}
+	if locked && !s.locked {
+		c.Log.Warn(s.lockedOut().Error())
+	}
+	s.locked = locked
 	report.Sort()
 	c.seen = &Outcome{Fabric: fabric, Tables: c.kinds.Routes.Held(fabric), Warm: true, Report: c.translate(report, fabric)}
 	if !s.warm {
@@ -199,7 +210,7 @@ func (s *standby) publish() {
 	c.Election.Warmed(s.duty)
 	if !c.loop.Now().Before(s.broadcastsDue) {
 		s.broadcastsDue = c.loop.Now().Add(broadcastPoll)
-		c.Tasks.Go(func() { c.broadcasts.read(s.duty, c.Conn, fabric.Local, c.Archive.MKeys()) })
+		c.Tasks.Go(func() { c.broadcasts.read(s.duty, c.Conn, fabric.Local, c.Archive.Keys.Current().Given()) })
 	}
 	pause := standbyRest
 	if !settled {
@@ -209,4 +220,12 @@ func (s *standby) publish() {
 		c.rate = standbyRate
 	}
 	s.pause(pause)
+}
+
+// lockedOut says what a standby without the keys needs.
+func (s *standby) lockedOut() error {
+	if s.core.Archive.Keys.Current().Config.M != 0 {
+		return fmt.Errorf("%w, and needs their M_Key to take over", status.ErrLockedOut)
+	}
+	return fmt.Errorf("%w, and cannot take over: add %v to allowed_sm_guids at the master and reload that, or give this one the M_Key if you have set one", status.ErrLockedOut, s.core.Self)
 }

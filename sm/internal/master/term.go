@@ -37,10 +37,15 @@ type Term struct {
 	upkeep  *Upkeep
 	links   *linkNews
 
+	protection *protection
+	intrusions *intrusions
+
 	// distrusted stops all SMPs until the loop has dropped what it knew.
 	distrusted atomic.Bool
 	// storeNews is set when the ledger may have something new.
 	storeNews atomic.Bool
+	// admissionNews is set when the other managers may have other rights.
+	admissionNews atomic.Bool
 	// newManagers asks for the election to be told of the managers again before anything is written.
 	newManagers bool
 	managers    map[*topology.Port]bool
@@ -56,6 +61,7 @@ func (c *Core) newTerm(ctx context.Context, predecessor mad.GUID) *Term {
 	t.admin = newAdministration(ctx, c, func() mad.ServiceRecord { return role.IdentityRecord(c.Self, t.admin.prefix()) })
 	t.ledger = ledger.New(ctx, c.Archive, ledger.Term{
 		Conn: c.Conn, Server: t.admin.server, Routes: c.Election.Routes, AwaitLease: c.Election.Lease().Wait, Rehearsal: c.Rewrite != nil,
+		Enroll: c.Election.Enroll, Called: c.Election.Admission().Called,
 		Notify: func() {
 			t.storeNews.Store(true)
 			c.loop.Wake()
@@ -70,7 +76,10 @@ func (c *Core) newTerm(ctx context.Context, predecessor mad.GUID) *Term {
 	t.verdict = &verdict{core: c, ctx: ctx}
 	t.upkeep = newUpkeep(t)
 	t.links = newLinkNews(c, t.verdict)
-	t.traps = &traps{core: c, drainer: t.upkeep.drainer, server: t.admin.server}
+	locks := &lockWatch{core: c, locked: map[*topology.Port]bool{}}
+	t.protection = &protection{core: c, ctx: ctx, ledger: t.ledger, entry: t.entry, verdict: t.verdict, locks: locks}
+	t.intrusions = &intrusions{core: c}
+	t.traps = &traps{core: c, intrusions: t.intrusions, drainer: t.upkeep.drainer, server: t.admin.server}
 	return t
 }
 
@@ -99,6 +108,7 @@ func (t *Term) run() {
 	}, always)
 	c.term = t
 	defer func() { c.term = nil }()
+	defer c.Election.Admission().SetLifted(false)
 	t.entry.begin()
 	t.post(t.upkeep.store.load)
 	c.run(t.ctx, t.advance, t.stage)
@@ -125,6 +135,7 @@ func (t *Term) advance() {
 	t.traps.drain()
 	t.takeStoreNews()
 	t.enter()
+	t.protect()
 	t.planner.admit()
 	t.meetRivals()
 	if t.newManagers && t.entry.step == running {
@@ -138,6 +149,10 @@ func (t *Term) advance() {
 	t.serve()
 	t.judge()
 	t.admin.pullRegistrations()
+	if t.admin.takeShortage() {
+		t.verdict.reopen()
+		t.core.loop.Wake()
+	}
 	if t.verdict.configured {
 		t.sweeps.advance()
 	}
@@ -156,17 +171,23 @@ func (t *Term) takeStoreNews() {
 		c.dispatcher.RetryAll() // the Store may have had more M_Keys
 	}
 	t.admin.reregister = append(t.admin.reregister, news.Reregister...)
-	if stored := t.ledger.MKeyStored(); stored != c.all.State().MKeyStored {
-		c.all.Want(func(s *desired.State) { s.MKeyStored = stored })
-		t.verdict.reopen()
+	t.protection.due.Store(true)
+}
+
+func (t *Term) protect() {
+	if t.admissionNews.Swap(false) {
+		t.protection.due.Store(true)
+		t.newManagers = true
 	}
+	t.newManagers = t.protection.advance() || t.newManagers
 }
 
 // enter takes the steps with which a term begins, and begins again after a distrust.
 func (t *Term) enter() {
 	c := t.core
 	for t.entry.step != running && t.ctx.Err() == nil {
-		reached, err := t.entry.advance(t.router.interim() != nil && t.admin.served != nil)
+		t.protect()
+		reached, err := t.entry.advance(t.router.interim() != nil && t.admin.served != nil, t.protection.isSettled())
 		switch {
 		case err != nil:
 			t.cutOff(err, true)
@@ -194,7 +215,7 @@ func (t *Term) enter() {
 			if t.verdict.configured {
 				carriedOver = nil
 			}
-			c.all.Want(func(s *desired.State) { s.MKeyStored, s.CarriedOver = t.ledger.MKeyStored(), carriedOver })
+			c.all.Want(func(s *desired.State) { s.CarriedOver = carriedOver })
 		default:
 		}
 	}
@@ -205,7 +226,10 @@ func (t *Term) tellManagers() {
 	clear(t.managers)
 	var peers []mad.GUID
 	for _, end := range t.core.managers() {
-		t.managers[end], peers = true, append(peers, end.GUID)
+		t.managers[end] = true
+		if t.protection.mayCall(end.GUID) {
+			peers = append(peers, end.GUID)
+		}
 	}
 	t.core.tellManagers(t.ctx)
 	t.ledger.SetPeers(peers)
@@ -312,7 +336,7 @@ func (t *Term) judge() {
 	if !v.open && !v.awaitsSweep() {
 		return
 	}
-	settled := t.planner.isSettled() && t.router.isSettled() && t.admin.isSettled(t.router.routes) &&
+	settled := t.protection.isSettled() && t.planner.isSettled() && t.router.isSettled() && t.admin.isSettled(t.router.routes) &&
 		c.observer.Idle(dispatch.BringUp) && c.all.Idle() && !c.dispatcher.Retrying()
 	switch {
 	case settled && (v.open || t.sweeps.isIdle()):
@@ -346,6 +370,8 @@ func (t *Term) report(routes *desired.Routes) status.Report {
 	c := t.core
 	report := c.troubles()
 	c.all.Report(&report)
+	t.protection.report(&report)
+	t.admin.report(&report)
 	t.upkeep.report(&report, routes)
 	// A link that is not Active needs naming only if it has no known cause.
 	if len(report.Problems)+len(routes.Report.Problems) == 0 {
@@ -396,9 +422,10 @@ func (t *Term) changed(port *topology.Port) {
 	}
 	t.rivals.lookAt(port)
 	t.planner.changed(port)
-	if port == c.observer.Local() {
-		c.Election.NoteLocalKey(&port.Info)
-	} else if port.Info.CapabilityMask.Has(mad.CapIsSM) != t.managers[port] {
+	if t.protection.locks.changed(port, t.verdict.configured) {
+		t.protection.due.Store(true)
+	}
+	if port != c.observer.Local() && port.Info.CapabilityMask.Has(mad.CapIsSM) != t.managers[port] {
 		t.newManagers = true
 	}
 }
@@ -438,7 +465,15 @@ func (t *Term) Recheck() { t.post(t.sweeps.recheck) }
 func (t *Term) Expects(master mad.LID) bool { return uint32(master) == t.rivals.nearest.Load() }
 
 // Trap implements [role.Term].
-func (t *Term) Trap(notice mad.Notice) { t.traps.add(notice) }
+func (t *Term) Trap(notice mad.Notice, from mad.LID, repress func(mad.Key)) {
+	t.traps.add(trap{notice, from, repress})
+}
+
+// ManagersChanged implements [role.Term].
+func (t *Term) ManagersChanged() {
+	t.admissionNews.Store(true)
+	t.core.loop.Wake()
+}
 
 // HandedOver implements [role.Term].
 func (t *Term) HandedOver() { t.admin.handedOver.Store(true) }

@@ -26,12 +26,13 @@ const (
 
 // traps turns traps into reads, events and reports to subscribers. However many a device sends, it costs only a few reads a second.
 type traps struct {
-	core    *Core
-	drainer *drainer
-	server  *saserver.Server
+	core       *Core
+	drainer    *drainer
+	server     *saserver.Server
+	intrusions *intrusions
 
 	mu         sync.Mutex
-	notices    []mad.Notice
+	notices    []trap
 	overflowed bool
 
 	// paused holds the sources that have just been acted on, each with its latest trap since, if any.
@@ -43,13 +44,20 @@ type traps struct {
 	indexedAt time.Time
 }
 
+// trap is a notice as it has arrived. repress is nil if that has been done.
+type trap struct {
+	notice  mad.Notice
+	from    mad.LID
+	repress func(mad.Key)
+}
+
 type trapSource struct {
 	lid  mad.LID
 	trap mad.TrapNumber
 }
 
 // add is for any goroutine.
-func (t *traps) add(notice mad.Notice) {
+func (t *traps) add(notice trap) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.notices) < maxNotices {
@@ -66,7 +74,8 @@ func (t *traps) drain() {
 	t.notices, t.overflowed = nil, false
 	t.mu.Unlock()
 	for i := range notices {
-		t.take(&notices[i])
+		t.repress(&notices[i])
+		t.take(&notices[i].notice)
 	}
 	if overflowed {
 		t.core.observer.Virtual().RereadAll()
@@ -74,8 +83,27 @@ func (t *traps) drain() {
 	}
 }
 
+// repress answers a trap with the M_Key of the port that the answer will reach, whichever port the trap claims to be from.
+// A port that is not known, or that hides its key, repeats its trap until it is.
+func (t *traps) repress(arrived *trap) {
+	if arrived.repress == nil {
+		return
+	}
+	end, addresses := t.issuer(arrived.from), t.core.all.State().Addresses
+	if end != nil && !ports.HidesKey(end) && (addresses == nil || addresses.Holds(end)) {
+		arrived.repress(end.Info.MKey)
+	}
+}
+
+func isViolation(notice *mad.Notice) bool {
+	return notice.Generic && notice.Trap >= mad.TrapBadMKey && notice.Trap <= mad.TrapBadSwitchPKey
+}
+
 func (t *traps) take(notice *mad.Notice) {
 	issuer := t.issuer(notice.IssuerLID)
+	if isViolation(notice) {
+		t.intrusions.violation(notice, issuer, t.issuer)
+	}
 	if issuer != nil {
 		if port := issuer.Node.Port(notice.PortNumber()); port != nil && ports.IsTrunk(port) { // other traps name port 0
 			t.drainer.noteErrors(port)
@@ -122,7 +150,7 @@ func (t *traps) act(notice *mad.Notice, issuer *topology.Port) time.Duration {
 	link := is(mad.TrapLinkStateChanged)
 	change := link || is(mad.TrapLocalChanges) || is(mad.TrapSystemImageChanged)
 	// A Get with the right key is what keeps a port's M_Key lease from running out, and each violation starts one.
-	leased := is(mad.TrapBadMKey) && settings.MKeyLeased
+	leased := is(mad.TrapBadMKey) && c.Archive.Keys.Current().Lease() > 0
 	switch {
 	case !leased && (!change || settings.IgnoreTraps):
 	case issuer == nil:
@@ -154,6 +182,9 @@ func (t *traps) announce(notice *mad.Notice, issuer *topology.Port) {
 		t.announced = map[trapSource]time.Time{}
 	}
 	t.announced[trapSource{notice.IssuerLID, notice.Trap}] = now
+	if isViolation(notice) {
+		return // those are counted
+	}
 	what, where, place := notice.Trap.String(), "LID "+notice.IssuerLID.String(), status.PlaceOf(issuer)
 	if !notice.Generic {
 		what = fmt.Sprintf("a trap of vendor %#x", uint32(notice.Producer))

@@ -91,3 +91,32 @@ func KeyCapacity(port *topology.Port) int {
 func HoldsKeys(port *topology.Port) bool {
 	return KeyCapacity(port) > 0 && (port.EndPort() == port || FacesHost(port))
 }
+
+// HidesKey reports whether an end port has an M_Key that it did not show when it was last read.
+func HidesKey(end *topology.Port) bool { return end.Info.MKey == 0 && end.Info.MKeyProtectBits == 1 }
+
+// Gate returns the end port whose M_Key shows whether a manager can write to the subnet. That is the nearest
+// switch if there is one, since the manager's own port loses its key whenever the host restarts.
+func Gate(local *topology.Port) *topology.Port {
+	if local.Peer != nil && local.Peer.Node.IsSwitch() {
+		return local.Peer.EndPort()
+	}
+	return local
+}
+
+// Sender returns the end port from which a directed SMP has come to another, or nil. back is the reverse of its route.
+func Sender(at *topology.Port, back mad.Path) *topology.Port {
+	for i := range back.Len() {
+		exit := at
+		if at.Node.IsSwitch() {
+			exit = at.Node.Port(back.Port(i))
+		} else if i > 0 {
+			return nil
+		}
+		if exit == nil || exit.Peer == nil {
+			return nil
+		}
+		at = exit.Peer
+	}
+	return at.EndPort()
+}

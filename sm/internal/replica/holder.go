@@ -5,9 +5,9 @@ import (
 	"math"
 	"time"
 
-	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/codec"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 )
@@ -22,8 +22,6 @@ type Copy interface {
 
 // Secrecy reports whether a value must stay with managers that have proved a key of their own.
 type Secrecy func(key string, value []byte) bool
-
-func isWellKnown(key mad.Key) bool { return key == election.DefaultKey || key == 0 }
 
 // holder answers masters on behalf of a Copy.
 type holder struct {
@@ -41,7 +39,7 @@ func (h *holder) handle(master mad.GUID, key mad.Key, request []byte) []byte {
 	r, w := codec.NewReader(request), new(codec.Writer)
 	switch r.Number(askUpdate) {
 	case askDescribe:
-		h.describe(w, master, isWellKnown(key))
+		h.describe(w, master, keyring.IsWellKnown(key))
 	case askFetch:
 		_, values := h.copy.Describe(master)
 		values = maps.Clone(values)

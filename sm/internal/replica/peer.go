@@ -9,6 +9,7 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/codec"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/smp"
 )
@@ -38,8 +39,15 @@ type peer struct {
 }
 
 func (p *peer) run(ctx context.Context) {
+	var enrolledAt time.Time
 	for {
 		err := p.serve(ctx)
+		if enroll := p.publisher.Enroll; enroll != nil && errors.Is(err, link.ErrWrongKey) && time.Since(enrolledAt) >= beat {
+			err, enrolledAt = enroll(ctx, p.guid), time.Now()
+			if err == nil {
+				continue
+			}
+		}
 		if ctx.Err() != nil {
 			return
 		}
@@ -90,7 +98,7 @@ func (p *peer) serve(ctx context.Context) error {
 	config := &p.publisher.Config
 	key := config.Key()
 	caller, err := link.Dial(ctx, config.Conn, config.Self, key, link.Peer{GUID: p.guid, Routes: func() []smp.Route { return config.Routes(p.guid) }})
-	s := &session{peer: p, caller: caller, public: isWellKnown(key)}
+	s := &session{peer: p, caller: caller, public: keyring.IsWellKnown(key)}
 	for wait := firstLook; err == nil && key == config.Key(); wait = min(2*wait, beat) {
 		err = s.describe(ctx)
 		accepted := s.description.Follows

@@ -28,6 +28,8 @@ type Config struct {
 	Self mad.GUID
 	// Key returns the SM_Key.
 	Key func() mad.Key
+	// Enroll, if set, gives the key to a peer that lacks it. It returns [link.ErrWrongKey] if the peer may not have it.
+	Enroll func(context.Context, mad.GUID) error
 	// Routes returns the ways to a peer, the fastest first.
 	Routes   func(mad.GUID) []smp.Route
 	IsSecret Secrecy

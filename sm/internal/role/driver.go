@@ -14,9 +14,11 @@ import (
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/status"
+	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
 )
 
@@ -29,18 +31,14 @@ var ErrStuck = errors.New("the manager's loop is stuck")
 // Config sets a [Driver] up.
 type Config struct {
 	Election election.Config
-	Keys     func() Keys
-	// Callee answers the calls of other managers.
-	Callee *link.Callee
+	Keys     func() *keyring.Keys
+	// Adopt takes the ring that a master has given this manager.
+	Adopt func(*keyring.Ring)
+	// Handler answers the calls of other managers. With nil this one passes for another make, and needs no Adopt and no Fabric.
+	Handler link.Handler
+	// Fabric returns the fabric as it was last published, or nil.
+	Fabric func() *topology.Fabric
 	Log    *slog.Logger
-}
-
-// Keys holds the management keys as they are now.
-type Keys struct {
-	SM, M      mad.Key
-	Protection uint8
-	// Candidates lists the M_Keys that ports may have, M first.
-	Candidates []mad.Key
 }
 
 // Worker does what each role asks for. A duty returns soon after its context has ended.
@@ -63,7 +61,10 @@ type Term interface {
 	Recheck()
 	// Expects reports whether the nearest switch may name a LID as its master without another having been at work.
 	Expects(mad.LID) bool
-	Trap(mad.Notice)
+	// Trap takes a notice that has come from a LID. Unless repress is nil, the term calls that with the sender's M_Key if it knows it.
+	Trap(notice mad.Notice, from mad.LID, repress func(mad.Key))
+	// ManagersChanged tells that the [Admission] would answer differently.
+	ManagersChanged()
 	// HandedOver tells that the term is about to end in favour of a known successor.
 	HandedOver()
 }
@@ -73,6 +74,7 @@ type Audience interface {
 	RoleChanged(change election.RoleChanged, master mad.GUID, event status.Event)
 	PeersChanged(peers []mad.SMInfo, master mad.GUID)
 	AlarmsChanged(alarms []status.Problem, event status.Event)
+	Emit(status.Event)
 }
 
 // Driver drives the election. Nothing that is done under its lock waits.
@@ -83,11 +85,13 @@ type Driver struct {
 	meters   *status.Meters
 	tasks    *sync.WaitGroup
 
-	lease    Lease
-	peers    peerBook
-	term     atomic.Pointer[Term]     // nil unless master
-	identity atomic.Pointer[identity] // what the last master said of itself
-	alarmed  atomic.Bool
+	admission *Admission
+	callee    *link.Callee
+	lease     Lease
+	peers     peerBook
+	term      atomic.Pointer[Term]     // nil unless master
+	identity  atomic.Pointer[identity] // what the last master said of itself
+	alarmed   atomic.Bool
 
 	mu      turn
 	machine *election.Machine // nil unless the manager runs
@@ -117,6 +121,9 @@ func (t turn) Unlock() { <-t }
 func New(conn *umad.Conn, config Config, audience Audience, meters *status.Meters, tasks *sync.WaitGroup) *Driver {
 	config.Election.WarmUp = warmUp
 	d := &Driver{conn: conn, config: config, audience: audience, meters: meters, tasks: tasks, mu: make(turn, 1), newMaster: loop.NewSignal()}
+	d.admission = newAdmission(config.Election.GUID, config.Keys, d.tellTerm)
+	calls := &calls{conn: conn, config: &d.config, admission: d.admission}
+	d.callee = link.NewCallee(config.Election.GUID, func() []mad.Key { return config.Keys().LinkKeys() }, calls.handle)
 	d.lease.grant(time.Time{})
 	return d
 }
@@ -166,7 +173,9 @@ func (d *Driver) elect(event func(*election.Machine, time.Time)) bool {
 	if d.machine == nil {
 		return false
 	}
+	d.admission.bar(d.machine, time.Now())
 	event(d.machine, time.Now())
+	d.admission.follow(d.machine)
 	for _, action := range d.machine.Actions() {
 		d.act(action)
 	}
@@ -234,6 +243,9 @@ func (d *Driver) changeRole(change election.RoleChanged) {
 	if change.Peer != 0 {
 		message += fmt.Sprintf("; the other manager is on port %v", change.Peer)
 	}
+	if change.To == mad.SMStandby {
+		message += whyStandby(d.machine, change)
+	}
 	d.audience.RoleChanged(change, d.machine.Master(), status.Event{Kind: status.EventRole, Message: message})
 	switch change.To {
 	case mad.SMMaster:
@@ -245,6 +257,29 @@ func (d *Driver) changeRole(change election.RoleChanged) {
 	case mad.SMStandby:
 		d.assign(func(ctx context.Context) func() { return func() { d.standBy(ctx) } })
 	default:
+	}
+}
+
+// whyStandby compares this manager with the one that it gives way to.
+func whyStandby(machine *election.Machine, change election.RoleChanged) string {
+	peers, own := machine.Peers(), machine.Info().Priority
+	at := slices.IndexFunc(peers, func(peer election.Peer) bool { return peer.GUID == change.Peer })
+	if at < 0 {
+		return ""
+	}
+	text := fmt.Sprintf(" with priority %d against this one's %d", peers[at].Priority, own)
+	switch {
+	case peers[at].Priority == own:
+		return text + "; of two equals the lower port GUID wins"
+	case peers[at].Priority < own && change.Reason == election.ReasonMasterFound:
+		return text + "; it is master already, and hands over once this one is ready"
+	}
+	return text
+}
+
+func (d *Driver) tellTerm() {
+	if t := d.Term(); t != nil {
+		t.ManagersChanged()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/ports"
+	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -19,11 +20,7 @@ const directedPaths = 3
 type peerBook struct {
 	mu      sync.Mutex
 	entries map[mad.GUID]peerAddress
-	// protected is set if the local port keeps its M_Key from requests that lack it.
-	protected atomic.Bool
-	// open is set if it was last seen to have no M_Key.
-	open  atomic.Bool
-	local atomic.Pointer[localPort]
+	local   atomic.Pointer[localPort]
 }
 
 // localPort is what a trap says of the port that sends it.
@@ -32,12 +29,8 @@ type localPort struct {
 	capabilities mad.Capabilities
 }
 
-func (b *peerBook) noteKey(local *mad.PortInfo) {
-	b.protected.Store(local.MKeyProtectBits > 0)
-	b.open.Store(local.MKey == 0 && local.MKeyProtectBits == 0)
-}
-
 type peerAddress struct {
+	place  status.Place
 	lid    mad.LID
 	routes []smp.Route
 	// byLID is set if the second route is by LID, and the port is in use.
@@ -50,12 +43,25 @@ func (b *peerBook) find(guid mad.GUID) peerAddress {
 	return b.entries[guid]
 }
 
+// at returns the manager's port that was last seen with a LID, or 0 if there is not just one.
+func (b *peerBook) at(lid mad.LID) (port mad.GUID) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for guid, address := range b.entries {
+		if address.lid == lid && port != 0 {
+			return 0
+		} else if address.lid == lid {
+			port = guid
+		}
+	}
+	return port
+}
+
 // enter records the managers' ports, and the local one.
 func (b *peerBook) enter(local *topology.Port, managers []*topology.Port) (found []election.Found) {
 	b.local.Store(&localPort{local.Node.Info.NodeType, local.Info.CapabilityMask})
-	b.noteKey(&local.Info)
 	for _, end := range managers {
-		address := peerAddress{lid: end.LID(), routes: routesTo(local, end)}
+		address := peerAddress{place: status.PlaceOf(end), lid: end.LID(), routes: routesTo(local, end)}
 		address.byLID = end.LID().IsUnicast() && local.LID().IsUnicast() && ports.InUse(end)
 		found = append(found, election.Found{GUID: end.GUID, Paths: len(address.routes)})
 		b.mu.Lock()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/smp"
 	"github.com/ibkit/ibkit/topology"
@@ -38,11 +39,25 @@ func (d *Driver) inform(duty context.Context, event func(*election.Machine, time
 // Discovered tells the election of the other managers' ports. It keeps no port, only routes to them.
 func (d *Driver) Discovered(duty context.Context, local *topology.Port, managers []*topology.Port) {
 	found := d.peers.enter(local, managers)
+	for i := range found {
+		found[i].Unproven = !d.admission.Admits(found[i].GUID)
+	}
 	d.inform(duty, func(machine *election.Machine, now time.Time) { machine.Discovered(now, found) })
 }
 
-// NoteLocalKey tells what protection the local port has now.
-func (d *Driver) NoteLocalKey(info *mad.PortInfo) { d.peers.noteKey(info) }
+// Admission returns what decides who may be a manager.
+func (d *Driver) Admission() *Admission { return d.admission }
+
+// Enroll gives the secret to a manager that has been admitted without it.
+func (d *Driver) Enroll(ctx context.Context, peer mad.GUID) error {
+	keys, address := d.config.Keys(), d.peers.find(peer)
+	if !keys.Ring.Active() || keys.HasOwnKey() || !d.admission.IsMember(peer) {
+		return link.ErrWrongKey
+	}
+	// While two parts of a fabric use the same LIDs, the route by LID can lead to anybody.
+	directed := slices.DeleteFunc(slices.Clone(address.routes), func(route smp.Route) bool { return route.WithKey(0) == smp.ToLID(address.lid) })
+	return enroll(ctx, d.conn, d.config.Election.GUID, keys, link.Peer{GUID: peer, Routes: func() []smp.Route { return directed }})
+}
 
 // PortDown tells that the manager is cut off.
 func (d *Driver) PortDown(duty context.Context) { d.inform(duty, (*election.Machine).PortDown) }

@@ -29,6 +29,10 @@ const (
 	EventCommand       EventKind = "command"
 	EventTrap          EventKind = "trap"
 	EventPartitions    EventKind = "partitions"
+
+	EventProtection     EventKind = "protection"
+	EventManagerIgnored EventKind = "manager-ignored"
+	EventOverwritten    EventKind = "overwritten"
 )
 
 // Event is something that happened. It is recorded, and logged at its level.

@@ -8,7 +8,8 @@ import (
 
 // Meters counts what a manager does. Any goroutine may use it.
 type Meters struct {
-	Sets, Traps, RoleChanges atomic.Uint64
+	Sets, Traps, RoleChanges  atomic.Uint64
+	KeyViolations, Overwrites atomic.Uint64
 	// Convergence times the way from a change to the next verdict, and Routing the computing of routes.
 	Convergence, Routing Timer
 	// Loop and Engine show the election that the loop, and the routing engine, still move.

@@ -21,6 +21,8 @@ var (
 	ErrProposalOutdated  = errors.New("the remedy no longer has the effect that was shown")
 	ErrNoEnforcement     = errors.New("the switch does not enforce partitions")
 	ErrRival             = errors.New("a rival manager")
+	ErrUnprotected       = errors.New("any tenant can take over the fabric")
+	ErrLockedOut         = errors.New("this manager lacks the fabric's keys")
 	ErrCapacity          = ports.ErrCapacity
 	ErrBadLink           = errors.New("bad link")
 	ErrSwitchGone        = errors.New("a switch has gone")

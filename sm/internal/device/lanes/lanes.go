@@ -203,7 +203,7 @@ func (k *Kind) stepAt(port *topology.Port, r *record) (dispatch.Job, bool) {
 	tables, step := r.target, r.step
 	for block, table := range tables.Arbitration() {
 		if step == 0 {
-			return k.job(r, &table, mad.VLArbitrationModifier(port.Number, block), func() bool { return tables.Holds(block, &table) }), true
+			return k.job(port, r, &table, mad.VLArbitrationModifier(port.Number, block), func() bool { return tables.Holds(block, &table) }), true
 		}
 		step--
 	}
@@ -213,7 +213,7 @@ func (k *Kind) stepAt(port *topology.Port, r *record) (dispatch.Job, bool) {
 		return dispatch.Job{}, false
 	}
 	table := tables.SLToVL
-	job := k.job(r, &table, modifier, func() bool { return table == tables.SLToVL })
+	job := k.job(port, r, &table, modifier, func() bool { return table == tables.SLToVL })
 	if optimized {
 		done := job.Done
 		job.Slow, job.Done = true, func(err error) error {
@@ -232,7 +232,7 @@ func (k *Kind) stepAt(port *topology.Port, r *record) (dispatch.Job, bool) {
 }
 
 // job makes a step's Get or Set. isRight judges the answer to a Get.
-func (k *Kind) job(r *record, attribute mad.Attribute, modifier uint32, isRight func() bool) dispatch.Job {
+func (k *Kind) job(port *topology.Port, r *record, attribute mad.Attribute, modifier uint32, isRight func() bool) dispatch.Job {
 	tables, writing := r.target, r.writing
 	r.sure = r.sure && !writing
 	return dispatch.Job{Set: writing, Attribute: attribute, Modifier: modifier, Done: func(err error) error {
@@ -246,6 +246,9 @@ func (k *Kind) job(r *record, attribute mad.Attribute, modifier uint32, isRight 
 			r.sure, r.target = false, nil
 			r.held.Store(nil)
 		default:
+			if err == nil && r.sure && r.holds(tables) {
+				k.env.Overwritten(port, "lane tables")
+			}
 			r.sure, r.step, r.writing = false, 0, true
 		}
 		return nil

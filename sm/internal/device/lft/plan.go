@@ -260,7 +260,12 @@ func (k *Kind) write(t *table, w *write) dispatch.Job {
 func (k *Kind) read(end *topology.Port, block int, then func()) dispatch.Job {
 	t := k.tables.Of(end)
 	record := func(ports []byte) {
+		held := blockOf(t.held, block)
+		certain := t.known && !t.assumed && held != nil && held[0] != unwritten
 		if t.store(block, ports) && t.known {
+			if certain {
+				k.env.Overwritten(end, "forwarding table")
+			}
 			k.surprised = k.surprised || t.assumed
 			k.dropPlan()
 		}

@@ -306,13 +306,16 @@ func (k *Kind) read(end *topology.Port, t *table, modifier uint32, then func(use
 		if err != nil {
 			return err
 		}
-		before := t.held[modifier]
+		before, known := t.held[modifier]
 		t.store(modifier, *got)
 		if then == nil {
 			return nil
 		}
 		if before != *got {
 			t.compared, k.needsBatch = false, true
+		}
+		if before != *got && known && t.read {
+			k.env.Overwritten(end, "multicast forwarding table")
 		}
 		then(*got != mad.MulticastForwardingTable{})
 		return nil

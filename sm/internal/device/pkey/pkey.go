@@ -316,7 +316,11 @@ func (k *Kind) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, bo
 	}
 	switch step := k.stepAt(port); {
 	case step == read || t.auditing && class == t.auditClass && step == none:
+		certain := t.known && t.readInTerm && t.attempted == nil
 		return t.read(siteOf(port), k.common, func(differs bool) {
+			if differs && certain {
+				k.env.Overwritten(port, "P_Key table")
+			}
 			if differs && end != nil {
 				k.members.Of(end).settled = false
 			}

@@ -47,9 +47,7 @@ func (k *Kind) point(end *topology.Port, class dispatch.Class) (bringup.Step, bo
 	}
 	k.claim(end, takeover.Master)
 	step := bringup.Step{Settings: bringup.SettingsOf(&end.Info), Reregister: k.records.Of(end).reregister}
-	if step.Settings.MKey == 0 && step.Settings.Protection > 0 {
-		step.Settings.MKey = k.rules.Subnet.MKey // the port hides its own
-	}
+	k.state.MKeys.Keep(end, &step.Settings)
 	step.Settings.SMLID = takeover.Master
 	return step, step.Reregister || end.Info.MasterSMLID != takeover.Master
 }
@@ -108,8 +106,8 @@ func (k *Kind) wish(port *topology.Port) device.PortWish {
 	}
 	wish := &k.scratch
 	*wish = device.PortWish{Settings: k.rules.Wanted(port, lid, k.state.Addresses.LMC(port))}
-	if !k.state.MKeyStored && held.Protection == 0 && held.MKey != wish.MKey {
-		wish.MKey, wish.MKeyLease, wish.Protection = held.MKey, held.MKeyLease, held.Protection
+	if ports.IsEnd(port) {
+		k.state.MKeys.Shape(port, &wish.Settings)
 	}
 	k.env.Peers.ShapePort(port, wish)
 	wish.Settings = k.records.Of(port).ignored.Excuse(wish.Settings, held)
@@ -189,6 +187,10 @@ func (k *Kind) settle(port *topology.Port, step bringup.Step, answer *mad.PortIn
 		k.Reregistered(port)
 	}
 	err = step.Check(port, answer)
+	// A port may judge its answer by the key that the Set came with, and so hide the one that it has just taken.
+	if ports.IsEnd(port) && answer.MKey == 0 && answer.MKeyProtectBits == 1 {
+		answer.MKey = step.Settings.MKey
+	}
 	r.ignored = r.ignored.With(step.Settings, bringup.SettingsOf(answer))
 	if step.State == mad.PortDown && port.Info.State == mad.PortInit && peer != nil {
 		k.records.Of(peer).restarts = maxRestarts

@@ -77,8 +77,10 @@ func (k *Kind) Want(state, before *desired.State) {
 	k.predecessor = nil
 	k.rules.Subnet.SMLID, k.rules.Subnet.Prefix = state.Addresses.Master, state.Addresses.Prefix
 	switch {
-	case before.Addresses == nil || state.Settings != before.Settings || state.MKeyStored != before.MKeyStored:
+	case before.Addresses == nil || state.Settings != before.Settings:
 		k.wakeAll(k.env.Observer.Ports())
+	case state.MKeys != before.MKeys:
+		k.wakeAll(k.env.Observer.Ends())
 	case state.Addresses != before.Addresses || state.Served != before.Served:
 		for end := range k.env.Observer.Ends() {
 			if r := k.records.Of(end); !r.claimed || r.reregister || !state.Addresses.Holds(end) {
@@ -194,9 +196,6 @@ func (k *Kind) Report(report *status.Report) {
 		if lid, considered := k.state.Addresses.LID(end); considered && lid == 0 {
 			report.Fail(end, fmt.Errorf("%w: no LID is left", status.ErrCapacity))
 		}
-	}
-	if !k.state.MKeyStored {
-		report.Warn(nil, errors.New("ports without protection get the M_Key once the store has taken it"))
 	}
 	// The subnet does not count as up while hosts are missing through the manager's own doing.
 	for port := range k.restarts {

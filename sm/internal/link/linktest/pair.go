@@ -42,7 +42,7 @@ func NewPair(t *testing.T) *Pair {
 
 // Listen runs a manager at Far until stop is called. With no handler it is one of another make.
 func (p *Pair) Listen(t *testing.T, key mad.Key, handler link.Handler) (stop func()) {
-	conn, callee := p.Connect(t, p.Far), link.NewCallee(p.Far.GUID, func() mad.Key { return key }, handler)
+	conn, callee := p.Connect(t, p.Far), link.NewCallee(p.Far.GUID, func() []mad.Key { return []mad.Key{key} }, handler)
 	listener, err := conn.Handle(umad.Service{Class: mad.ClassSMPDirected, Methods: []mad.Method{mad.MethodGet}}, func(request *umad.Packet) {
 		var packet mad.SMP
 		_ = packet.Decode(mad.Pad(request.Data))

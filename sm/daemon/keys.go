@@ -1,0 +1,113 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm"
+)
+
+// leaseWait covers the lease of keys whose secret has been lost.
+const leaseWait = 3 * time.Minute
+
+// keyFlags is what the command line says about the protection of the fabric.
+type keyFlags struct {
+	unprotected, remove, rotate, show bool
+	dismiss, showPorts                []mad.GUID
+}
+
+func (d *Daemon) addKeyFlags() {
+	set, f := d.Flags, &d.flags.keys
+	appendTo := func(list *[]mad.GUID) func(string) error {
+		return func(text string) error {
+			guid, err := mad.ParseGUID(text)
+			*list = append(*list, guid)
+			return err
+		}
+	}
+	set.BoolVar(&f.unprotected, "unprotected", false, "make no secret and set no keys, although the partitions separate hosts")
+	set.BoolVar(&f.remove, "remove-keys", false, "take the keys that were derived from the secret off all ports, and exit")
+	set.BoolVar(&f.rotate, "rotate-secret", false, "replace the secret once, when this manager is master")
+	set.Func("dismiss", "with --rotate-secret, no longer admit the manager on the port `GUID`; may be repeated", appendTo(&f.dismiss))
+	set.BoolVar(&f.show, "show-keys", false, "print the SM_Key and the SA_Key from the state, and exit")
+	set.Func("show-m-key", "print the M_Key of the port `GUID` from the state, and exit; may be repeated", appendTo(&f.showPorts))
+}
+
+func (f *flags) applyKeyFlags() error {
+	k := &f.keys
+	switch {
+	case len(k.dismiss) > 0 && !k.rotate:
+		return Usagef("--dismiss needs --rotate-secret")
+	case k.rotate && (k.remove || k.unprotected || f.dryRun):
+		return Usagef("--rotate-secret does not go with --remove-keys, --unprotected or --dry-run")
+	}
+	f.once = f.once || k.remove
+	f.dryRun = f.dryRun || k.shows() // which opens the port and the state, and changes neither
+	return nil
+}
+
+func (k *keyFlags) shows() bool { return k.show || len(k.showPorts) > 0 }
+
+// showKeys prints the keys as lines of opensm.conf and of guid2mkey.
+func (d *Daemon) showKeys(ctx context.Context, config sm.Config) error {
+	if config.Store == nil {
+		return errors.New("there is no state to take the keys from: name the manager's with --state-dir")
+	}
+	keys, err := sm.ReadKeys(ctx, config.Store, config.Keys)
+	if err != nil {
+		return err
+	}
+	shown, text := map[string]string{}, ""
+	add := func(name string, key mad.Key) {
+		shown[name] = fmt.Sprintf("0x%016x", uint64(key))
+		text += name + " " + shown[name] + "\n"
+	}
+	if d.flags.keys.show {
+		add("sm_key", keys.SM())
+		add("sa_key", keys.SA())
+	}
+	for _, port := range d.flags.keys.showPorts {
+		add(port.String(), keys.MKeys(port)[0])
+	}
+	if d.flags.json {
+		return d.printJSON(shown)
+	}
+	_, err = fmt.Fprint(d.stdout, text)
+	return err
+}
+
+// rotateSecret carries --rotate-secret out in the first term as master.
+func (d *Daemon) rotateSecret(ctx context.Context) error {
+	if _, err := d.manager.Await(ctx, (*sm.Snapshot).Configured); err != nil {
+		return err
+	}
+	return d.manager.RotateSecret(ctx, d.flags.keys.dismiss...)
+}
+
+func (d *Daemon) rotateIfAsked(ctx context.Context) {
+	if d.flags.keys.rotate {
+		d.logOutcome(ctx, "replacing the secret", d.rotateSecret(ctx))
+	}
+}
+
+// seeToKeys does what --once has to about the keys, once the manager is master.
+func (d *Daemon) seeToKeys(ctx context.Context) error {
+	lockedOut := func(problem sm.Problem) bool { return errors.Is(problem, sm.ErrLockedOut) }
+	limited, cancel := context.WithTimeout(ctx, leaseWait)
+	defer cancel()
+	// If the wait is in vain, the snapshot holds the problems.
+	_, _ = d.manager.Await(limited, func(s *sm.Snapshot) bool {
+		return !d.flags.keys.remove || !slices.ContainsFunc(s.Problems(), lockedOut)
+	})
+	if !d.flags.keys.rotate {
+		return nil
+	}
+	if err := d.rotateSecret(ctx); !errors.As(err, new(*sm.DegradedError)) {
+		return err
+	}
+	return nil
+}
