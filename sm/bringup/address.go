@@ -47,14 +47,18 @@ func Address(ctx context.Context, client *smp.Client, fabric *topology.Fabric, p
 
 // Reregister tells the hosts on some end ports to repeat their joins and other registrations. A master
 // that has none of them on record calls it once its subnet administration answers. It passes over
-// switches, and ports that are not in use or lack the capability.
+// switches, and ports that are not in use or lack the capability. It does not
+// modify the ports, so they may be those that the server answers from.
 func Reregister(ctx context.Context, client *smp.Client, ends []*topology.Port) error {
-	w := writer{client: client}
 	return batch.Each(ctx, client, ends, func(end *topology.Port) error {
 		if end.Node.IsSwitch() || !ports.CanReregister(end) {
 			return nil
 		}
-		return w.send(ctx, end, Step{Settings: SettingsOf(&end.Info), Reregister: true})
+		info, modifier := Step{Settings: SettingsOf(&end.Info), Reregister: true}.Request(end)
+		if err := client.Set(ctx, end.Route(), modifier, &info); err != nil {
+			return fmt.Errorf("%v: %w", end, err)
+		}
+		return nil
 	})
 }
 

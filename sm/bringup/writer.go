@@ -24,21 +24,8 @@ type writer struct {
 func newWriter(client *smp.Client, fabric *topology.Fabric, rules *Rules, master mad.LID) writer {
 	w := writer{client: client, local: fabric.Local, rules: *cmp.Or(rules, DefaultRules())}
 	w.rules.Subnet.SMLID = master
-	w.rules.Subnet.Prefix = cmp.Or(w.rules.Subnet.Prefix, runningPrefix(fabric))
+	w.rules.Subnet.Prefix = cmp.Or(w.rules.Subnet.Prefix, ports.PrefixInUse(fabric.EndPorts()), mad.DefaultSubnetPrefix)
 	return w
-}
-
-// runningPrefix keeps the hosts' GIDs as they are. It trusts only switches and the local port, since a host can say what it likes.
-func runningPrefix(fabric *topology.Fabric) mad.SubnetPrefix {
-	for node := range fabric.Switches() {
-		if end := &node.Ports[0]; ports.InUse(end) && end.Info.GIDPrefix != 0 {
-			return end.Info.GIDPrefix
-		}
-	}
-	if local := fabric.Local; ports.InUse(local) && local.Info.GIDPrefix != 0 {
-		return local.Info.GIDPrefix
-	}
-	return mad.DefaultSubnetPrefix
 }
 
 func (w *writer) send(ctx context.Context, port *topology.Port, step Step) error {

@@ -3,7 +3,6 @@ package desired
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
@@ -22,33 +21,18 @@ type Addressing struct {
 }
 
 // InUse returns the prefix and the LMC of most of the ports in use. It leaves open what none of them shows.
-// A host can say what it likes, so the switches decide on the prefix if there are any.
 func InUse(ends []*topology.Port, local *topology.Port) Addressing {
-	switchPrefixes, hostPrefixes, lmcs := map[mad.SubnetPrefix]int{}, map[mad.SubnetPrefix]int{}, map[mad.LMC]int{}
+	lmcs := map[mad.LMC]int{}
 	for _, end := range ends {
-		switch {
-		case !end.LID().IsUnicast() || !ports.InUse(end):
-		case end.Node.IsSwitch():
-			switchPrefixes[end.Info.GIDPrefix]++
-		default:
-			hostPrefixes[end.Info.GIDPrefix]++
-			lmcs[end.Info.LMC] += 2
-			if end == local {
-				lmcs[end.Info.LMC]++ // it settles a tie
-			}
+		if end.Node.IsSwitch() || !end.LID().IsUnicast() || !ports.InUse(end) {
+			continue
+		}
+		lmcs[end.Info.LMC] += 2
+		if end == local {
+			lmcs[end.Info.LMC]++ // it settles a tie
 		}
 	}
-	return Addressing{Prefix: cmp.Or(commonest(switchPrefixes), commonest(hostPrefixes)), LMC: commonest(lmcs), LMCGiven: len(lmcs) > 0}
-}
-
-func commonest[T cmp.Ordered](counts map[T]int) (winner T) {
-	most := 0
-	for _, value := range slices.Sorted(maps.Keys(counts)) {
-		if counts[value] > most {
-			winner, most = value, counts[value]
-		}
-	}
-	return winner
+	return Addressing{Prefix: ports.PrefixInUse(slices.Values(ends)), LMC: ports.Commonest(lmcs), LMCGiven: len(lmcs) > 0}
 }
 
 // Or fills in what the operator has left open from a running fabric, and else from the defaults.
