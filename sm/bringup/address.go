@@ -54,6 +54,9 @@ func Reregister(ctx context.Context, client *smp.Client, ends []*topology.Port) 
 		if end.Node.IsSwitch() || !ports.CanReregister(end) {
 			return nil
 		}
+		if end.Info.MKey == 0 && end.Info.MKeyProtectBits > 0 {
+			return fmt.Errorf("%v: the port was read without its M_Key, which a Set would erase", end)
+		}
 		info, modifier := Step{Settings: SettingsOf(&end.Info), Reregister: true}.Request(end)
 		if err := client.Set(ctx, end.Route(), modifier, &info); err != nil {
 			return fmt.Errorf("%v: %w", end, err)

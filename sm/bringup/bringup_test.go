@@ -2,6 +2,7 @@ package bringup_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 
@@ -87,5 +88,27 @@ func TestAFieldThatDevicesIgnoreStopsNothing(t *testing.T) {
 		}})
 		require.NoError(t, bringUp(t, sim, nil))
 		assert.Zero(t, inactive(sim))
+	})
+}
+
+func TestPortsKeepTheirMKeyWhenTheyRegisterAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, sim, rules := t.Context(), fabrictest.Options{Unmanaged: true}.New(t, "ft2-16"), bringup.DefaultRules()
+		rules.Subnet.MKey, rules.Subnet.Protection = 0x5ec2e7, 1
+		client := smp.Options{MKeys: []mad.Key{rules.Subnet.MKey}}.NewClient(sim.Conn())
+		fabric, err := topology.Discover(ctx, client)
+		require.NoError(t, err)
+		require.NoError(t, bringup.Address(ctx, client, fabric, lids.Assign(fabric, lids.Options{}), rules))
+		require.NoError(t, bringup.Activate(ctx, client, fabric, rules))
+		assert.Zero(t, inactive(sim))
+		require.NoError(t, bringup.Reregister(ctx, client, slices.Collect(fabric.EndPorts())))
+
+		_, hidden := discover(t, sim)
+		require.ErrorContains(t, bringup.Reregister(ctx, client, slices.Collect(hidden.EndPorts())), "without its M_Key")
+		fabric, err = topology.Discover(ctx, client)
+		require.NoError(t, err)
+		for end := range fabric.EndPorts() {
+			assert.Equal(t, rules.Subnet.MKey, end.Info.MKey, end)
+		}
 	})
 }
