@@ -20,7 +20,8 @@ type Virtual struct {
 	hooks      virtualHooks
 	readings   map[*topology.Port]*virtualReading
 	// read holds the ports that have been read since all knowledge was last doubted.
-	read map[*topology.Port]bool
+	// awaited holds those of whose reading the listener is told even if it shows nothing new.
+	read, awaited map[*topology.Port]bool
 	// owners holds the physical port of each virtual port's GUID, and contested those that have a duplicate.
 	owners    map[mad.GUID]*topology.Port
 	contested map[*topology.Port]bool
@@ -53,7 +54,7 @@ var errNotAsked = errors.New("the port has yet to be asked")
 func newVirtual(registry *perport.Registry, dispatcher *dispatch.Dispatcher, hooks virtualHooks) *Virtual {
 	v := &Virtual{
 		registry: registry, dispatcher: dispatcher, hooks: hooks, readings: map[*topology.Port]*virtualReading{}, read: map[*topology.Port]bool{},
-		owners: map[mad.GUID]*topology.Port{}, contested: map[*topology.Port]bool{},
+		awaited: map[*topology.Port]bool{}, owners: map[mad.GUID]*topology.Port{}, contested: map[*topology.Port]bool{},
 	}
 	v.queue = dispatcher.NewQueue(v, nil)
 	return v
@@ -65,12 +66,19 @@ func (v *Virtual) Queue() *dispatch.Queue { return v.queue }
 // Version grows whenever a virtual port comes or goes.
 func (v *Virtual) Version() uint64 { return v.version }
 
-// Due reports whether an end port's virtual ports are about to be read.
-func (v *Virtual) Due(end *topology.Port) bool { return v.readings[end] != nil }
+func (v *Virtual) isDue(end *topology.Port) bool { return v.readings[end] != nil }
+
+// Await reports whether an end port's virtual ports are about to be read. If they are, the listener is told when they have been.
+func (v *Virtual) Await(end *topology.Port) bool {
+	if v.isDue(end) {
+		v.awaited[end] = true
+	}
+	return v.isDue(end)
+}
 
 // Unknown reports whether an end port may have any virtual ports, and is expected to tell soon.
 func (v *Virtual) Unknown(end *topology.Port) bool {
-	return v.Due(end) && !v.read[end] && !v.dispatcher.Hopeless(end,
+	return v.isDue(end) && !v.read[end] && !v.dispatcher.Hopeless(end,
 		mad.AttrVirtualizationInfo, mad.AttrVPortStateTable, mad.AttrVPortInfo, mad.AttrVNodeInfo, mad.AttrVPortPKeyTable)
 }
 
@@ -118,7 +126,7 @@ func (v *Virtual) notePort(end *topology.Port, was mad.PortState) {
 		if was != mad.PortActive {
 			v.Reread(end, dispatch.BringUp, false)
 		}
-	case end.Virtual != nil || v.Due(end):
+	case end.Virtual != nil || v.isDue(end):
 		delete(v.readings, end)
 		delete(v.read, end)
 		v.record(end, nil)
@@ -153,7 +161,7 @@ func (v *Virtual) Next(end *topology.Port, _ dispatch.Class) (job dispatch.Job, 
 		if err != nil {
 			return job, true
 		}
-		v.read[end] = true
+		v.read[end], v.awaited[end] = true, v.awaited[end] || !v.read[end]
 		delete(v.readings, end)
 		if r.next != nil {
 			v.readings[end] = r.next
@@ -227,7 +235,10 @@ func (v *Virtual) record(end *topology.Port, next *topology.Virtualization) {
 		v.version++
 		v.dispatcher.Retry(end)
 	}
-	v.hooks.changed(end, differs, others)
+	if differs || v.awaited[end] {
+		delete(v.awaited, end)
+		v.hooks.changed(end, differs, others)
+	}
 	for other := range v.contested {
 		if others && other != end {
 			displaced = append(displaced, other)

@@ -298,7 +298,7 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 	allowed, waiting := k.allowedKeys(end, m, m.wanted, granted, isLocal)
 	busy := false
 	if !waiting && m.functions.writable {
-		busy, waiting = m.functions.widen(granted, allowed, func(f *function, granted []mad.PKey) ([]mad.PKey, bool) {
+		busy, waiting = m.functions.widen(end, granted, allowed, func(f *function, granted []mad.PKey) ([]mad.PKey, bool) {
 			return k.allowedKeys(end, m, f.wanted, granted, isLocal && f.index == 0)
 		})
 	}

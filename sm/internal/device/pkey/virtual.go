@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/isolation"
@@ -207,12 +206,12 @@ func (fs *functions) isMisused(key mad.PKey) bool {
 // owed returns the keys that functions hold and should not. carried is what the physical port will pass.
 func (fs *functions) owed(carried []mad.PKey) (keys []mad.PKey) {
 	for _, f := range fs.list {
-		held := slices.Concat(f.keys(), f.attempted)
-		if !fs.writable {
-			held = passedBy(held, carried)
-		}
-		if f.live && f.wanted != nil {
-			keys = append(keys, beyond(held, f.wanted)...)
+		switch {
+		case !f.live || f.wanted == nil:
+		case fs.writable:
+			keys = isolation.AppendRevoked(isolation.AppendRevoked(keys, f.keys(), f.wanted), f.attempted, f.wanted)
+		default:
+			keys = isolation.AppendRevoked(keys, passedBy(slices.Concat(f.keys(), f.attempted), carried), f.wanted)
 		}
 	}
 	return keys
@@ -244,14 +243,14 @@ type allowance func(f *function, granted []mad.PKey) (allowed []mad.PKey, waitin
 
 // widen plans the rest. held and carried are the physical port's keys, now and next. It reports
 // whether any table is not finished, and whether the physical port must wait for the host's.
-func (fs *functions) widen(held, carried []mad.PKey, allow allowance) (busy, hostFirst bool) {
+func (fs *functions) widen(end *topology.Port, held, carried []mad.PKey, allow allowance) (busy, hostFirst bool) {
 	if fs.list[0].wanted == nil {
 		return false, false
 	}
 	host := fs.list[0]
 	fs.separate = fs.separate || len(beyond(held, host.keys())) > 0
 	for _, f := range fs.list {
-		f.ready = f.known && f.wanted != nil && f.widen(held, allow)
+		f.ready = f.known && f.wanted != nil && f.widen(end, held, allow)
 		busy = busy || !f.ready
 	}
 	fs.pinning = !fs.separate && fs.pinned*mad.PKeysPerBlock < host.site.capacity && len(beyond(carried, host.keys())) > 0
@@ -259,7 +258,7 @@ func (fs *functions) widen(held, carried []mad.PKey, allow allowance) (busy, hos
 }
 
 // widen reports whether the table is finished. A pod is of no use without its keys, so it does not come up while one is withheld.
-func (f *function) widen(held []mad.PKey, allow allowance) bool {
+func (f *function) widen(end *topology.Port, held []mad.PKey, allow allowance) bool {
 	var granted []mad.PKey
 	if f.live {
 		granted = passedBy(f.keys(), held)
@@ -268,10 +267,10 @@ func (f *function) widen(held []mad.PKey, allow allowance) bool {
 	if waiting {
 		return false
 	}
-	change := partition.Fit(f.keys(), allowed, len(f.keys()))
-	f.aimAt(change.Final)
-	f.overflow = change.Overflow
-	return f.target == nil && (f.state == mad.PortActive || slices.Equal(allowed, f.wanted))
+	widened, overflow := f.keys().Widen(end, allowed)
+	f.aimAt(widened)
+	f.overflow = overflow
+	return f.target == nil && len(f.attempted) == 0 && (f.state == mad.PortActive || slices.Equal(allowed, f.wanted))
 }
 
 // isDue reports whether a table is to be read or written.

@@ -97,7 +97,7 @@ func (k *Kind) Idle() bool { return k.queue.Idle(dispatch.BringUp) }
 // Next implements [dispatch.Source].
 func (k *Kind) Next(end *topology.Port, _ dispatch.Class) (dispatch.Job, bool) {
 	v, r := end.Virtual, k.records.Of(end)
-	if v == nil || !k.env.Observer.Present(end) || !k.state.Addresses.Holds(end) || k.ports.Due(end) {
+	if v == nil || !k.env.Observer.Present(end) || !k.state.Addresses.Holds(end) || k.ports.Await(end) {
 		return dispatch.Job{}, false
 	}
 	r.reregister = r.reregister && len(v.Ports) > 0 && v.Confirmed()
