@@ -14,6 +14,7 @@
 //
 //   - [github.com/ibkit/ibkit/topology]: discover, read, write, compare and draw a fabric.
 //   - [github.com/ibkit/ibkit/topology/counters]: the port counters of a whole fabric.
+//   - [github.com/ibkit/ibkit/topology/nvidia]: reads and checks NVIDIA's adaptive routing and virtual ports.
 //   - [github.com/ibkit/ibkit/topology/health]: bit errors, cables and firmware, and a verdict for each link.
 //   - [github.com/ibkit/ibkit/topology/fabrictest]: a running fabric for your tests.
 //   - [github.com/ibkit/ibkit/sm/doctor]: what is wrong with a fabric, under any manager.
