@@ -107,9 +107,14 @@ func (h *history) isTogether(host *topology.Port, m *manager) bool {
 
 func (h *history) begin(c *change) {
 	c.reached = h.isTogether(c.host, c.by)
+	// A manager whose Store has been emptied does not know that there are others.
+	c.damaged = slices.ContainsFunc(h.chaos.seats, func(s *seat) bool {
+		stored := s.disk.policy()
+		return stored == nil || len(stored.Managers()) < len(h.chaos.seats)
+	})
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c.damaged = h.damaged
+	c.damaged = c.damaged && h.damaged
 	h.changes = append(h.changes, c)
 }
 
@@ -123,7 +128,7 @@ func (h *history) finish(c *change, err error) {
 	if !c.admits && errors.Is(err, sm.ErrStoreUnavailable) && (!inForce || onlyUnstored && holds && c.reached && h.stands(c, allMarks)) {
 		h.fail("the store has stopped %v", c)
 	}
-	c.acknowledged, c.reached = err == nil, c.reached && holds == c.admits
+	c.acknowledged, c.reached = err == nil, c.reached && (holds == c.admits || h.chaos.PortInfo(c.host).State == mad.PortDown)
 	h.linked[c] = true
 }
 
@@ -196,7 +201,7 @@ func (h *history) destroy(damages bool, fault func()) {
 	h.damaged = h.damaged || damages
 	for _, c := range h.changes {
 		c.damaged = c.damaged || damages
-		c.destroyed = c.destroyed || c.damaged && gone.has(c)
+		c.destroyed = c.destroyed || h.damaged && gone.has(c)
 	}
 }
 

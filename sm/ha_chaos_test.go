@@ -249,6 +249,8 @@ func (c *chaos) strike(random *rand.Rand) {
 		c.note("%v is killed, and starts at once", master.port.GUID)
 		c.kill(master)
 		c.restart(master)
+	case event < 27 && master.runs() && master.thaw == nil:
+		c.editAndDie(master, tenant, random.IntN(2) == 0)
 	default:
 		c.call(master, func(ctx context.Context, m *manager) { c.history.edit(ctx, m, tenant.port) })
 	}
@@ -361,6 +363,24 @@ func (c *chaos) cutPower(random *rand.Rand) {
 	}
 	c.registerAll()
 	c.revive(random)
+}
+
+// editAndDie changes a host that is off, so that no port shows the change, and kills the master as soon as that has answered.
+func (c *chaos) editAndDie(master *seat, t *tenant, cutsCopying bool) {
+	c.note("%v is off, and the managers cannot copy their state: %v", t.port.GUID, cutsCopying)
+	c.PowerOff(t.port.Node)
+	c.history.noteReboot(t.port)
+	if cutsCopying {
+		c.SetFilter(isCopying)
+	}
+	time.Sleep(moment)
+	ctx, cancel := context.WithTimeout(c.t.Context(), 2*time.Second)
+	defer cancel()
+	c.history.edit(ctx, master.manager, t.port)
+	c.note("%v is killed", master.port.GUID)
+	c.kill(master)
+	c.SetFilter(nil)
+	c.reboot(c.spares[0], t)
 }
 
 // changeFile gives a manager a new version of the file, which may be cut short, or the latest that another has.
