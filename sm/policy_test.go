@@ -15,6 +15,7 @@ import (
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
+	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -240,6 +241,20 @@ func TestARevocationWaitsForTheSetOfAnAdmission(t *testing.T) {
 		require.NoError(t, m.UpdatePartitions(t.Context(), expel(host)))
 		r.forbidKey(host)
 		r.settle()
+	})
+}
+
+func TestANewMemberKeepsItsRegistrationsThroughATakeover(t *testing.T) {
+	simulateSmall(t, testfabric.Options{NoRMPP: true}, func(t *testing.T, r *rig) {
+		first, second := r.startPair(r.filed(1), r.filed(1))
+		require.NoError(t, first.UpdatePartitions(t.Context(), admit(r.hosts[5])))
+		_, err := r.saClient(r.hosts[5]).Join(t.Context(), sa.JoinRequest{MGID: someGroup, Create: &sa.GroupSettings{QKey: 1, PKey: sharedKey.Full()}})
+		require.NoError(t, err)
+		want, _ := first.Groups()
+		first.crash()
+		second.await((*sm.Snapshot).Up)
+		got, _ := second.Groups()
+		assert.Equal(t, want, got)
 	})
 }
 

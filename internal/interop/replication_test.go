@@ -25,7 +25,7 @@ func TestStandbyGetsTheStateOverStockIBSim(t *testing.T) {
 	require.NoError(t, err)
 	var others strings.Builder
 	for key := 0x100; key < 0x900; key++ { // so that the policy takes hundreds of packets
-		fmt.Fprintf(&others, "t%d=%#[1]x : %#x;\n", key, uint64(key)*0x9e3779b97f4a7c15)
+		fmt.Fprintf(&others, "t%d=%#[1]x : %#x=full;\n", key, uint64(key)*0x9e3779b97f4a7c15)
 	}
 	text := "Default=0x7fff : ALL=limited, SELF=full;\n" + others.String()
 	file := interop.TempFile(t, "partitions.conf", text)

@@ -86,7 +86,7 @@ func (s *Server) Publish(subnet *Subnet) (reregister []mad.GUID) {
 	moved := s.policy.defineGroups(s.policy.records(v))
 	if old != nil && old.layout == v.layout {
 		for i := range v.all {
-			if !slices.Equal(old.keys[i], v.keys[i]) {
+			if old.KeysInDoubt || !slices.Equal(old.keys[i], v.keys[i]) {
 				s.evict(v, s.hosts.find(v.all[i].guid))
 			}
 		}
@@ -121,7 +121,7 @@ func (s *Server) evict(v *view, h *host) {
 			s.aliases.set(h.guid, index, 0)
 		}
 	}
-	if !v.holds(e, mad.DefaultPKey) {
+	if v.KeysInDoubt || !v.holds(e, mad.DefaultPKey) {
 		return // every port is given that key, so this one's are not known yet
 	}
 	for id := range h.memberships {

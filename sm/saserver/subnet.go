@@ -36,6 +36,8 @@ type Subnet struct {
 	// Keys returns the keys that policy allows an end port, in place of those
 	// in Partitions. A port with none sees only itself.
 	Keys func(end *topology.Port) []mad.PKey
+	// KeysInDoubt says that the keys may be out of date. A port that lacks one then keeps what it has registered in that partition.
+	KeysInDoubt bool
 	// VirtualKeys goes with Keys. It holds those of the virtual ports, and of the hosts that have some, by GUID.
 	VirtualKeys map[mad.GUID][]mad.PKey
 	// CheckLanes refuses a path whose service level SLToVL maps to lane 15 somewhere.

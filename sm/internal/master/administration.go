@@ -97,7 +97,7 @@ func (a *administration) isDue(routes *desired.Routes, keys *desired.Keys) bool 
 	if a.served == nil {
 		return routes != a.routes
 	}
-	return routes != a.routes || keys.Plan != a.keys.Plan || keys.Policy.Confirmed() != a.keys.Policy.Confirmed()
+	return routes != a.routes || keys.Plan != a.keys.Plan || keys.Policy.Confirmed() != a.keys.Policy.Confirmed() || keys.Policy.Undecided != a.keys.Policy.Undecided
 }
 
 func (a *administration) isSettled(routes *desired.Routes) bool {
@@ -123,6 +123,8 @@ func (a *administration) publish(routes *desired.Routes, keys *desired.Keys) {
 	if held := subnet.PKeyTable; !keys.Policy.Confirmed() {
 		subnet.Keys = func(end *topology.Port) []mad.PKey { return isolation.Valid(held(end)) }
 	}
+	// A takeover begins with the tables that the standby read some seconds ago.
+	subnet.KeysInDoubt = keys.Policy.Undecided
 	a.reregister = append(a.reregister, a.server.Publish(subnet)...)
 	a.routes, a.keys, a.served, a.owed = routes, keys, fabric, !routes.Provisional
 	if !a.attached && c.Listener != nil {
