@@ -130,11 +130,11 @@ func (s *PolicyStatus) Held() bool { return s.view.Hold.Active() && !s.view.Unde
 func (s *PolicyStatus) Warnings() []error { return s.view.Warnings() }
 
 // Edited returns the keys of the partitions that edits have created, changed or removed, in order.
-func (s *PolicyStatus) Edited() []mad.PKey { return s.view.State.Edited() }
+func (s *PolicyStatus) Edited() []mad.PKey { return policy.Edited(s.view.State) }
 
 // Origin tells where the entries of a partition come from. The partition need not exist.
 func (s *PolicyStatus) Origin(key mad.PKey) PartitionOrigin {
-	return PartitionOrigin(s.view.State.Origin(key.Base()))
+	return PartitionOrigin(policy.OriginOf(s.view.State, key.Base()))
 }
 
 // PartitionOrigin tells what edits have done to one partition. All else about it is the file's.

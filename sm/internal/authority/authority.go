@@ -8,6 +8,8 @@ package authority
 
 import (
 	"context"
+	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -17,6 +19,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/replica"
 	"github.com/ibkit/ibkit/sm/internal/status"
@@ -81,7 +84,7 @@ type Authority struct {
 	ctx    context.Context // ends with the term
 	config Config
 	view   atomic.Pointer[View]
-	wake   chan struct{}
+	wake   loop.Signal
 
 	// turn is held by whoever makes a change, for as long as that takes. It guards the next two.
 	turn   chan struct{}
@@ -112,7 +115,7 @@ type settlement struct {
 // New returns an undecided authority for a term that lasts as long as ctx.
 func New(ctx context.Context, config Config) *Authority {
 	a := &Authority{
-		ctx: ctx, config: config, wake: make(chan struct{}, 1), turn: make(chan struct{}, 1), author: newAuthor(),
+		ctx: ctx, config: config, wake: loop.NewSignal(), turn: make(chan struct{}, 1), author: newAuthor(),
 		stored: config.Stored, file: config.File, files: map[mad.GUID]policy.Digest{},
 		doubts: doubts{read: config.Known, shared: config.Shared, peers: map[mad.GUID]contact{}, lost: config.Stored.Lost()},
 	}
@@ -161,20 +164,13 @@ func (a *Authority) takeTurn(ctx context.Context) error {
 
 func (a *Authority) endTurn() { <-a.turn }
 
-func (a *Authority) raise() {
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
-}
-
 // update changes what mu guards, and has the consequences drawn.
 func (a *Authority) update(change func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	change()
 	a.show()
-	a.raise()
+	a.wake.Raise()
 }
 
 func (a *Authority) state() *policy.State {
@@ -308,4 +304,71 @@ func (a *Authority) settle() {
 		a.show()
 	}
 	a.settled = nil
+}
+
+// newView needs mu.
+func (a *Authority) newView() *View {
+	state, self, file := a.stored.State, a.config.Self, a.file
+	v := &View{State: state, Hold: state.Hold(), Listening: a.isListening(), replaced: make(chan struct{})}
+	var doubt error
+	switch {
+	case a.isStalled():
+		v.Hold, doubt = policy.Hold{Contradicted: true, Since: a.stalledAt}, fmt.Errorf("%w: %w; restore it, %s", status.ErrStoreUnavailable, errUnread, remedies)
+	case !a.decided:
+		v.Hold, v.Undecided = policy.Hold{Contradicted: true, Since: math.MaxUint64}, true
+	case v.Hold.Contradicted:
+		doubt = fmt.Errorf("%s; start a manager that has the later policy, %s", a.contradiction(), remedies)
+	}
+	if doubt != nil {
+		v.Problem = fmt.Errorf("%w, so ports keep their P_Keys and get no more: %w", status.ErrPolicyUnconfirmed, doubt)
+	}
+	if !a.decided && !a.shown {
+		v.WantsEvidence = a.doubted + 1
+	}
+	v.Warnings = sync.OnceValue(func() []error {
+		if v.Undecided {
+			return nil
+		}
+		return warnings(state, self, file)
+	})
+	return v
+}
+
+// show replaces the View if it is out of date. The caller holds mu.
+func (a *Authority) show() {
+	old, v := a.View(), a.newView()
+	if a.copying {
+		// The ports must not get ahead of the standbys, but what restrains them must not wait.
+		if (old.Listening || !v.Listening) && (old.Undecided || !v.Undecided) {
+			return
+		}
+		v.State, v.Listening = old.State, v.Listening || old.Listening
+		if !v.Undecided {
+			v.Hold, v.Undecided, v.Problem = old.Hold, old.Undecided, old.Problem
+		}
+	}
+	same := v.State == old.State && v.Undecided == old.Undecided && v.WantsEvidence == old.WantsEvidence &&
+		v.Listening == old.Listening && (v.Problem == nil) == (old.Problem == nil) && v.Hold.Since == old.Hold.Since && a.file == a.shownFile
+	if same {
+		return
+	}
+	a.shownFile = a.file
+	a.view.Store(v)
+	close(old.replaced)
+	a.config.Changed(v)
+}
+
+// AwaitDecision returns the first View that is not undecided.
+func (a *Authority) AwaitDecision(ctx context.Context) (*View, error) {
+	for {
+		v := a.View()
+		if !v.Undecided {
+			return v, nil
+		}
+		select {
+		case <-v.replaced:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
 }

@@ -121,7 +121,7 @@ func (a *Authority) enqueue(ctx context.Context, change func(*partition.Policy) 
 		}
 	}
 	a.batch, b.state, b.edits = b, next, append(b.edits, queued)
-	a.raise()
+	a.wake.Raise()
 	return b, queued, nil
 }
 
@@ -284,4 +284,69 @@ func (a *Authority) replaced(state *policy.State, file *policy.File) *policy.Sta
 		next = next.Imposing(a.author, a.config.Self, file)
 	}
 	return next.Assuming(file).Holding(a.author, policy.Hold{}).Excusing(0)
+}
+
+// Propose shows what a remedy would do, given what the ports in use hold.
+func (a *Authority) Propose(ctx context.Context, remedy Remedy, ports []policy.Holding) (Proposal, error) {
+	view, err := a.begin(ctx)
+	if err != nil {
+		return Proposal{}, err
+	}
+	defer a.endTurn()
+	_, proposal, err := a.remedied(view, remedy, ports)
+	return proposal, err
+}
+
+// Accept carries a remedy out, unless it no longer has the effect that was proposed under id.
+func (a *Authority) Accept(ctx context.Context, remedy Remedy, ports []policy.Holding, id string) (Outcome, error) {
+	view, err := a.begin(ctx)
+	if err != nil {
+		return Outcome{}, err
+	}
+	defer a.endTurn()
+	a.commitBatch()
+	next, proposal, err := a.remedied(view, remedy, ports)
+	if err != nil {
+		return Outcome{}, err
+	}
+	if proposal.ID != id {
+		return Outcome{}, status.ErrProposalOutdated
+	}
+	endsHold := remedy.Cause != CauseDrop
+	enacted, unsaved := a.commit(change{next: next, cause: remedy.Cause, actors: []string{status.Actor(ctx)}, insists: endsHold, enacting: func() {
+		if endsHold {
+			a.decided, a.lost, a.evidence, a.differences = true, 0, nil, nil
+		}
+	}})
+	if !enacted {
+		return Outcome{}, a.refusal(unsaved)
+	}
+	return Outcome{Problem: notStored(unsaved)}, nil
+}
+
+func (a *Authority) remedied(view *View, remedy Remedy, ports []policy.Holding) (*policy.State, Proposal, error) {
+	a.mu.Lock()
+	state, file := a.stored.State, a.file
+	a.mu.Unlock()
+	next := state
+	switch remedy.Cause {
+	case CauseDrop:
+		if view.Problem != nil {
+			return nil, Proposal{}, view.Problem
+		}
+		next = state.Dropping(a.author, remedy.Keys...)
+	case CauseAdopt:
+		next = policy.Adopt(state.Offering(a.author, a.config.Self, file), a.author, ports).Holding(a.author, policy.Hold{})
+	case CauseApply:
+		if file.Digest() != (policy.Digest{}) {
+			next = state.Imposing(a.author, a.config.Self, file)
+		}
+		next = next.Holding(a.author, policy.Hold{}).Excusing(0)
+	default:
+		return nil, Proposal{}, fmt.Errorf("unknown remedy %q", remedy.Cause)
+	}
+	if err := checkLimits(state, next); err != nil {
+		return nil, Proposal{}, err
+	}
+	return next, effect(state, next, view.Hold.Active() && remedy.Cause != CauseDrop, ports), nil
 }

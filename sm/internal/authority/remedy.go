@@ -2,7 +2,6 @@ package authority
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/policy"
-	"github.com/ibkit/ibkit/sm/internal/status"
 )
 
 // Remedy is an operator's word on the policy.
@@ -37,71 +35,6 @@ type Proposal struct {
 	Admitted, CutOff []Access
 }
 
-// Propose shows what a remedy would do, given what the ports in use hold.
-func (a *Authority) Propose(ctx context.Context, remedy Remedy, ports []policy.Holding) (Proposal, error) {
-	view, err := a.begin(ctx)
-	if err != nil {
-		return Proposal{}, err
-	}
-	defer a.endTurn()
-	_, proposal, err := a.remedied(view, remedy, ports)
-	return proposal, err
-}
-
-// Accept carries a remedy out, unless it no longer has the effect that was proposed under id.
-func (a *Authority) Accept(ctx context.Context, remedy Remedy, ports []policy.Holding, id string) (Outcome, error) {
-	view, err := a.begin(ctx)
-	if err != nil {
-		return Outcome{}, err
-	}
-	defer a.endTurn()
-	a.commitBatch()
-	next, proposal, err := a.remedied(view, remedy, ports)
-	if err != nil {
-		return Outcome{}, err
-	}
-	if proposal.ID != id {
-		return Outcome{}, status.ErrProposalOutdated
-	}
-	endsHold := remedy.Cause != CauseDrop
-	enacted, unsaved := a.commit(change{next: next, cause: remedy.Cause, actors: []string{status.Actor(ctx)}, insists: endsHold, enacting: func() {
-		if endsHold {
-			a.decided, a.lost, a.evidence, a.differences = true, 0, nil, nil
-		}
-	}})
-	if !enacted {
-		return Outcome{}, a.refusal(unsaved)
-	}
-	return Outcome{Problem: notStored(unsaved)}, nil
-}
-
-func (a *Authority) remedied(view *View, remedy Remedy, ports []policy.Holding) (*policy.State, Proposal, error) {
-	a.mu.Lock()
-	state, file := a.stored.State, a.file
-	a.mu.Unlock()
-	next := state
-	switch remedy.Cause {
-	case CauseDrop:
-		if view.Problem != nil {
-			return nil, Proposal{}, view.Problem
-		}
-		next = state.Dropping(a.author, remedy.Keys...)
-	case CauseAdopt:
-		next = state.Offering(a.author, a.config.Self, file).Adopting(a.author, ports).Holding(a.author, policy.Hold{})
-	case CauseApply:
-		if file.Digest() != (policy.Digest{}) {
-			next = state.Imposing(a.author, a.config.Self, file)
-		}
-		next = next.Holding(a.author, policy.Hold{}).Excusing(0)
-	default:
-		return nil, Proposal{}, fmt.Errorf("unknown remedy %q", remedy.Cause)
-	}
-	if err := checkLimits(state, next); err != nil {
-		return nil, Proposal{}, err
-	}
-	return next, effect(state, next, view.Hold.Active() && remedy.Cause != CauseDrop, ports), nil
-}
-
 // effect compares next with the ports in use, and with the policy before it for all other members. If a hold
 // ends, every absent member is admitted, since the hold would have given it nothing.
 func effect(before, next *policy.State, endsHold bool, ports []policy.Holding) (p Proposal) {
@@ -116,7 +49,7 @@ func effect(before, next *policy.State, endsHold bool, ports []policy.Holding) (
 		}
 		return Access{Partition: d.Partition, Member: member}
 	}
-	for _, d := range next.Differences(ports) {
+	for _, d := range policy.Differences(next, ports) {
 		if d.Planned > d.Held {
 			p.Admitted = append(p.Admitted, holder(d, d.Planned))
 		} else {

@@ -1,10 +1,8 @@
 package authority
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 
 	"github.com/ibkit/ibkit/mad"
@@ -51,7 +49,7 @@ func Candidate(state *policy.State, self mad.GUID, file *policy.File) *View {
 // Keys returns the keys that a port may have, given those that the policy plans
 // for it and those that it had when it was last in use in this term.
 func (v *View) Keys(port mad.GUID, planned, had []mad.PKey) []mad.PKey {
-	return v.State.Allowed(v.Hold, port, planned, had)
+	return v.Hold.Allowed(v.State, port, planned, had)
 }
 
 // Withheld is the problem of a port that [View.Keys] denies a planned key while a master is awaited.
@@ -74,34 +72,6 @@ func awaiting(hold policy.Hold) error {
 	return fmt.Errorf("%w, so hosts that come up may get no P_Keys: %s", status.ErrPolicyUnconfirmed, awaitedText(hold))
 }
 
-// newView needs mu.
-func (a *Authority) newView() *View {
-	state, self, file := a.stored.State, a.config.Self, a.file
-	v := &View{State: state, Hold: state.Hold(), Listening: a.isListening(), replaced: make(chan struct{})}
-	var doubt error
-	switch {
-	case a.isStalled():
-		v.Hold, doubt = policy.Hold{Contradicted: true, Since: a.stalledAt}, fmt.Errorf("%w: %w; restore it, %s", status.ErrStoreUnavailable, errUnread, remedies)
-	case !a.decided:
-		v.Hold, v.Undecided = policy.Hold{Contradicted: true, Since: math.MaxUint64}, true
-	case v.Hold.Contradicted:
-		doubt = fmt.Errorf("%s; start a manager that has the later policy, %s", a.contradiction(), remedies)
-	}
-	if doubt != nil {
-		v.Problem = fmt.Errorf("%w, so ports keep their P_Keys and get no more: %w", status.ErrPolicyUnconfirmed, doubt)
-	}
-	if !a.decided && !a.shown {
-		v.WantsEvidence = a.doubted + 1
-	}
-	v.Warnings = sync.OnceValue(func() []error {
-		if v.Undecided {
-			return nil
-		}
-		return warnings(state, self, file)
-	})
-	return v
-}
-
 // warnings lists where the file of the manager on a port is not in force, and whom a policy awaits.
 func warnings(state *policy.State, manager mad.GUID, file *policy.File) (warnings []error) {
 	if doubt := awaiting(state.Hold()); doubt != nil {
@@ -116,7 +86,7 @@ func warnings(state *policy.State, manager mad.GUID, file *policy.File) (warning
 		}
 	}
 	const most = 10
-	overrides := state.Overrides(file)
+	overrides := policy.Overrides(state, file)
 	for _, text := range overrides[:min(len(overrides), most)] {
 		warnings = append(warnings, errors.New(text+"; change the file, or drop the edits"))
 	}
@@ -127,42 +97,3 @@ func warnings(state *policy.State, manager mad.GUID, file *policy.File) (warning
 }
 
 var errFileOutdated = fmt.Errorf("%w, and could undo what another manager's has changed: load that file here first, or apply this manager's policy", status.ErrFileDiffers)
-
-// show replaces the View if it is out of date. The caller holds mu.
-func (a *Authority) show() {
-	old, v := a.View(), a.newView()
-	if a.copying {
-		// The ports must not get ahead of the standbys, but what restrains them must not wait.
-		if (old.Listening || !v.Listening) && (old.Undecided || !v.Undecided) {
-			return
-		}
-		v.State, v.Listening = old.State, v.Listening || old.Listening
-		if !v.Undecided {
-			v.Hold, v.Undecided, v.Problem = old.Hold, old.Undecided, old.Problem
-		}
-	}
-	same := v.State == old.State && v.Undecided == old.Undecided && v.WantsEvidence == old.WantsEvidence &&
-		v.Listening == old.Listening && (v.Problem == nil) == (old.Problem == nil) && v.Hold.Since == old.Hold.Since && a.file == a.shownFile
-	if same {
-		return
-	}
-	a.shownFile = a.file
-	a.view.Store(v)
-	close(old.replaced)
-	a.config.Changed(v)
-}
-
-// AwaitDecision returns the first View that is not undecided.
-func (a *Authority) AwaitDecision(ctx context.Context) (*View, error) {
-	for {
-		v := a.View()
-		if !v.Undecided {
-			return v, nil
-		}
-		select {
-		case <-v.replaced:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/sm/internal/codec"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/store"
 )
 
@@ -60,7 +61,7 @@ type Owner interface {
 type Keeper struct {
 	store          store.Store
 	owner          Owner
-	wake, reopened chan struct{}
+	wake, reopened loop.Signal
 	// since is the time of the oldest change that is not saved, or nil. It changes under mu.
 	since atomic.Pointer[time.Time]
 
@@ -99,15 +100,8 @@ func (c *Commit) Wait(ctx context.Context) error {
 // New returns a keeper, which does nothing until [Keeper.Run].
 func New(to store.Store, owner Owner) *Keeper {
 	return &Keeper{
-		store: to, owner: owner, wake: make(chan struct{}, 1), reopened: make(chan struct{}, 1),
+		store: to, owner: owner, wake: loop.NewSignal(), reopened: loop.NewSignal(),
 		next: &Commit{done: make(chan struct{})}, serial: Serial{Keeper: rand.Uint64()}, unsure: map[string]bool{},
-	}
-}
-
-func raise(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }
 
@@ -136,7 +130,7 @@ func (k *Keeper) WantIdly(values Values) *Commit {
 func (k *Keeper) want(values Values) *Commit {
 	k.wanted = values
 	k.since.CompareAndSwap(nil, new(time.Now()))
-	raise(k.wake)
+	k.wake.Raise()
 	return k.next
 }
 
@@ -163,7 +157,7 @@ func (k *Keeper) Lag() time.Duration {
 }
 
 // Reopen takes a new epoch and reads the Store again, because another master may have written to it.
-func (k *Keeper) Reopen() { raise(k.reopened) }
+func (k *Keeper) Reopen() { k.reopened.Raise() }
 
 // Run works until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {

@@ -6,6 +6,6 @@
 // replaced is gone. Entries that were written without knowledge of each other are all kept,
 // and the one that grants least is in force.
 //
-// A State also records which ports may not hold it yet, so that [State.Judge] can tell an
+// A State also records which ports may not hold it yet, so that [Judge] can tell an
 // interrupted change from a copy that is out of date.
 package policy

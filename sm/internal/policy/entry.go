@@ -170,3 +170,41 @@ func (e *entry) resolveMembers(base *partition.Partition, birth Stamp) (members 
 	}
 	return members
 }
+
+func (e *entry) apply(change partitionEdit, at place) {
+	settings := e.editedSettings().value
+	switch {
+	case change.remove:
+		e.settings, e.members = cell[settingsEdit]{{at.stamp, settingsEdit{kind: settingsRemoved}}}, nil
+		return
+	case change.create:
+		settings = settingsEdit{settingsEdited, at, change.settings}
+		e.settings, e.members = cell[settingsEdit]{{at.stamp, settings}}, nil
+	case e.inForce == nil:
+	case change.settings != nil:
+		e.settings = cell[settingsEdit]{{at.stamp, settingsEdit{settingsEdited, settings.birth, change.settings}}}
+	case len(change.written) > 0 && settings.kind == settingsBorrowed && (settings.part == nil || !sameSettings(settings.part, e.inForce)):
+		e.settings = cell[settingsEdit]{{at.stamp, settingsEdit{kind: settingsBorrowed, part: withoutMembers(e.inForce)}}}
+	}
+	for _, id := range change.dropped {
+		e.setMember(id, cell[memberEdit]{{stamp: at.stamp}})
+	}
+	for i, member := range change.written {
+		e.setMember(idOf(member), cell[memberEdit]{{at.stamp, memberEdit{levelOf(member), member.Index0, uint32(i), settings.birth.stamp}}})
+	}
+}
+
+func (e *entry) join(other *entry, seen, seenByOther Revision) {
+	e.file = join(e.file, other.file, seen, seenByOther)
+	e.settings = join(e.settings, other.settings, seen, seenByOther)
+	for id := range other.members {
+		e.setMember(id, e.members[id])
+	}
+	for id, versions := range e.members {
+		e.members[id] = join(versions, other.members[id], seen, seenByOther)
+	}
+	maps.DeleteFunc(e.members, func(_ memberID, versions cell[memberEdit]) bool { return len(versions) == 0 })
+	for port, change := range other.pending {
+		e.expect(port, change)
+	}
+}

@@ -50,16 +50,16 @@ func (d Difference) String() string {
 // Any of them means that there may be a later policy.
 //
 // Ports that are all open to each other are no evidence, since no policy could grant more.
-func (s *State) Judge(ports []Holding) []Difference { return s.JudgeAs(s, ports) }
+func Judge(s *State, ports []Holding) []Difference { return JudgeAs(s, s, ports) }
 
-// JudgeAs is [State.Judge] for the policy of next, a successor of s that may have been in force without being stored.
-func (s *State) JudgeAs(next *State, ports []Holding) []Difference {
+// JudgeAs is [Judge] for the policy of next, a successor of s that may have been in force without being stored.
+func JudgeAs(s *State, next *State, ports []Holding) []Difference {
 	if !slices.ContainsFunc(ports, func(h Holding) bool { return !h.isOpen() }) {
 		return nil
 	}
 	// While a master is awaited, keys are withheld from ports that come up.
 	withholding := s.hold.IsWaiting() && !s.hold.Contradicted
-	differences := next.Differences(ports)
+	differences := Differences(next, ports)
 	byPort := make(map[mad.GUID]Holding, len(ports))
 	for _, port := range ports {
 		byPort[port.Port] = port
@@ -81,8 +81,8 @@ func (s *State) JudgeAs(next *State, ports []Holding) []Difference {
 }
 
 // Differences compares ports with the policy in force, in order of port and partition.
-func (s *State) Differences(ports []Holding) (differences []Difference) {
-	plan := s.plan(ports)
+func Differences(s *State, ports []Holding) (differences []Difference) {
+	plan := planFor(s, ports)
 	for _, port := range ports {
 		held, planned, enforced := strongest(port.Keys), strongest(plan.Keys(port.Port)), strongest(port.Enforced)
 		partitions := maps.Clone(held)
@@ -91,7 +91,7 @@ func (s *State) Differences(ports []Holding) (differences []Difference) {
 			switch {
 			case held[key] == planned[key], port.Enforced != nil && enforced[key] == planned[key]:
 			case held[key] == 0 && len(port.Keys) >= port.Capacity:
-			case port.Manager && s.selfHolds(key, port, held[key]):
+			case port.Manager && selfHolds(s, key, port, held[key]):
 			default:
 				differences = append(differences, Difference{port.Port, key, held[key], planned[key]})
 			}
@@ -104,7 +104,7 @@ func (s *State) Differences(ports []Holding) (differences []Difference) {
 }
 
 // selfHolds reports whether a port would have the key as master.
-func (s *State) selfHolds(key mad.PKey, port Holding, held mad.PKey) bool {
+func selfHolds(s *State, key mad.PKey, port Holding, held mad.PKey) bool {
 	return min(full, newRoster(key, s.partition(key)).grant(port.Port, role{kindOf(port.Kind), true}).level) == levelOfKey(held)
 }
 
@@ -127,8 +127,8 @@ func strongest(keys []mad.PKey) map[mad.PKey]mad.PKey {
 	return best
 }
 
-// plan applies the policy to the ports, with none of them as master.
-func (s *State) plan(ports []Holding) *partition.Plan {
+// planFor applies the policy to the ports, with none of them as master.
+func planFor(s *State, ports []Holding) *partition.Plan {
 	var fabric topology.Fabric
 	for _, port := range ports {
 		node, err := fabric.Add(mad.NodeInfo{NodeGUID: port.Port, PortGUID: port.Port, NodeType: port.Kind, NumPorts: 1}, "")
@@ -145,11 +145,11 @@ func (s *State) plan(ports []Holding) *partition.Plan {
 	return plan
 }
 
-// Adopting returns s with the edits after which the policy gives the ports what they hold.
+// Adopt returns s with the edits after which the policy gives the ports what they hold.
 // It names no other port, since nothing tells whether one that is away was still a member.
-func (s *State) Adopting(author Author, ports []Holding) *State {
+func Adopt(s *State, author Author, ports []Holding) *State {
 	differing := map[mad.PKey]map[mad.GUID]level{}
-	for _, d := range s.Differences(ports) {
+	for _, d := range Differences(s, ports) {
 		if differing[d.Partition] == nil {
 			differing[d.Partition] = map[mad.GUID]level{}
 		}

@@ -14,16 +14,16 @@ func TestJudge(t *testing.T) {
 	later := edit(t, edit(t, backup, 1, revoke(red, 1)), 1, admit(red, 3))
 	old, now := holdings(backup.Policy()), holdings(later.Policy())
 
-	assert.Equal(t, []Difference{{1, red, 0, red.Full()}, {3, red, red.Full(), 0}}, backup.Judge(now))
-	assert.Empty(t, later.Judge(old), "the change was interrupted")
+	assert.Equal(t, []Difference{{1, red, 0, red.Full()}, {3, red, red.Full(), 0}}, Judge(backup, now))
+	assert.Empty(t, Judge(later, old), "the change was interrupted")
 	assert.Equal(t, []mad.PKey{red}, later.Revoking())
-	assert.Empty(t, backup.Judge(holdings(partition.Default())), "an open fabric has nothing to lose")
+	assert.Empty(t, Judge(backup, holdings(partition.Default())), "an open fabric has nothing to lose")
 
 	settled := later.Settling(later, []mad.GUID{1})
-	assert.Equal(t, []Difference{{3, red, 0, red.Full()}}, settled.Judge(old), "only the host that was away is excused")
+	assert.Equal(t, []Difference{{3, red, 0, red.Full()}}, Judge(settled, old), "only the host that was away is excused")
 	assert.Empty(t, settled.Revoking())
 	assert.True(t, settled.Settling(settled, nil).IsSettled())
-	assert.Empty(t, edit(t, later, 1, admit(red, 1)).Settling(later, nil).Judge(now), "a later change stays pending")
+	assert.Empty(t, Judge(edit(t, later, 1, admit(red, 1)).Settling(later, nil), now), "a later change stays pending")
 
 	for name, port := range map[string]Holding{
 		"a former master":               {Port: 5, Keys: []mad.PKey{0xffff, red.Full()}, Capacity: 8, Manager: true},
@@ -32,25 +32,25 @@ func TestJudge(t *testing.T) {
 		"a host that holds either kind": {Port: 1, Keys: []mad.PKey{0x7fff, red, red.Full()}, Capacity: 8},
 	} {
 		port.Kind = mad.NodeCA
-		assert.Empty(t, backup.Judge([]Holding{port}), name)
+		assert.Empty(t, Judge(backup, []Holding{port}), name)
 	}
-	assert.Len(t, backup.Judge([]Holding{{Port: 5, Kind: mad.NodeCA, Keys: []mad.PKey{0xffff, blue}, Capacity: 8, Manager: true}}), 1)
+	assert.Len(t, Judge(backup, []Holding{{Port: 5, Kind: mad.NodeCA, Keys: []mad.PKey{0xffff, blue}, Capacity: 8, Manager: true}}), 1)
 }
 
 func TestHolds(t *testing.T) {
 	s := started(t, "red=0x10 : 1=full, 2=full; blue=0x11 : 1=full;")
 	planned, had := []mad.PKey{0x7fff, red.Full(), blue.Full()}, []mad.PKey{0x7fff, red.Full(), 0x8012}
-	assert.Equal(t, planned, s.Allowed(s.Hold(), 1, planned, had))
+	assert.Equal(t, planned, s.Hold().Allowed(s, 1, planned, had))
 
 	contradicted := s.Holding(1, Hold{Contradicted: true})
-	assert.Equal(t, had, contradicted.Allowed(contradicted.Hold(), 1, planned, had))
-	assert.Equal(t, []mad.PKey{0x7fff}, contradicted.Allowed(contradicted.Hold(), 1, planned, nil))
-	assert.Equal(t, []mad.PKey{0x7fff, 0x8012}, edit(t, contradicted, 1, revoke(red, 1)).Allowed(contradicted.Hold(), 1, []mad.PKey{0x7fff, blue.Full()}, had))
+	assert.Equal(t, had, contradicted.Hold().Allowed(contradicted, 1, planned, had))
+	assert.Equal(t, []mad.PKey{0x7fff}, contradicted.Hold().Allowed(contradicted, 1, planned, nil))
+	assert.Equal(t, []mad.PKey{0x7fff, 0x8012}, contradicted.Hold().Allowed(edit(t, contradicted, 1, revoke(red, 1)), 1, []mad.PKey{0x7fff, blue.Full()}, had))
 
 	behind := edit(t, s, 1, admit(red, 3)).Holding(1, Hold{Awaited: []mad.GUID{peer}})
-	assert.Equal(t, had[:2], behind.Allowed(behind.Hold(), 1, planned, had))
-	assert.Equal(t, planned[:1], behind.Allowed(behind.Hold(), 3, planned[:2], nil), "the other master may have revoked it")
-	assert.Equal(t, planned[:2], edit(t, behind, 1, admit(red, 4)).Allowed(behind.Hold(), 4, planned[:2], nil))
+	assert.Equal(t, had[:2], behind.Hold().Allowed(behind, 1, planned, had))
+	assert.Equal(t, planned[:1], behind.Hold().Allowed(behind, 3, planned[:2], nil), "the other master may have revoked it")
+	assert.Equal(t, planned[:2], behind.Hold().Allowed(edit(t, behind, 1, admit(red, 4)), 4, planned[:2], nil))
 
 	assert.Equal(t, Hold{}, behind.Merge(behind.Holding(1, Hold{})).Hold())
 	assert.Equal(t, behind.Hold(), edit(t, s, 2, revoke(red, 2)).Merge(behind).Hold())
@@ -58,7 +58,7 @@ func TestHolds(t *testing.T) {
 
 func TestAdoptingNamesNoPortThatIsAway(t *testing.T) {
 	s := started(t, "red=0x10 : 1=full, 2=full, 6=full;")
-	adopted := s.Adopting(1, holdings(conf(t, closed+"red=0x10 : 2=full, 3=full; blue=0x11 : 4=full;"))[:5])
+	adopted := Adopt(s, 1, holdings(conf(t, closed+"red=0x10 : 2=full, 3=full; blue=0x11 : 4=full;"))[:5])
 	assert.Equal(t, []mad.GUID{2, 3}, members(adopted, red))
 	assert.Equal(t, []mad.GUID{4}, members(adopted, blue))
 }

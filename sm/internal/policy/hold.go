@@ -41,47 +41,20 @@ func (h Hold) union(other Hold) Hold {
 	return Hold{h.Contradicted || other.Contradicted, awaited, expected, max(h.Since, other.Since)}
 }
 
-// Hold returns the zero Hold if the policy is taken for the latest.
-func (s *State) Hold() Hold { return s.hold }
-
-// Holding returns s under another hold, whose Since it sets, or under none. That is a change like any other, so that a copy from before it gives way.
-func (s *State) Holding(author Author, hold Hold) *State {
-	hold = hold.union(Hold{})
-	hold.Since = s.hold.Since
-	if hold.equal(s.hold) {
-		return s
-	}
-	d := &draft{State: *s}
-	count := d.advance(author).Count
-	d.hold = hold
-	switch {
-	case !hold.Active():
-		d.hold = Hold{}
-	case !s.hold.union(hold).equal(s.hold) && !s.hold.Contradicted:
-		d.hold.Since = count
-	}
-	next := new(d.State)
-	if s.hold.Contradicted && !hold.Contradicted || !hold.Active() {
-		// Ports that came up during the hold lack keys.
-		return next.Excusing(0)
-	}
-	return next
-}
-
 // Allowed returns the keys that a port may have under a hold, given those that the policy plans for it and those
 // that it had when it was last in use. The default key, which it needs to reach the manager, is always among them.
-func (s *State) Allowed(hold Hold, port mad.GUID, planned, had []mad.PKey) []mad.PKey {
-	if !hold.Active() {
+func (h Hold) Allowed(s *State, port mad.GUID, planned, had []mad.PKey) []mad.PKey {
+	if !h.Active() {
 		return planned
 	}
 	from, bound := planned, had
-	if hold.Contradicted {
+	if h.Contradicted {
 		from, bound = had, planned
 	}
 	var allowed []mad.PKey
 	for _, key := range from {
 		// A change since the hold began frees a planned key, and binds one that the port had.
-		free := s.changedSince(hold.Since, key.Base(), port) != hold.Contradicted
+		free := s.changedSince(h.Since, key.Base(), port) != h.Contradicted
 		switch {
 		case free || slices.Contains(bound, key):
 		case key.Base() == mad.DefaultPKey || slices.Contains(bound, key.Base()) || slices.Contains(bound, key.Full()):
@@ -97,9 +70,4 @@ func (s *State) Allowed(hold Hold, port mad.GUID, planned, had []mad.PKey) []mad
 		allowed = append(allowed, mad.DefaultPKey)
 	}
 	return allowed
-}
-
-func (s *State) changedSince(count uint64, key mad.PKey, port mad.GUID) bool {
-	e := s.entries[key]
-	return e != nil && max(e.pending[port].count, e.pending[0].count) >= count
 }

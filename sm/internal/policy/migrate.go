@@ -90,9 +90,3 @@ func readInParts(text []byte) (*partition.Policy, error) {
 	}
 	return policy, nil
 }
-
-// unmixed puts a file under a policy of format 1, and makes edits of all that differs from it.
-func (s *State) unmixed(author Author, file *File) *State {
-	under := s.withFile(author, file)
-	return under.edited(author, under.Diff(s.policy))
-}

@@ -20,7 +20,7 @@ type Origin struct {
 }
 
 // Edited returns the keys of the partitions that have edits, in order.
-func (s *State) Edited() (keys []mad.PKey) {
+func Edited(s *State) (keys []mad.PKey) {
 	for key, e := range s.entries {
 		if e.isEdited() {
 			keys = append(keys, key)
@@ -30,8 +30,8 @@ func (s *State) Edited() (keys []mad.PKey) {
 	return keys
 }
 
-// Origin describes a partition, which need not be in force.
-func (s *State) Origin(key mad.PKey) Origin {
+// OriginOf describes a partition, which need not be in force.
+func OriginOf(s *State, key mad.PKey) Origin {
 	origin := Origin{InFile: s.base(key) != nil}
 	e := s.entries[key]
 	if e == nil {
@@ -53,8 +53,8 @@ func (s *State) Origin(key mad.PKey) Origin {
 }
 
 // Overrides describes where edits keep a file from having its way: for each partition at most one, in order of key.
-func (s *State) Overrides(file *File) (overrides []string) {
-	for _, key := range s.Edited() {
+func Overrides(s *State, file *File) (overrides []string) {
+	for _, key := range Edited(s) {
 		e, defined := s.entries[key], file.partitions[key]
 		settings := e.editedSettings().value
 		switch {
@@ -66,7 +66,7 @@ func (s *State) Overrides(file *File) (overrides []string) {
 		case settings.birth != (place{}) && !samePartition(defined, e.inForce):
 			overrides = append(overrides, fmt.Sprintf("the file's partition %v has no effect, since an edit has created one with that key", defined))
 		default:
-			if text := e.overriddenMembers(defined); text != "" {
+			if text := overriddenMembers(e, defined); text != "" {
 				overrides = append(overrides, text)
 			}
 		}
@@ -74,7 +74,7 @@ func (s *State) Overrides(file *File) (overrides []string) {
 	return overrides
 }
 
-func (e *entry) overriddenMembers(defined *partition.Partition) string {
+func overriddenMembers(e *entry, defined *partition.Partition) string {
 	file, inForce := newRoster(e.key, defined), newRoster(e.key, e.inForce)
 	var denied []partition.Member
 	for _, id := range slices.SortedFunc(maps.Keys(e.members), memberID.compare) {

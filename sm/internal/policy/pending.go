@@ -153,3 +153,35 @@ func (s *State) IsSettled() bool {
 	}
 	return true
 }
+
+// Hold returns the zero Hold if the policy is taken for the latest.
+func (s *State) Hold() Hold { return s.hold }
+
+// Holding returns s under another hold, whose Since it sets, or under none. That is a change like any other, so that a copy from before it gives way.
+func (s *State) Holding(author Author, hold Hold) *State {
+	hold = hold.union(Hold{})
+	hold.Since = s.hold.Since
+	if hold.equal(s.hold) {
+		return s
+	}
+	d := &draft{State: *s}
+	count := d.advance(author).Count
+	d.hold = hold
+	switch {
+	case !hold.Active():
+		d.hold = Hold{}
+	case !s.hold.union(hold).equal(s.hold) && !s.hold.Contradicted:
+		d.hold.Since = count
+	}
+	next := new(d.State)
+	if s.hold.Contradicted && !hold.Contradicted || !hold.Active() {
+		// Ports that came up during the hold lack keys.
+		return next.Excusing(0)
+	}
+	return next
+}
+
+func (s *State) changedSince(count uint64, key mad.PKey, port mad.GUID) bool {
+	e := s.entries[key]
+	return e != nil && max(e.pending[port].count, e.pending[0].count) >= count
+}

@@ -173,21 +173,6 @@ func (s *State) Merge(other *State) *State {
 	return merged.Succeeding(s).Succeeding(other)
 }
 
-func (e *entry) join(other *entry, seen, seenByOther Revision) {
-	e.file = join(e.file, other.file, seen, seenByOther)
-	e.settings = join(e.settings, other.settings, seen, seenByOther)
-	for id := range other.members {
-		e.setMember(id, e.members[id])
-	}
-	for id, versions := range e.members {
-		e.members[id] = join(versions, other.members[id], seen, seenByOther)
-	}
-	maps.DeleteFunc(e.members, func(_ memberID, versions cell[memberEdit]) bool { return len(versions) == 0 })
-	for port, change := range other.pending {
-		e.expect(port, change)
-	}
-}
-
 // Separates reports whether the policy is anything else than one partition that is open to all.
 func (s *State) Separates() bool {
 	all := s.policy.Partitions

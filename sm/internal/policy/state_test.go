@@ -67,7 +67,7 @@ func holdings(policy *partition.Policy) []Holding {
 		ports[i] = Holding{Port: mad.GUID(i + 1), Kind: mad.NodeCA, Capacity: 32}
 	}
 	ports[6].Kind = mad.NodeSwitch
-	plan := (&State{policy: policy}).plan(ports)
+	plan := planFor((&State{policy: policy}), ports)
 	for i := range ports {
 		ports[i].Keys = slices.Sorted(slices.Values(plan.Keys(ports[i].Port)))
 	}
@@ -95,7 +95,7 @@ func TestEditsOutliveChangesOfTheFile(t *testing.T) {
 	s = s.Offering(1, first, cut)
 	assert.Equal(t, []mad.GUID{4}, members(s, red))
 	assert.True(t, s.Policy().Partition(red).IPoIB, "the members that stay keep their broadcast group")
-	assert.Equal(t, []string{`the file no longer defines partition "red" (0x0010), and edits keep it`}, s.Overrides(cut))
+	assert.Equal(t, []string{`the file no longer defines partition "red" (0x0010), and edits keep it`}, Overrides(s, cut))
 
 	clash := file(t, "red=0x10 : 1=full, 2=full; other=0x11 : 6=full;")
 	s = s.Offering(1, first, clash)
@@ -104,14 +104,14 @@ func TestEditsOutliveChangesOfTheFile(t *testing.T) {
 	assert.Equal(t, []string{
 		`the file grants 0x0000000000000001=full in partition "red" (0x0010), which an edit has removed`,
 		`the file's partition "other" (0x0011) has no effect, since an edit has created one with that key`,
-	}, s.Overrides(clash))
+	}, Overrides(s, clash))
 	assert.Equal(t, Origin{
 		InFile: true, Written: []partition.Member{{GUID: 4, Membership: partition.Full}}, Dropped: []partition.Member{{GUID: 1}},
-	}, s.Origin(red))
+	}, OriginOf(s, red))
 
 	s = s.Dropping(1, red)
 	assert.Equal(t, []mad.GUID{1, 2}, members(s, red))
-	assert.Equal(t, []mad.PKey{blue}, s.Edited())
+	assert.Equal(t, []mad.PKey{blue}, Edited(s))
 }
 
 func TestEditLeavesOtherMembersToTheFile(t *testing.T) {
@@ -169,7 +169,7 @@ func TestSplit(t *testing.T) {
 		a, b := c.a(base, 2), c.b(base, 3)
 		assert.Equal(t, c.want, members(a.Merge(b), red), name)
 		assert.Equal(t, c.want, members(b.Merge(a), red), name)
-		assert.Empty(t, a.Merge(b).Judge(holdings(b.Policy())), name)
+		assert.Empty(t, Judge(a.Merge(b), holdings(b.Policy())), name)
 	}
 }
 
@@ -232,10 +232,10 @@ func TestRandomHistories(t *testing.T) {
 			before = before.Settling(before, nil)
 			after := randomStep(t, random, before, Author(i+1), copies[random.IntN(len(copies))].State)
 			if after.Revision().Count() > before.Revision().Count() {
-				require.Empty(t, after.Succeeding(before).Judge(holdings(before.Policy())), "seed %d", seed)
+				require.Empty(t, Judge(after.Succeeding(before), holdings(before.Policy())), "seed %d", seed)
 			}
 			if OnlyNarrows(Changes(before, after)) {
-				for _, d := range after.Differences(holdings(before.Policy())) {
+				for _, d := range Differences(after, holdings(before.Policy())) {
 					require.Less(t, levelOfKey(d.Planned), levelOfKey(d.Held), "seed %d", seed)
 				}
 			}
@@ -261,7 +261,7 @@ func randomStep(t *testing.T, random *rand.Rand, s *State, author Author, other 
 		return s.Merge(other)
 	case 4:
 		ports := holdings(randomPolicy(random))
-		adopted := s.Adopting(author, ports)
+		adopted := Adopt(s, author, ports)
 		require.Equal(t, ports, holdings(adopted.Policy()))
 		return adopted
 	}

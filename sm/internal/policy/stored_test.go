@@ -109,7 +109,7 @@ func TestDamageIsNoticed(t *testing.T) {
 		mixed[segmentKey(0)] = segment
 		read, err := Decode(mixed, noFile())
 		require.NoError(t, err, name)
-		assert.Empty(t, read.Edited(), name)
+		assert.Empty(t, Edited(read.State), name)
 		assert.EqualValues(t, 2, read.Lost(), name)
 	}
 	_, err := Decode(map[string][]byte{keyIndex: {format + 1}}, noFile())
@@ -127,8 +127,8 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		merged := stored.Merge(s)
-		merged.Overrides(noFile())
-		merged.Judge(holdings(s.Policy()))
+		Overrides(merged, noFile())
+		Judge(merged, holdings(s.Policy()))
 	})
 }
 
