@@ -320,3 +320,29 @@ func TestOnlyNVIDIAsAdaptersAreAskedForVirtualPorts(t *testing.T) {
 		require.NoError(t, m.Sweep(t.Context()))
 	})
 }
+
+// The host's own table shows the physical port's here, as it does until a manager has written it.
+func TestAKeyThatAPodCannotBeMadeToGiveUpIsReported(t *testing.T) {
+	simulate(t, "ft2-16", virtualDevices(testfabric.Virtual{}), func(t *testing.T, r *rig) {
+		a, b, other := r.pod(3, 1), r.pod(5, 1), r.pod(9, 0)
+		config := sm.Config{Store: new(sm.MemoryStore), Partitions: podPolicy(map[mad.PKey][]pod{podRed: {a, r.pod(3, 0), b, r.pod(5, 0), other}})}
+		r.bringUp(config).stop()
+		for _, p := range []pod{a, b} {
+			r.ActivateVirtual(p.VirtualPort, p.guid, 0, podRed.Full(), mad.DefaultPKey)
+		}
+		m := r.bringUp(config)
+		require.NoError(t, r.talk(a, b, podRed))
+
+		require.ErrorContains(t, m.expel(podRed, b.Port.GUID), "cannot be given [0x8010]")
+		require.Error(t, r.talk(r.pod(5, 0), other, podRed), "the host must not keep the key for its pod's sake")
+
+		require.ErrorContains(t, m.expel(podRed, a.guid), "cannot be made to give up [0x8010]")
+		require.ErrorContains(t, m.admit(podRed, r.hosts[12].GUID), "waits until another port")
+		require.Error(t, r.talk(a, r.pod(12, 0), podRed))
+
+		config.Vendor = withPods
+		require.NoError(t, m.Reload(t.Context(), config))
+		require.Error(t, r.talk(a, other, podRed))
+		require.NoError(t, r.talk(b, r.pod(12, 0), podRed))
+	})
+}

@@ -100,7 +100,14 @@ func (k *Kind) wantedWithVirtual(end *topology.Port, m *member) (wanted []mad.PK
 		return m.own, managed, moved
 	}
 	t := k.tableOf(end)
-	changed, complete := fs.want(keys, m.own, k.passed(end))
+	var passed []mad.PKey
+	if !keys.Policy.Confirmed() {
+		passed = k.passed(end)
+	}
+	changed, complete := fs.want(keys, m.own, passed)
+	if m.settled && m.managed && managed && !moved && !changed {
+		return m.wanted, true, false // as at nearly all ports whenever a pod starts
+	}
 	unread := !fs.writable && (!t.known && !k.isHopeless(end) || !fs.known() && !k.isVirtualHopeless(end))
 	if !complete || unread {
 		return nil, false, moved || changed

@@ -236,8 +236,7 @@ func (k *Kind) Evidence() (holdings []policy.Holding, read bool) {
 		if end.Node.IsSwitch() && slices.Equal(holding.Keys, []mad.PKey{mad.DefaultPKey.Full()}) {
 			continue
 		}
-		full := len(holding.Keys) >= holding.Capacity || holding.Enforced != nil && len(holding.Enforced) >= ports.KeyCapacity(end.Peer)
-		holdings = append(holdings, k.members.Of(end).functions.holdings(holding, full)...)
+		holdings = append(holdings, k.members.Of(end).functions.holdings(holding)...)
 	}
 	return holdings, true
 }

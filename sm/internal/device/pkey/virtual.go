@@ -390,8 +390,7 @@ func (fs *functions) shortfalls(end *topology.Port, keys *desired.Keys, carried 
 }
 
 // holdings returns what the functions that can send hold, in the place of what the physical port holds.
-// full says that the physical port or the switch port has no room left.
-func (fs *functions) holdings(physical policy.Holding, full bool) (holdings []policy.Holding) {
+func (fs *functions) holdings(physical policy.Holding) (holdings []policy.Holding) {
 	if len(fs.list) == 0 {
 		return []policy.Holding{physical}
 	}
@@ -408,7 +407,9 @@ func (fs *functions) holdings(physical policy.Holding, full bool) (holdings []po
 			Capacity: f.site.capacity, Manager: physical.Manager && f.index == 0,
 		}
 		// A key that could not have been given is no sign of a later policy.
-		if full && f.index == 0 || !fs.writable && f.index != 0 {
+		if f.index == 0 {
+			h.Capacity = min(h.Capacity, len(h.Keys)+physical.Capacity-len(physical.Keys))
+		} else if !fs.writable {
 			h.Capacity = len(h.Keys)
 		}
 		holdings = append(holdings, h)
