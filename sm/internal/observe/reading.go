@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/bits"
@@ -416,7 +417,8 @@ func (o *Observer) RecordPort(port *topology.Port, info *mad.PortInfo) {
 func (o *Observer) recordPort(port *topology.Port, info *mad.PortInfo, class dispatch.Class) {
 	old, state := port.Info, o.ports.Of(port)
 	if port.Node.IsSwitch() {
-		info.LocalPort = old.LocalPort // it tells only which way the SMP came
+		// It tells only which way the SMP came, so a later answer from another side is no change.
+		info.LocalPort = cmp.Or(old.LocalPort, info.LocalPort)
 	}
 	port.Info, state.read = *info, true
 	if *info != old {
