@@ -45,6 +45,7 @@ var inputLimits = []inputLimit{
 	{"listed ports", 1 << 20, listedPorts, readFabric, "more than 1048576 ports"},
 	{"description bytes", 1 << 10, longDescription, readFabric, "longer than 1024 bytes"},
 	{"snapshot node bytes", mebibyte, longSnapshotNode, readFabric, "more than 1 MiB"},
+	{"cabling plan bytes", 32 * mebibyte, padded("From,From Port,To,To Port\ngpu01,1,leaf01,1\n"), readPlan, "too large"},
 	{"name map bytes", 64 * mebibyte, manyNames, readNames, "too large"},
 	{"ibdiag.conf bytes", 16 * mebibyte, padded("Port=1\n"), readDiagsConfig, "too large"},
 	{"table dump line", mebibyte, longDumpLine, readDump, "line is too long"},
@@ -113,7 +114,7 @@ const twoHosts = "Ca 1 \"a\"\n[1] \"b\"[1]\nCa 1 \"b\"\n[1] \"a\"[1]\n"
 
 func padded(text string) func(io.Writer, int) {
 	return func(w io.Writer, n int) {
-		const comment = "# a comment of some length, like the other lines\n"
+		const comment = "# a comment of some length like the other lines\n"
 		n -= len(text)
 		fmt.Fprint(w, text, strings.Repeat(comment, n/len(comment)), strings.Repeat("\n", n%len(comment)))
 	}
@@ -194,6 +195,14 @@ func routeFabric(t *testing.T, path string) error {
 	if err == nil {
 		_, err = updn.Engine{}.Route(t.Context(), &routing.Request{Fabric: fabric})
 	}
+	return err
+}
+
+func readPlan(t *testing.T, path string) error {
+	file, err := os.Open(path)
+	require.NoError(t, err)
+	defer file.Close()
+	_, err = topology.ReadPlan(file)
 	return err
 }
 

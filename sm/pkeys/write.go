@@ -84,7 +84,7 @@ func (m *member) widen(ctx context.Context, client *smp.Client) (failed error) {
 	for _, h := range m.holders {
 		widened, overflow := h.held.Widen(h.port, wanted)
 		if len(overflow) > 0 {
-			failed = errors.Join(failed, fmt.Errorf("%v: %w: the table of %d P_Keys cannot take %v", h.port, ports.ErrCapacity, len(widened), overflow))
+			failed = errors.Join(failed, fmt.Errorf("%v: %w: the table of %d P_Keys cannot take %s", h.port, ports.ErrCapacity, len(widened), ports.ListKeys(overflow)))
 		}
 		failed = errors.Join(failed, h.write(ctx, client, widened))
 		wanted = widened

@@ -3,6 +3,7 @@ package ports
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
@@ -119,4 +120,13 @@ func Sender(at *topology.Port, back mad.Path) *topology.Port {
 		at = exit.Peer
 	}
 	return at.EndPort()
+}
+
+// ListKeys gives P_Keys for a message. It names only the first few, since a policy can leave thousands over at every port.
+func ListKeys(keys []mad.PKey) string {
+	const named = 16
+	if len(keys) <= named {
+		return fmt.Sprint(keys)
+	}
+	return fmt.Sprintf("%v and %d more", keys[:named], len(keys)-named)
 }

@@ -66,7 +66,7 @@ func (k *Kind) reportLasting(report *status.Report, concerned Partitions) {
 	for end := range k.overflowing {
 		for port := range k.holders(end) {
 			if left := k.tableOf(port).overflow; concerned.meets(left) {
-				report.Fail(port, fmt.Errorf("%w: the table of %d P_Keys cannot take %v", status.ErrCapacity, ports.KeyCapacity(port), left))
+				report.Fail(port, fmt.Errorf("%w: the table of %d P_Keys cannot take %s", status.ErrCapacity, ports.KeyCapacity(port), ports.ListKeys(left)))
 			}
 		}
 	}
@@ -84,7 +84,7 @@ func (k *Kind) reportLasting(report *status.Report, concerned Partitions) {
 	}
 	for port, n := range k.unknown {
 		if concerned.meets(n.debt.keys) {
-			report.Fail(port, fmt.Errorf("a host behind this port cannot be reached, and may still hold the revoked keys %v", n.debt.keys))
+			report.Fail(port, fmt.Errorf("a host behind this port cannot be reached, and may still hold the revoked keys %s", ports.ListKeys(n.debt.keys)))
 		}
 	}
 }

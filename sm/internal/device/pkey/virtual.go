@@ -10,6 +10,7 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/isolation"
 	"github.com/ibkit/ibkit/sm/internal/policy"
+	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/sm/pkeys"
 	"github.com/ibkit/ibkit/topology"
@@ -355,7 +356,7 @@ func (fs *functions) shortfalls(end *topology.Port, keys *desired.Keys, carried 
 	}
 	add := func(index mad.VPortIndex, guid mad.GUID, what string, differing []mad.PKey, cause error) {
 		if len(differing) > 0 {
-			found = append(found, shortfall{guid, differing, fmt.Errorf("virtual port %d (%v) %s %v: %w", index, guid, what, differing, cause)})
+			found = append(found, shortfall{guid, differing, fmt.Errorf("virtual port %d (%v) %s %s: %w", index, guid, what, ports.ListKeys(differing), cause)})
 		}
 	}
 	// A keyword makes every port a member of the default partition, whether or not anyone has asked for it to be.
