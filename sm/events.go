@@ -43,6 +43,7 @@ func EventKinds() []EventKind {
 		EventRole, EventAlarm, EventUp, EventDegraded, EventLinkUp, EventLinkDown, EventLinkDamped,
 		EventDrained, EventUndrained, EventPortDisabled, EventPortEnabled, EventLinkRate, EventLinkHealth, EventSwitchGone,
 		EventSwitchBack, EventSwitchRestart, EventCommand, EventGap, EventTrap, EventPartitions,
+		EventProtection, EventManagerIgnored, EventOverwritten,
 	}
 }
 

@@ -109,6 +109,7 @@ func (m *Manager) RotateSecret(ctx context.Context, dismiss ...mad.GUID) error {
 	if err := t.Ledger().Failure(); err != nil {
 		return fmt.Errorf("replacing the secret: %w: %w", ErrStoreUnavailable, err)
 	}
+	m.noteCommand(ctx, "a new secret")
 	return m.outcome(t.RotateSecret(ctx, dismiss))
 }
 

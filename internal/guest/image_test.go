@@ -15,7 +15,7 @@ import (
 
 var (
 	ourPrograms = []string{"refsm", "saquery", "sminfo", "smpquery"}
-	cPrograms   = []string{"opensm", "osmtest", "saquery", "sminfo", "smpquery", "iblinkinfo"}
+	cPrograms   = []string{"opensm", "osmtest", "saquery", "sminfo", "smpquery", "iblinkinfo", "ibnetdiscover", "ibportstate"}
 	modules     = []string{"ib_core", "ib_umad", "ib_cm", "ib_ipoib", "vhca"}
 
 	libraryPath = regexp.MustCompile(`(/\S+) \(0x`) // in the output of ldd

@@ -96,7 +96,7 @@ func TestIPoIBGetsCarrierInItsOwnPartitions(t *testing.T) {
 		both, onlyBlue := r.hosts[2], r.hosts[3]
 		policy := fmt.Sprintf("Default=0x7fff, ipoib : ALL=full;\nblue=%v, ipoib : %v=full, %v=full;\nred=%v, ipoib : %[2]v=full;\n",
 			blue.Base(), both.GUID, onlyBlue.GUID, red.Base())
-		master := r.startManager(m, settings{adapter: 0, priority: 10, partitions: policy})
+		master := r.startManager(m, settings{adapter: 0, priority: 10, partitions: policy, options: "allowed_sm_guids " + r.hosts[1].GUID.String() + "\n"})
 		master.Await(subnetUp)
 		r.startManager(m, settings{adapter: 1, priority: 5, partitions: policy})
 		r.awaitRole(1, mad.SMStandby)

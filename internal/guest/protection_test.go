@@ -42,7 +42,7 @@ func TestATenantReadsAndChangesNothing(t *testing.T) {
 	refused := r.run(1, "ibportstate", fmt.Sprintf("%v %d disable", r.LID(victim), victim.Number))
 	assert.NotZero(t, refused.Code, refused.Stdout)
 	assert.Equal(t, mad.PortActive, r.PortInfo(victim).State)
-	assert.Contains(t, master.Await("first raised by"), "(bad M_Key) for packets from "+r.hosts[1].String())
+	assert.Contains(t, master.Await("first raised by"), r.hosts[1].Node.GUID().String())
 
 	rogue := r.startManager(opensm, settings{adapter: 2, priority: 15})
 	rogue.Await("Entering STANDBY state")
@@ -50,7 +50,9 @@ func TestATenantReadsAndChangesNothing(t *testing.T) {
 	time.Sleep(10 * time.Second) // twice as long as OpenSM bears with a silent master here
 	r.Reboot(r.hosts[4].Node)
 	master.Await(subnetUp)
-	r.awaitMaster(0)
+	for _, host := range r.hosts {
+		assert.Equal(t, r.lid(0), r.PortInfo(host).MasterSMLID, host)
+	}
 	r.OnSet(nil)
 	assert.NotContains(t, rogue.Log(), "Entering MASTER state")
 	assert.Equal(t, 1, strings.Count(master.Log(), "ignoring the manager"))

@@ -3,11 +3,12 @@
 package interop_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"testing"
 	"time"
 
@@ -143,16 +144,19 @@ func TestUpgradingAPairWithTenants(t *testing.T) {
 			b.Await("the standby is warm")
 			s.watch()
 
-			var asked, failed atomic.Int64
-			client, done := sa.NewClient(s.Dial(hostName(1))), make(chan struct{})
-			go func() {
-				defer close(done)
-				for ; asked.Add(1) > 0; time.Sleep(20 * time.Millisecond) {
-					if _, err := client.Path(t.Context(), sa.PathQuery{DGID: mad.NewGID(mad.DefaultSubnetPrefix, hostGUID(5))}); err != nil {
-						failed.Add(1)
-					}
+			client, asked, longest := sa.NewClient(s.Dial(hostName(1))), 0, time.Duration(0)
+			ctx, stopAsking := context.WithCancel(t.Context())
+			var asking sync.WaitGroup
+			defer asking.Wait()
+			defer stopAsking()
+			asking.Go(func() {
+				for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+					began := time.Now()
+					_, err := client.Path(t.Context(), sa.PathQuery{DGID: mad.NewGID(mad.DefaultSubnetPrefix, hostGUID(5))})
+					assert.NoError(t, err)
+					asked, longest = asked+1, max(longest, time.Since(began))
 				}
-			}()
+			})
 
 			b.Stop().OK()
 			b = s.refsm(refsm, 15, "-p", priorities[1])
@@ -162,17 +166,15 @@ func TestUpgradingAPairWithTenants(t *testing.T) {
 			s.awaitKeys(true)
 			a = s.refsm(refsm, 0, "-p", priorities[0])
 			a.Await("SUBNET UP")
-			b.Await("now standby")
-			time.Sleep(time.Second)
+			b.Await("the standby is warm")
+			stopAsking()
+			asking.Wait()
+			t.Logf("%d path queries, of which the longest took %v", asked, longest)
+
 			a.Kill()
 			b.Await("SUBNET UP")
 			s.awaitKeys(true)
-
-			t.Log(asked.Swap(-1<<40), "path queries")
-			<-done
-			assert.Zero(t, failed.Load())
-			assert.NotContains(t, a.Log()+b.Log(), "ignoring")
-			t.Log(a.Log(), b.Log())
+			assert.NotRegexp(t, "ignoring|lacks", a.Log()+b.Log())
 		})
 	}
 }

@@ -530,6 +530,35 @@ paths:
         "200": {$ref: "#/components/responses/Confirmed"}
         "202": {$ref: "#/components/responses/Degraded"}
         default: {$ref: "#/components/responses/Failure"}
+  /v1/protection:
+    get:
+      operationId: getProtection
+      summary: Tells whether the fabric is protected with a secret, and which ports may run a manager. It shows no key.
+      responses:
+        "200":
+          description: The protection.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [protected, managers]
+                properties:
+                  protected: {type: boolean}
+                  managers: {type: array, items: {$ref: "#/components/schemas/GUID"}}
+        default: {$ref: "#/components/responses/Failure"}
+  /v1/protection/rotate:
+    post:
+      operationId: rotateSecret
+      summary: Replaces the secret, and with it all derived keys. Fails with 409 if the fabric has none.
+      parameters:
+        - name: dismiss
+          in: query
+          description: The port of a manager that is not to get the new secret, and is no longer admitted.
+          schema: {$ref: "#/components/schemas/GUID"}
+      responses:
+        "200": {$ref: "#/components/responses/Confirmed"}
+        "202": {$ref: "#/components/responses/Degraded"}
+        default: {$ref: "#/components/responses/Failure"}
   /v1/rebalance:
     post:
       operationId: rebalance

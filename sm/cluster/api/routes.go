@@ -75,6 +75,8 @@ func (h *handler) routes() map[string]route {
 		"GET /v1/policy/edits":                       {h.policyEdits, paged, byMaster},
 		"GET /v1/policy/remedies/{remedy}":           {h.proposeRemedy, "key", byMaster},
 		"POST /v1/policy/remedies/{remedy}":          {h.acceptRemedy, "key id", byMasterOnce},
+		"GET /v1/protection":                         {h.protection, "", byMaster},
+		"POST /v1/protection/rotate":                 {h.rotateSecret, "dismiss", byMasterOnce},
 		"POST /v1/handover":                          {h.handover, "to", byMasterOnce},
 		"POST /v1/sweep":                             {h.command(h.manager.Sweep), "", byMaster},
 		"POST /v1/rebalance":                         {h.command(h.manager.Rebalance), "", byMaster},
