@@ -105,7 +105,7 @@ func TestBatchesAndTheirHistory(t *testing.T) {
 		c.Do("POST /v1/sweep", "", bearer).Is(http.StatusOK)
 
 		for query, want := range map[string]string{
-			"after=0":   "role up partitions:token e882bcaa partitions:token scheduler partitions:token scheduler command:token scheduler",
+			"after=0":   "role up partitions:token e882bcaa protection partitions:token scheduler partitions:token scheduler command:token scheduler",
 			"since=30m": "partitions:token scheduler command:token scheduler",
 			"until=2000-01-01T01:30:00+01:00&kind=role,up": "role up",
 			"host=" + r.name(3) + "&partition=0x11":        "partitions:token scheduler",

@@ -1487,6 +1487,12 @@ type ListProblemsParamsKind string
 // ListProblemsParamsOf defines parameters for ListProblems.
 type ListProblemsParamsOf string
 
+// RotateSecretParams defines parameters for RotateSecret.
+type RotateSecretParams struct {
+	// Dismiss The port of a manager that is not to get the new secret, and is no longer admitted.
+	Dismiss *GUID `form:"dismiss,omitempty" json:"dismiss,omitempty"`
+}
+
 // GetStatusParams defines parameters for GetStatus.
 type GetStatusParams struct {
 	// Of Whose status it is.
@@ -1866,6 +1872,16 @@ type ClientInterface interface {
 	//
 	// Corresponds with GET /v1/problems (the `ListProblems` operationId).
 	ListProblems(ctx context.Context, params *ListProblemsParams, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// GetProtection Tells whether the fabric is protected with a secret, and which ports may run a manager. It shows no key.
+	//
+	// Corresponds with GET /v1/protection (the `GetProtection` operationId).
+	GetProtection(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error)
+
+	// RotateSecret Replaces the secret, and with it all derived keys. Fails with 409 if the fabric has none.
+	//
+	// Corresponds with POST /v1/protection/rotate (the `RotateSecret` operationId).
+	RotateSecret(ctx context.Context, params *RotateSecretParams, reqEditors ...RequestEditorFn) (*http.Response, error)
 
 	// Rebalance Routes the subnet afresh, which may move traffic.
 	//
@@ -2609,6 +2625,36 @@ func (c *Client) AcceptRemedy(ctx context.Context, remedy string, params *Accept
 // Corresponds with GET /v1/problems (the `ListProblems` operationId).
 func (c *Client) ListProblems(ctx context.Context, params *ListProblemsParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
 	req, err := NewListProblemsRequest(c.Server, params)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// GetProtection Tells whether the fabric is protected with a secret, and which ports may run a manager. It shows no key.
+//
+// Corresponds with GET /v1/protection (the `GetProtection` operationId).
+func (c *Client) GetProtection(ctx context.Context, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewGetProtectionRequest(c.Server)
+	if err != nil {
+		return nil, err
+	}
+	req = req.WithContext(ctx)
+	if err := c.applyEditors(ctx, req, reqEditors); err != nil {
+		return nil, err
+	}
+	return c.Client.Do(req)
+}
+
+// RotateSecret Replaces the secret, and with it all derived keys. Fails with 409 if the fabric has none.
+//
+// Corresponds with POST /v1/protection/rotate (the `RotateSecret` operationId).
+func (c *Client) RotateSecret(ctx context.Context, params *RotateSecretParams, reqEditors ...RequestEditorFn) (*http.Response, error) {
+	req, err := NewRotateSecretRequest(c.Server, params)
 	if err != nil {
 		return nil, err
 	}
@@ -5055,6 +5101,87 @@ func NewListProblemsRequest(server string, params *ListProblemsParams) (*http.Re
 	return req, nil
 }
 
+// NewGetProtectionRequest constructs an http.Request for the GetProtection method
+func NewGetProtectionRequest(server string) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/protection"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	req, err := http.NewRequest(http.MethodGet, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
+// NewRotateSecretRequest constructs an http.Request for the RotateSecret method
+func NewRotateSecretRequest(server string, params *RotateSecretParams) (*http.Request, error) {
+	var err error
+
+	serverURL, err := url.Parse(server)
+	if err != nil {
+		return nil, err
+	}
+
+	operationPath := "/v1/protection/rotate"
+	if operationPath[0] == '/' {
+		operationPath = "." + operationPath
+	}
+
+	queryURL, err := serverURL.Parse(operationPath)
+	if err != nil {
+		return nil, err
+	}
+
+	if params != nil {
+		// queryValues collects non-styled parameters (passthrough, JSON)
+		// that are safe to round-trip through url.Values.Encode().
+		queryValues := queryURL.Query()
+		// rawQueryFragments collects pre-encoded query fragments from
+		// styled parameters, preserving literal commas as delimiters
+		// per the OpenAPI spec (e.g. "color=blue,black,brown").
+		var rawQueryFragments []string
+
+		if params.Dismiss != nil {
+
+			if queryFrag, err := runtime.StyleParamWithOptions("form", true, "dismiss", *params.Dismiss, runtime.StyleParamOptions{ParamLocation: runtime.ParamLocationQuery, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			} else {
+				for _, qp := range strings.Split(queryFrag, "&") {
+					rawQueryFragments = append(rawQueryFragments, qp)
+				}
+			}
+
+		}
+
+		if encoded := queryValues.Encode(); encoded != "" {
+			rawQueryFragments = append(rawQueryFragments, encoded)
+		}
+		queryURL.RawQuery = strings.Join(rawQueryFragments, "&")
+	}
+
+	req, err := http.NewRequest(http.MethodPost, queryURL.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+
+	return req, nil
+}
+
 // NewRebalanceRequest constructs an http.Request for the Rebalance method
 func NewRebalanceRequest(server string) (*http.Request, error) {
 	var err error
@@ -5546,6 +5673,20 @@ type ClientWithResponsesInterface interface {
 	//
 	// Corresponds with GET /v1/problems (the `ListProblems` operationId).
 	ListProblemsWithResponse(ctx context.Context, params *ListProblemsParams, reqEditors ...RequestEditorFn) (*ListProblemsResponse, error)
+
+	// GetProtectionWithResponse Tells whether the fabric is protected with a secret, and which ports may run a manager. It shows no key.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with GET /v1/protection (the `GetProtection` operationId).
+	GetProtectionWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*GetProtectionResponse, error)
+
+	// RotateSecretWithResponse Replaces the secret, and with it all derived keys. Fails with 409 if the fabric has none.
+	//
+	// Returns a wrapper object for the known response body format(s).
+	//
+	// Corresponds with POST /v1/protection/rotate (the `RotateSecret` operationId).
+	RotateSecretWithResponse(ctx context.Context, params *RotateSecretParams, reqEditors ...RequestEditorFn) (*RotateSecretResponse, error)
 
 	// RebalanceWithResponse Routes the subnet afresh, which may move traffic.
 	//
@@ -7735,6 +7876,129 @@ func (r ListProblemsResponse) ContentType() string {
 	return ""
 }
 
+type GetProtectionResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *struct {
+		Managers  []GUID `json:"managers"`
+		Protected bool   `json:"protected"`
+	}
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Failure
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r GetProtectionResponse) GetJSON200() *struct {
+	Managers  []GUID `json:"managers"`
+	Protected bool   `json:"protected"`
+} {
+	return r.JSON200
+}
+
+// GetApplicationProblemJSONDefault returns the response for an HTTP default `application/problem+json` response
+func (r GetProtectionResponse) GetApplicationProblemJSONDefault() *Failure {
+	return r.ApplicationProblemJSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r GetProtectionResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r GetProtectionResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r GetProtectionResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r GetProtectionResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
+// RotateSecretResponse200Headers the declared response headers of an HTTP 200 response for RotateSecret
+type RotateSecretResponse200Headers struct {
+	ETag string
+}
+
+// RotateSecretResponse202Headers the declared response headers of an HTTP 202 response for RotateSecret
+type RotateSecretResponse202Headers struct {
+	ETag string
+}
+
+type RotateSecretResponse struct {
+	Body         []byte
+	HTTPResponse *http.Response
+	// JSON200 the response for an HTTP 200 `application/json` response
+	JSON200 *Confirmed
+	// JSON202 the response for an HTTP 202 `application/json` response
+	JSON202 *Degraded
+	// ApplicationProblemJSONDefault the response for an HTTP default `application/problem+json` response
+	ApplicationProblemJSONDefault *Failure
+	// Headers200 the parsed response headers for an HTTP 200 response
+	Headers200 *RotateSecretResponse200Headers
+	// Headers202 the parsed response headers for an HTTP 202 response
+	Headers202 *RotateSecretResponse202Headers
+}
+
+// GetJSON200 returns the response for an HTTP 200 `application/json` response
+func (r RotateSecretResponse) GetJSON200() *Confirmed {
+	return r.JSON200
+}
+
+// GetJSON202 returns the response for an HTTP 202 `application/json` response
+func (r RotateSecretResponse) GetJSON202() *Degraded {
+	return r.JSON202
+}
+
+// GetApplicationProblemJSONDefault returns the response for an HTTP default `application/problem+json` response
+func (r RotateSecretResponse) GetApplicationProblemJSONDefault() *Failure {
+	return r.ApplicationProblemJSONDefault
+}
+
+// GetBody returns the raw response body bytes
+func (r RotateSecretResponse) GetBody() []byte {
+	return r.Body
+}
+
+// Status returns HTTPResponse.Status
+func (r RotateSecretResponse) Status() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Status
+	}
+	return http.StatusText(0)
+}
+
+// StatusCode returns HTTPResponse.StatusCode
+func (r RotateSecretResponse) StatusCode() int {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.StatusCode
+	}
+	return 0
+}
+
+// ContentType is a convenience method to retrieve the Content-Type value from the HTTP response headers
+func (r RotateSecretResponse) ContentType() string {
+	if r.HTTPResponse != nil {
+		return r.HTTPResponse.Header.Get("Content-Type")
+	}
+	return ""
+}
+
 // RebalanceResponse200Headers the declared response headers of an HTTP 200 response for Rebalance
 type RebalanceResponse200Headers struct {
 	ETag string
@@ -8535,6 +8799,32 @@ func (c *ClientWithResponses) ListProblemsWithResponse(ctx context.Context, para
 		return nil, err
 	}
 	return ParseListProblemsResponse(rsp)
+}
+
+// GetProtectionWithResponse Tells whether the fabric is protected with a secret, and which ports may run a manager. It shows no key.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with GET /v1/protection (the `GetProtection` operationId).
+func (c *ClientWithResponses) GetProtectionWithResponse(ctx context.Context, reqEditors ...RequestEditorFn) (*GetProtectionResponse, error) {
+	rsp, err := c.GetProtection(ctx, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseGetProtectionResponse(rsp)
+}
+
+// RotateSecretWithResponse Replaces the secret, and with it all derived keys. Fails with 409 if the fabric has none.
+//
+// Returns a wrapper object for the known response body format(s).
+//
+// Corresponds with POST /v1/protection/rotate (the `RotateSecret` operationId).
+func (c *ClientWithResponses) RotateSecretWithResponse(ctx context.Context, params *RotateSecretParams, reqEditors ...RequestEditorFn) (*RotateSecretResponse, error) {
+	rsp, err := c.RotateSecret(ctx, params, reqEditors...)
+	if err != nil {
+		return nil, err
+	}
+	return ParseRotateSecretResponse(rsp)
 }
 
 // RebalanceWithResponse Routes the subnet afresh, which may move traffic.
@@ -10284,6 +10574,105 @@ func ParseListProblemsResponse(rsp *http.Response) (*ListProblemsResponse, error
 		}
 		response.ApplicationProblemJSONDefault = &dest
 
+	}
+
+	return response, nil
+}
+
+// ParseGetProtectionResponse parses an HTTP response from a GetProtectionWithResponse call
+func ParseGetProtectionResponse(rsp *http.Response) (*GetProtectionResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &GetProtectionResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest struct {
+			Managers  []GUID `json:"managers"`
+			Protected bool   `json:"protected"`
+		}
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Failure
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	return response, nil
+}
+
+// ParseRotateSecretResponse parses an HTTP response from a RotateSecretWithResponse call
+func ParseRotateSecretResponse(rsp *http.Response) (*RotateSecretResponse, error) {
+	bodyBytes, err := io.ReadAll(rsp.Body)
+	defer func() { _ = rsp.Body.Close() }()
+	if err != nil {
+		return nil, err
+	}
+
+	response := &RotateSecretResponse{
+		Body:         bodyBytes,
+		HTTPResponse: rsp,
+	}
+
+	switch {
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 200:
+		var dest Confirmed
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON200 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && rsp.StatusCode == 202:
+		var dest Degraded
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.JSON202 = &dest
+
+	case strings.Contains(rsp.Header.Get("Content-Type"), "json") && true:
+		var dest Failure
+		if err := runtime.JSONUnmarshal(bodyBytes, &dest); err != nil {
+			return nil, err
+		}
+		response.ApplicationProblemJSONDefault = &dest
+
+	}
+
+	switch {
+	case rsp.StatusCode == 200:
+		var headers RotateSecretResponse200Headers
+		if values := rsp.Header.Values("ETag"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "ETag", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.ETag = value
+		}
+		response.Headers200 = &headers
+	case rsp.StatusCode == 202:
+		var headers RotateSecretResponse202Headers
+		if values := rsp.Header.Values("ETag"); len(values) > 0 {
+			var value string
+			if err := runtime.BindStyledParameterWithOptions("simple", "ETag", values[0], &value, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""}); err != nil {
+				return nil, err
+			}
+			headers.ETag = value
+		}
+		response.Headers202 = &headers
 	}
 
 	return response, nil

@@ -203,9 +203,7 @@ func (p *protection) chooseUse() desired.KeyUse {
 		return desired.KeepKeys
 	case config.M != 0, config.Off, !p.keys.PerPort() && p.isUnwanted():
 		return desired.GivenKey
-	case p.change != nil && !p.change.from.Active(): // a first secret is in force before the standbys have it
-		return desired.KeepKeys
-	case p.keys.PerPort():
+	case p.keys.PerPort() && !p.isFounding():
 		return desired.DerivedKeys
 	}
 	return desired.KeepKeys
@@ -231,7 +229,12 @@ func (p *protection) want() {
 		c.Audience.Emit(status.Event{Level: slog.LevelWarn, Kind: status.EventProtection, Message: "the ports' keys have been removed, so that a manager without the secret can follow this one"})
 	}
 	p.lifted = lifted
-	admission.SetLifted(lifted)
+	admission.SetLifted(lifted || p.isFounding())
+}
+
+// isFounding reports whether a first secret is on its way to the Store and the standbys. It is in force before they have it.
+func (p *protection) isFounding() bool {
+	return p.change != nil && !p.change.from.Active() && p.change.to.Active()
 }
 
 // isSettled reports whether nothing is worth waiting for. Only a caller who has asked for a new secret waits for a slow Store.

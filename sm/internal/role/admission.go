@@ -144,6 +144,13 @@ func (a *Admission) prove(port mad.GUID, keys *keyring.Keys) {
 	}
 }
 
+// enrolled notes that a manager has taken the secret, which spares a handover the wait for the next poll.
+func (a *Admission) enrolled(port mad.GUID) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.standingOf(port).hasSecret = true
+}
+
 // Called takes the outcome of a master's call to another manager.
 func (a *Admission) Called(port mad.GUID, err error) {
 	a.mu.Lock()
@@ -166,11 +173,14 @@ func (a *Admission) hear(keys *keyring.Keys, info *mad.SMInfo, lid mad.LID) bool
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s := a.standingOf(info.GUID)
-	s.hasSecret = info.Key == keys.SM() && !keyring.IsWellKnown(info.Key)
+	shows := info.Key == keys.SM() && !keyring.IsWellKnown(info.Key)
+	if keys.SM() == a.keys().SM() { // or else the poll is older than the secret
+		s.hasSecret = shows
+	}
 	// With one M_Key for all, whoever has become the master of a switch has it.
 	hasWritten := keys.Config.M != 0 && info.State == mad.SMMaster && lid.IsUnicast() && lid == a.ports.gate.SMLID
 	switch {
-	case s.hasSecret:
+	case shows:
 		s.lacksSince, info.Key = time.Time{}, keys.Config.SM
 		a.prove(info.GUID, keys)
 		return true
@@ -307,7 +317,7 @@ func (a *Admission) Successors() (able, foreign []mad.GUID) {
 	return able, foreign
 }
 
-// SetLifted tells whether the ports have had their keys removed, so that any standby can take over.
+// SetLifted tells whether the ports have had their keys removed, or have yet to get them, so that any standby can take over.
 func (a *Admission) SetLifted(lifted bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

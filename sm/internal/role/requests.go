@@ -56,7 +56,11 @@ func (d *Driver) Enroll(ctx context.Context, peer mad.GUID) error {
 	}
 	// While two parts of a fabric use the same LIDs, the route by LID can lead to anybody.
 	directed := slices.DeleteFunc(slices.Clone(address.routes), func(route smp.Route) bool { return route.WithKey(0) == smp.ToLID(address.lid) })
-	return enroll(ctx, d.conn, d.config.Election.GUID, keys, link.Peer{GUID: peer, Routes: func() []smp.Route { return directed }})
+	err := enroll(ctx, d.conn, d.config.Election.GUID, keys, link.Peer{GUID: peer, Routes: func() []smp.Route { return directed }})
+	if err == nil {
+		d.admission.enrolled(peer)
+	}
+	return err
 }
 
 // PortDown tells that the manager is cut off.
