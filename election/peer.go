@@ -55,9 +55,9 @@ type peer struct {
 	recheck  bool   // a trap has come since the latest poll, so its answer may be out of date
 	awaited  bool   // nothing is decided until it answers or falls silent
 
-	// lostAt is when it was last given up as master, and reprieves counts how often that has lately proved wrong.
-	lostAt    time.Time
-	reprieves int
+	// lostAt is when it was last given up as master, and falseAlarms counts how often that has lately proved wrong.
+	lostAt      time.Time
+	falseAlarms int
 
 	rivalSince time.Time
 	handedAt   time.Time // when its latest HANDOVER came

@@ -14,9 +14,9 @@ const (
 	burstPaths     = 3
 	refusalTries   = 3 // rounds that confirm a port's word that no manager runs there
 
-	// Each false alarm doubles the rounds that a master may miss, until it has been steady for reprieveTime.
-	maxReprieves = 5
-	reprieveTime = 10 * time.Minute
+	// Each false alarm doubles the rounds that a master may miss, until it has been steady for falseAlarmMemory.
+	maxFalseAlarms   = 5
+	falseAlarmMemory = 10 * time.Minute
 
 	// A manager that is not being watched is asked this often, and given as
 	// long to answer as OpenSM gives any port.
@@ -58,10 +58,10 @@ func (m *Machine) cadence(p *peer) cadence {
 
 // tolerance returns how many rounds a recognized master may miss.
 func (m *Machine) tolerance(p *peer) int {
-	if m.now.Sub(p.lostAt) >= reprieveTime {
-		p.reprieves = 0
+	if m.now.Sub(p.lostAt) >= falseAlarmMemory {
+		p.falseAlarms = 0
 	}
-	return heartbeatTries << p.reprieves
+	return heartbeatTries << p.falseAlarms
 }
 
 // watches reports whether p is a master whose silence would change something.
@@ -159,7 +159,7 @@ func (m *Machine) Responded(now time.Time, r Request, info mad.SMInfo, err error
 func (m *Machine) heard(p *peer, info mad.SMInfo) {
 	before, woken := p.info, p.silent && p.info.GUID == 0 && !p.unproven
 	if p.silent && before.State == mad.SMMaster && info.ActCount >= before.ActCount && m.now.Sub(p.lostAt) < time.Minute {
-		p.reprieves = min(p.reprieves+1, maxReprieves)
+		p.falseAlarms = min(p.falseAlarms+1, maxFalseAlarms)
 	}
 	if info.State != before.State || p.silent {
 		p.since = m.now

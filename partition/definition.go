@@ -26,7 +26,7 @@ type groupFlags struct {
 	scopes uint16 // a bit for each scope in which to create the group
 }
 
-// In the order in which OpenSM tries abbreviations.
+// These are in the order in which OpenSM tries abbreviations.
 var (
 	groupFlagNames     = []string{"mtu", "rate", "scope", "Q_Key", "TClass", "sl", "FlowLabel"}
 	partitionFlagNames = slices.Concat(groupFlagNames, []string{"ipoib", "defmember", "indx0", "exclusive"})
@@ -196,9 +196,10 @@ func (p *parser) setGroupFlag(g *groupFlags, name string, value textfile.Span) (
 func (p *parser) group(mgid, flags textfile.Span) error {
 	def := p.open
 	group := def.groupFlags
-	group.TClass = 0 // the one flag that OpenSM does not hand down
+	group.TClass = 0 // This is the one flag that a group does not inherit in OpenSM.
 	var err error
-	if group.MGID, err = mad.ParseGID(mgid.Text); err != nil || !group.MGID.IsMulticast() {
+	group.MGID, err = mad.ParseGID(mgid.Text)
+	if err != nil || !group.MGID.IsMulticast() {
 		return mgid.Errorf("invalid mgid %s: want a multicast GID such as ff12:401b::1", mgid.Quoted())
 	}
 	for flag := range flags.Split(",") {

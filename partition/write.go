@@ -35,7 +35,7 @@ func (p *Partition) write(out *bytes.Buffer) {
 	for _, group := range p.Groups {
 		p.writeHeader(out, "", group.MTU, group.Rate)
 		group.write(out)
-		out.WriteString("\tNONE;\n") // OpenSM misreads a line that has only the semicolon
+		out.WriteString("\tNONE;\n") // OpenSM misreads a line that has only the semicolon.
 	}
 	members := p.Members
 	for first := true; first || len(members) > 0; first = false {

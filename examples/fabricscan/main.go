@@ -109,7 +109,8 @@ func (s *scanner) run(ctx context.Context, args []string) (err error) {
 		return cli.Usagef("--interval cannot be negative")
 	}
 	if s.nameFile != "" {
-		if s.names, err = topology.ReadNameMapFile(s.nameFile); err != nil {
+		s.names, err = topology.ReadNameMapFile(s.nameFile)
+		if err != nil {
 			return err
 		}
 	}
@@ -139,17 +140,25 @@ func (s *scanner) connect(ctx context.Context) error {
 	return err
 }
 
+func (s *scanner) discoverLive(ctx context.Context) (*topology.Fabric, error) {
+	if err := s.connect(ctx); err != nil {
+		return nil, err
+	}
+	defer s.progress.Clear()
+	options := topology.DiscoverOptions{Progress: func(nodes int) { s.progress.Setf("discovering: %d nodes", nodes) }}
+	fabric, err := options.Discover(ctx, s.client)
+	if fabric != nil && s.stateDir != "" {
+		s.keys.Fill(fabric)
+	}
+	return fabric, err
+}
+
 // fabric loads the first of args, or else discovers the live fabric.
 func (s *scanner) fabric(ctx context.Context, args ...string) (fabric *topology.Fabric, err error) {
 	if len(args) > 0 {
 		fabric, err = topology.Load(args[0])
-	} else if err = s.connect(ctx); err == nil {
-		defer s.progress.Clear()
-		options := topology.DiscoverOptions{Progress: func(nodes int) { s.progress.Setf("discovering: %d nodes", nodes) }}
-		fabric, err = options.Discover(ctx, s.client)
-		if fabric != nil && s.stateDir != "" {
-			s.keys.Fill(fabric)
-		}
+	} else {
+		fabric, err = s.discoverLive(ctx)
 	}
 	if fabric == nil {
 		return nil, err

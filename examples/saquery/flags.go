@@ -33,7 +33,8 @@ func (t *tool) flags() {
 		t.Flags.BoolFuncP(f.name, f.short, f.usage, func(string) error { t.action = f.run; return nil })
 	}
 	t.Flags.Func("src-to-dst", "get the paths between `SRC:DST`, each a name or a LID", func(s string) error {
-		if t.ends = strings.SplitN(s, ":", 2); len(t.ends) != 2 {
+		t.ends = strings.SplitN(s, ":", 2)
+		if len(t.ends) != 2 {
 			return errors.New("want SRC:DST")
 		}
 		t.askForPaths()

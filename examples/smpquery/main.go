@@ -38,13 +38,15 @@ func main() {
 			return err
 		}
 		if len(rest) > 0 {
-			if q.port, err = diags.ParsePort(rest[0]); err != nil {
+			q.port, err = diags.ParsePort(rest[0])
+			if err != nil {
 				return cli.Usagef("%w", err)
 			}
 		}
 		q.names, err = diags.ReadNameMap(*nameMap)
 		tool.Warn(err)
-		if q.Target, err = tool.Reach(ctx, address); err != nil {
+		q.Target, err = tool.Reach(ctx, address)
+		if err != nil {
 			return err
 		}
 		answer, err := op.run(&q, ctx)

@@ -174,7 +174,7 @@ func (r *request) overlayLinear(first int) {
 
 // choices returns the ports by which a switch may forward a packet. A port that has failed stays
 // among them unless recovery is enabled. The list holds nil where the packet has no route.
-func (n *node) choices(lid mad.LID, c cargo) []*port {
+func (n *node) choices(lid mad.LID, c packetFields) []*port {
 	static := []*port{n.lookUp(lid)}
 	if !n.isAdaptive() || static[0] == nil {
 		return static
@@ -196,7 +196,7 @@ func (n *node) choices(lid mad.LID, c cargo) []*port {
 }
 
 // choose takes each of the choices in turn.
-func (n *node) choose(lid mad.LID, c cargo) *port {
+func (n *node) choose(lid mad.LID, c packetFields) *port {
 	if !n.isAdaptive() {
 		return n.lookUp(lid)
 	}

@@ -19,7 +19,7 @@ var (
 // Choices returns the ports by which a switch may forward RC packets on SL 0.
 func (f *Fabric) Choices(sw *topology.Node, lid mad.LID) (ports []mad.PortNumber) {
 	f.changeNode(sw, func(n *node) {
-		for _, p := range n.choices(lid, cargo{transport: mad.TransportRC}) {
+		for _, p := range n.choices(lid, packetFields{transport: mad.TransportRC}) {
 			if p != nil {
 				ports = append(ports, p.number)
 			}
@@ -60,7 +60,7 @@ func (f *Fabric) CheckChoices() error {
 
 // search follows the ways to one LID at a time.
 type search struct {
-	cargo
+	packetFields
 	to    *port
 	lid   mad.LID
 	exits map[*node][]*port // to other switches
@@ -86,7 +86,7 @@ func (s *search) visit(n *node) []*port {
 		return exits
 	}
 	s.exits[n], s.open[n] = nil, true
-	choices := n.choices(s.lid, s.cargo)
+	choices := n.choices(s.lid, s.packetFields)
 	if len(choices) > 1 && (s.transport != mad.TransportRC || !s.to.outOfOrderSLs.Has(0)) {
 		s.fail(ErrOutOfOrder, n)
 	}

@@ -43,7 +43,7 @@ func (f *Fabric) routeDirected(p *flight) bool {
 	}
 	at := p.from
 	if near != mad.PermissiveLID {
-		at, _ = forward(at, p.dlid, cargo{management: true}, nil)
+		at, _ = forward(at, p.dlid, packetFields{management: true}, nil)
 		if at == nil {
 			return false
 		}
@@ -60,7 +60,7 @@ func (f *Fabric) routeDirected(p *flight) bool {
 	if far != mad.PermissiveLID {
 		p.slid, p.dlid = at.end().info.LID, far
 		if at == p.from || at.node.isSwitch() {
-			p.to, _ = forward(at.end(), far, cargo{management: true}, nil)
+			p.to, _ = forward(at.end(), far, packetFields{management: true}, nil)
 		} else if !at.owns(far) {
 			p.to = nil
 		}

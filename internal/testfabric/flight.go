@@ -117,7 +117,7 @@ func (f *Fabric) route(p *flight) bool {
 	if p.header.Class == mad.ClassSMPDirected {
 		return f.routeDirected(p)
 	}
-	carried := cargo{management: p.isSMP(), sl: p.sl, pkey: p.pkey}
+	carried := packetFields{management: p.isSMP(), sl: p.sl, pkey: p.pkey}
 	if !carried.management {
 		carried.transport = mad.TransportUD
 	}

@@ -20,8 +20,8 @@ var (
 	ErrPartition = errors.New("P_Key refused")
 )
 
-// cargo is what switches look at besides the LID.
-type cargo struct {
+// packetFields holds what switches look at besides the LID.
+type packetFields struct {
 	management bool // on VL15, which needs no Active port and no P_Key
 	sl         mad.SL
 	pkey       mad.PKey
@@ -30,7 +30,7 @@ type cargo struct {
 
 // forward follows the forwarding tables from an end port, and returns the port by which the
 // packet enters its destination. It appends each port that it tries to leave by to trace, if there is one.
-func forward(from *port, lid mad.LID, c cargo, trace *[]*topology.Port) (*port, error) {
+func forward(from *port, lid mad.LID, c packetFields, trace *[]*topology.Port) (*port, error) {
 	if !lid.IsUnicast() {
 		return nil, ErrNoRoute
 	}
@@ -61,7 +61,7 @@ func forward(from *port, lid mad.LID, c cargo, trace *[]*topology.Port) (*port, 
 	return nil, ErrLoop
 }
 
-func (p *port) receive(by *port, lid mad.LID, c cargo) (*port, error) {
+func (p *port) receive(by *port, lid mad.LID, c packetFields) (*port, error) {
 	switch {
 	case !p.owns(lid):
 		return nil, ErrWrongPort
@@ -84,7 +84,7 @@ func (n *node) lookUp(lid mad.LID) *port {
 }
 
 // cross takes a packet that entered a node by in over the link at out.
-func cross(in, out *port, c cargo) (*port, error) {
+func cross(in, out *port, c packetFields) (*port, error) {
 	far := out.far()
 	switch {
 	case far == nil:
@@ -167,7 +167,7 @@ func (f *Fabric) Forge(from, to *topology.Port, key mad.PKey) error {
 }
 
 func deliver(from, to *port, key mad.PKey) error {
-	at, err := forward(from, to.info.LID, cargo{pkey: key, transport: mad.TransportRC}, nil)
+	at, err := forward(from, to.info.LID, packetFields{pkey: key, transport: mad.TransportRC}, nil)
 	switch {
 	case err != nil:
 		return err
@@ -185,7 +185,7 @@ func (f *Fabric) Trace(from *topology.Port, lid mad.LID) ([]*topology.Port, erro
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var trace []*topology.Port
-	_, err := forward(f.port(from).end(), lid, cargo{management: true}, &trace)
+	_, err := forward(f.port(from).end(), lid, packetFields{management: true}, &trace)
 	return trace, err
 }
 
@@ -213,7 +213,7 @@ func (f *Fabric) CheckReachability() error {
 func checkPair(from, to *port) error {
 	var buffer [16]*topology.Port
 	trace := buffer[:0]
-	at, err := forward(from, to.info.LID, cargo{management: true}, &trace)
+	at, err := forward(from, to.info.LID, packetFields{management: true}, &trace)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ func (f *Fabric) Multicast(from *topology.Port, mlid mad.LID, partition mad.PKey
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	sender := f.port(from).end()
-	s := spread{mlid: mlid, cargo: cargo{pkey: sender.membership(partition)}, copies: map[*topology.Port]int{}, crossed: map[*port]int{}}
+	s := spread{mlid: mlid, packetFields: packetFields{pkey: sender.membership(partition)}, copies: map[*topology.Port]int{}, crossed: map[*port]int{}}
 	switch {
 	case s.pkey == 0 || sender.info.State != mad.PortActive:
 	case sender.number == 0:
@@ -28,7 +28,7 @@ func (f *Fabric) Multicast(from *topology.Port, mlid mad.LID, partition mad.PKey
 }
 
 type spread struct {
-	cargo
+	packetFields
 	mlid    mad.LID
 	copies  map[*topology.Port]int
 	crossed map[*port]int
@@ -38,7 +38,7 @@ func (s *spread) leave(in, out *port) {
 	const laps = 2 // This is enough to show a loop.
 	at := out
 	if out.number != 0 {
-		at, _ = cross(in, out, s.cargo)
+		at, _ = cross(in, out, s.packetFields)
 		if at == nil || s.crossed[out] == laps {
 			return
 		}

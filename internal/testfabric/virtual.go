@@ -210,7 +210,7 @@ func (r *request) setVirtualPort(p *port, index mad.VPortIndex) mad.Status {
 	case index == 0:
 		return r.refuse(p, "virtual port 0 follows the physical port")
 	case have.State == mad.PortDown || want.State > mad.PortDown && (want.State != have.State+1 || p.info.State != mad.PortActive):
-		return mad.StatusInvalidValue // a retry, or a race with the pod
+		return mad.StatusInvalidValue // This is a retry, or the pod has changed meanwhile.
 	case have.LIDRequired && want.LIDRequired && !want.LID.IsUnicast():
 		return r.refuse(p, "LID %v is not a unicast LID", want.LID)
 	}
@@ -289,7 +289,7 @@ func (f *Fabric) DeliverVirtual(from, to VirtualPort, partition mad.PKey) error 
 	if !key.Matches(receiver.usableKey(to.Index, partition)) {
 		return ErrPartition
 	}
-	at, err := forward(sender, receiver.virtualLID(to.Index), cargo{pkey: key, transport: mad.TransportRC}, nil)
+	at, err := forward(sender, receiver.virtualLID(to.Index), packetFields{pkey: key, transport: mad.TransportRC}, nil)
 	if err == nil && at.end() != receiver {
 		return ErrWrongPort
 	}

@@ -25,14 +25,14 @@ func findParent() *os.File {
 	return os.NewFile(parentPipe, "parent")
 }
 
-func (d *Daemon) goesToBackground() bool {
+func goesToBackground(d *Daemon) bool {
 	// A unit of Type=notify would end with the first process, and may share its opensm.conf with an init script.
 	notifies := os.Getenv("NOTIFY_SOCKET") != "" && !d.Flags.Changed("daemon")
 	return d.started.Process.Daemon && d.Stays() && d.parent == nil && !notifies
 }
 
 // startInBackground returns when the second process has claimed the port, or with its exit status if that fails.
-func (d *Daemon) startInBackground(ctx context.Context) error {
+func startInBackground(ctx context.Context, d *Daemon) error {
 	path, err := ownPath()
 	if err != nil {
 		return err
@@ -77,7 +77,7 @@ func ownPath() (string, error) {
 
 // announceStart writes the pid file and lets the first process go, once the port is claimed.
 // A second manager that is started on the port by mistake thus leaves the pid file alone.
-func (d *Daemon) announceStart(ctx context.Context) {
+func announceStart(ctx context.Context, d *Daemon) {
 	select {
 	case <-d.claimed:
 	case <-ctx.Done():

@@ -8,6 +8,8 @@ import (
 	"os"
 	"runtime/debug"
 
+	"github.com/spf13/pflag"
+
 	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/sm/opensmconf"
 )
@@ -32,7 +34,7 @@ func findings(errs []error) []finding {
 }
 
 // check prints the warnings as its result, and fails only if there are errors.
-func (d *Daemon) check(ctx context.Context) error {
+func check(ctx context.Context, d *Daemon) error {
 	if !d.asOpenSM && d.loader.File == "" && d.loader.CacheDir == "" && len(d.loader.Overrides) == 0 {
 		fmt.Fprintln(d.stderr, "No file is named: give -F, -P or -Y.")
 	}
@@ -43,49 +45,49 @@ func (d *Daemon) check(ctx context.Context) error {
 	}
 	var stored *storedPolicy
 	if err == nil {
-		found, remarks, failure := d.checkStored(ctx)
+		found, remarks, failure := checkStored(ctx, d)
 		if failure != nil {
 			remarks = []error{fmt.Errorf("the stored partition policy was not checked: %w", failure)}
 		}
 		stored, warnings = found, append(warnings, remarks...)
 	}
-	if d.flags.json {
+	if d.out.json {
 		report := struct {
 			Errors   []finding     `json:"errors"`
 			Warnings []finding     `json:"warnings"`
 			Policy   *storedPolicy `json:"stored_policy,omitzero"`
 		}{findings(errs), findings(warnings), stored}
-		return errors.Join(d.printJSON(report), err)
+		return errors.Join(d.out.printJSON(report), err)
 	}
 	if stored != nil {
-		fmt.Fprintf(d.stdout, "the stored partition policy is at revision %d, with edits in %s\n", stored.Revision, textfile.Count(len(stored.Edits), "partition"))
-		d.list("edit", stored.Edits)
+		fmt.Fprintf(d.out, "the stored partition policy is at revision %d, with edits in %s\n", stored.Revision, textfile.Count(len(stored.Edits), "partition"))
+		d.out.list("edit", stored.Edits)
 	}
 	for _, warning := range warnings {
-		fmt.Fprintf(d.stdout, "warning: %s\n", textfile.Printable(warning.Error()))
+		fmt.Fprintf(d.out, "warning: %s\n", textfile.Printable(warning.Error()))
 	}
-	fmt.Fprintf(d.stdout, "%s, %s\n", textfile.Count(len(errs), "error"), textfile.Count(len(warnings), "warning"))
+	fmt.Fprintf(d.out, "%s, %s\n", textfile.Count(len(errs), "error"), textfile.Count(len(warnings), "warning"))
 	return err
 }
 
-func (d *Daemon) createConfig() error {
+func createConfig(loader *opensmconf.Loader, f *flags) error {
 	const private = 0o600 // The file holds keys.
-	text, err := d.loader.Options()
+	text, err := loader.Options()
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(d.flags.createConfig, text, private)
+	return os.WriteFile(f.createConfig, text, private)
 }
 
-func (d *Daemon) printVersion() error {
+func printVersion(out *output, set *pflag.FlagSet) error {
 	version := "(devel)"
 	if build, ok := debug.ReadBuildInfo(); ok {
 		version = cmp.Or(build.Main.Version, version)
 	}
-	name := d.Flags.Name()
-	if d.flags.json {
-		return d.printJSON(map[string]string{"program": name, "version": version})
+	name := set.Name()
+	if out.json {
+		return out.printJSON(map[string]string{"program": name, "version": version})
 	}
-	_, err := fmt.Fprintf(d.stdout, "%s (ibkit) %s\n", name, version)
+	_, err := fmt.Fprintf(out, "%s (ibkit) %s\n", name, version)
 	return err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/sm/opensmconf"
+	"github.com/ibkit/ibkit/umad"
 )
 
 // Daemon is one run of a manager's program. Add flags and set hooks before [Daemon.Main]. Each hook may be nil.
@@ -39,18 +40,19 @@ type Daemon struct {
 	// Log is the program's log. Main sets it before it calls the Assembly.
 	Log *slog.Logger
 
-	about          string
-	stdout, stderr *os.File
-	progress       *statusLine
-	flags          flags
-	logLevel       slog.LevelVar
-	logFile        *logFile // nil if there is none
-	pidFile        pidFile
-	signals        <-chan os.Signal
-	opened         []io.Closer   // Main closes these at the end
-	parent         *os.File      // see findParent
-	asOpenSM       bool          // the program was started under that name
-	claimed        chan struct{} // closed once the manager holds the port
+	about    string
+	out      *output
+	stderr   *os.File
+	progress *statusLine
+	flags    flags
+	logLevel slog.LevelVar
+	logFile  *logFile // nil if there is none
+	pidFile  pidFile
+	signals  <-chan os.Signal
+	opened   []io.Closer   // Main closes these at the end
+	parent   *os.File      // see findParent
+	asOpenSM bool          // the program was started under that name
+	claimed  chan struct{} // closed once the manager holds the port
 
 	mu      sync.Mutex // serialises reloads
 	loader  opensmconf.Loader
@@ -66,12 +68,12 @@ type Assembly func(ctx context.Context, config sm.Config) error
 func New(name, about string) *Daemon {
 	d := &Daemon{
 		Flags: pflag.NewFlagSet(name, pflag.ContinueOnError),
-		about: about, stdout: os.Stdout, stderr: os.Stderr, claimed: make(chan struct{}),
+		about: about, out: &output{Writer: os.Stdout}, stderr: os.Stderr, claimed: make(chan struct{}),
 	}
 	d.Flags.SortFlags = false
 	d.Flags.SetOutput(io.Discard)
 	d.Flags.Usage = func() {}
-	d.addFlags()
+	addFlags(d)
 	return d
 }
 
@@ -86,7 +88,7 @@ func (d *Daemon) start(ctx context.Context, assemble Assembly) (err error) {
 	signals, stop := catchSignals() // This comes first, so that an early SIGHUP does not end the program.
 	defer stop()
 	d.signals = signals
-	err = d.applyFlags(d.Flags.Args())
+	err = applyFlags(d, d.Flags.Args())
 	if err == nil && d.CheckFlags != nil {
 		err = d.CheckFlags()
 	}
@@ -94,24 +96,24 @@ func (d *Daemon) start(ctx context.Context, assemble Assembly) (err error) {
 	case err != nil:
 		return err
 	case d.flags.version:
-		return d.printVersion()
+		return printVersion(d.out, d.Flags)
 	case d.flags.createConfig != "":
-		return d.createConfig()
+		return createConfig(&d.loader, &d.flags)
 	case d.flags.check:
-		return d.check(ctx)
+		return check(ctx, d)
 	}
 	d.started, err = d.loader.Load()
 	if err != nil {
 		return err
 	}
-	if d.goesToBackground() {
-		return d.startInBackground(ctx)
+	if goesToBackground(d) {
+		return startInBackground(ctx, d)
 	}
-	d.startLog()
-	defer func() { d.endLog(err) }()
+	startLog(d)
+	defer func() { endLog(d, err) }()
 	d.started.Config.Isolation.DropStored = d.flags.dropStored
 	d.adopt(d.started)
-	d.pointOutCache()
+	pointOutCache(d)
 	if d.Stays() {
 		d.pidFile, err = preparePIDFile(d.flags.pidFile)
 		if err != nil {
@@ -130,13 +132,30 @@ func (d *Daemon) Run(ctx context.Context, manager *sm.Manager) error {
 	case d.flags.dryRun:
 		return Usagef("this program has no dry run")
 	case d.flags.once:
-		return d.supervise(ctx, d.once, d.showProgress)
+		return d.supervise(ctx, configureOnce, showProgress)
 	}
-	return d.supervise(ctx, d.serve, d.showProgress, d.announceStart, d.notifySystemd, d.obeySignals, d.rotateIfAsked)
+	return d.supervise(ctx, serve, showProgress, announceStart, notifySystemd, obeySignals, rotateIfAsked)
+}
+
+// Preview prints what a manager with that configuration would write to the subnet, and writes nothing.
+func (d *Daemon) Preview(ctx context.Context, conn *umad.Conn, config sm.Config) error {
+	if d.flags.keys.shows() {
+		return showKeys(ctx, d.out, &d.flags.keys, config)
+	}
+	if d.flags.remedyName != "" {
+		return previewRemedy(ctx, d.out, d.progress, &d.flags, conn, config)
+	}
+	d.progress.set("reading the subnet")
+	preview, err := sm.DryRun(ctx, conn, config)
+	d.progress.set("")
+	if err != nil {
+		return err
+	}
+	return printPreview(d.out, preview)
 }
 
 // supervise runs the manager until ctx ends or work returns. The chores run for as long as the manager.
-func (d *Daemon) supervise(ctx context.Context, work func(context.Context) error, chores ...func(context.Context)) error {
+func (d *Daemon) supervise(ctx context.Context, work func(context.Context, *Daemon) error, chores ...func(context.Context, *Daemon)) error {
 	managing, stopManaging := context.WithCancel(ctx)
 	defer stopManaging()
 	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
@@ -144,10 +163,10 @@ func (d *Daemon) supervise(ctx context.Context, work func(context.Context) error
 	var workErr error
 	group.Go(func() {
 		defer stopManaging()
-		workErr = work(working)
+		workErr = work(working, d)
 	})
 	for _, chore := range chores {
-		group.Go(func() { chore(managing) })
+		group.Go(func() { chore(managing, d) })
 	}
 	err := d.manager.Run(managing)
 	stopManaging()
@@ -164,7 +183,7 @@ func (d *Daemon) supervise(ctx context.Context, work func(context.Context) error
 	return nil
 }
 
-func (d *Daemon) serve(ctx context.Context) error {
+func serve(ctx context.Context, d *Daemon) error {
 	if d.Serve != nil {
 		if err := d.Serve(ctx, d.manager); err != nil {
 			return err

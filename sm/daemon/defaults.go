@@ -11,14 +11,14 @@ var OpenSMDirs = []string{"/etc/opensm", "/etc/rdma"}
 
 // useDefaults has OpenSM's default files read by a program that is installed under OpenSM's name,
 // since OpenSM's units name none. Under any other name, those that exist are only pointed out.
-func (d *Daemon) useDefaults() {
+func useDefaults(d *Daemon) {
 	d.loader.DefaultDirs, d.loader.ReadDefaults = OpenSMDirs, d.asOpenSM
 	if d.asOpenSM {
 		d.loader.CacheDir = cmp.Or(d.loader.CacheDir, openSMCache())
 	}
 }
 
-func (d *Daemon) pointOutCache() {
+func pointOutCache(d *Daemon) {
 	if dir := openSMCache(); dir != "" && d.loader.CacheDir == "" {
 		d.Log.Info("OpenSM would read the LIDs of absent hosts from " + dir + ", and this manager does not: name it with --opensm-cache")
 	}

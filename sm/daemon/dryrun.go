@@ -3,7 +3,6 @@ package daemon
 import (
 	"bufio"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,7 +12,6 @@ import (
 	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
-	"github.com/ibkit/ibkit/umad"
 )
 
 // plannedWrite is an [sm.Write], as --dry-run --json shows it.
@@ -25,20 +23,8 @@ type plannedWrite struct {
 	Changes   []sm.FieldChange `json:"changes"`
 }
 
-// Preview prints what a manager with that configuration would write to the subnet, and writes nothing.
-func (d *Daemon) Preview(ctx context.Context, conn *umad.Conn, config sm.Config) error {
-	if d.flags.keys.shows() {
-		return d.showKeys(ctx, config)
-	}
-	if d.flags.remedyName != "" {
-		return d.previewRemedy(ctx, conn, config)
-	}
-	d.progress.set("reading the subnet")
-	preview, err := sm.DryRun(ctx, conn, config)
-	d.progress.set("")
-	if err != nil {
-		return err
-	}
+// printPreview returns [ExitDegraded] as an error if the subnet would have problems.
+func printPreview(out *output, preview *sm.Preview) (err error) {
 	if len(preview.Problems) > 0 {
 		err = exitStatus(ExitDegraded)
 	}
@@ -46,30 +32,30 @@ func (d *Daemon) Preview(ctx context.Context, conn *umad.Conn, config sm.Config)
 	for _, write := range preview.Writes {
 		totals[write.Attribute.Name(mad.ClassSMP)]++
 	}
-	if d.flags.json {
-		return errors.Join(err, d.printPreviewJSON(preview, totals))
+	if out.json {
+		return errors.Join(err, printPreviewJSON(out, preview, totals))
 	}
-	if d.flags.verbose {
-		d.printWrites(preview.Writes)
+	if out.verbose {
+		printWrites(out, preview.Writes)
 	}
-	fmt.Fprintf(d.stdout, "as master, with routes by %s, this manager would send %s\n", preview.Engine, textfile.Count(len(preview.Writes), "Set"))
+	fmt.Fprintf(out, "as master, with routes by %s, this manager would send %s\n", preview.Engine, textfile.Count(len(preview.Writes), "Set"))
 	for _, name := range slices.Sorted(maps.Keys(totals)) {
-		fmt.Fprintf(d.stdout, "%8d %s\n", totals[name], name)
+		fmt.Fprintf(out, "%8d %s\n", totals[name], name)
 	}
-	d.list("change", summarizeChanges(preview.Writes))
-	d.list("note", preview.Notes)
-	d.list("problem", texts(preview.Problems))
-	d.list("warning", texts(preview.Warnings))
+	out.list("change", summarizeChanges(preview.Writes))
+	out.list("note", preview.Notes)
+	out.list("problem", texts(preview.Problems))
+	out.list("warning", texts(preview.Warnings))
 	return err
 }
 
-func (d *Daemon) printPreviewJSON(preview *sm.Preview, totals map[string]int) error {
+func printPreviewJSON(out *output, preview *sm.Preview, totals map[string]int) error {
 	writes := make([]plannedWrite, len(preview.Writes))
 	for i, write := range preview.Writes {
 		changes := append([]sm.FieldChange{}, write.Changes()...)
 		writes[i] = plannedWrite{write.Port.Node.GUID(), write.Port.Number, write.Attribute.Name(mad.ClassSMP), write.Modifier, changes}
 	}
-	return d.printJSON(struct {
+	return out.printJSON(struct {
 		Engine   string         `json:"engine"`
 		Totals   map[string]int `json:"totals"`
 		Writes   []plannedWrite `json:"writes"`
@@ -79,13 +65,13 @@ func (d *Daemon) printPreviewJSON(preview *sm.Preview, totals map[string]int) er
 	}{preview.Engine, totals, writes, append([]string{}, preview.Notes...), texts(preview.Problems), texts(preview.Warnings)})
 }
 
-func (d *Daemon) printWrites(writes []sm.Write) {
-	out := bufio.NewWriter(d.stdout)
-	defer out.Flush()
+func printWrites(out *output, writes []sm.Write) {
+	lines := bufio.NewWriter(out)
+	defer lines.Flush()
 	for _, write := range writes {
-		fmt.Fprintf(out, "%v: Set(%s) modifier %#x\n", write.Port, write.Attribute.Name(mad.ClassSMP), write.Modifier)
+		fmt.Fprintf(lines, "%v: Set(%s) modifier %#x\n", write.Port, write.Attribute.Name(mad.ClassSMP), write.Modifier)
 		for _, change := range write.Changes() {
-			fmt.Fprintf(out, "    %s: %s -> %s\n", change.Field, cmp.Or(change.Old, "unknown"), change.New)
+			fmt.Fprintf(lines, "    %s: %s -> %s\n", change.Field, cmp.Or(change.Old, "unknown"), change.New)
 		}
 	}
 }

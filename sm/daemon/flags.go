@@ -15,20 +15,20 @@ type flags struct {
 	options, debug                             []string
 	createConfig, pidFile                      string
 	capture                                    string
-	version, json, ibsim                       bool
+	version, ibsim                             bool
 	failoverAfter, settleAfter, healthInterval time.Duration
 	adaptiveSLs                                uint16
 	keepFailing                                bool
-	once, dryRun, check, verbose               bool
+	once, dryRun, check                        bool
 	remedyName, accept                         string
 	remedy                                     sm.Remedy
 	dropStored, sharedState                    bool
 	keys                                       keyFlags
 }
 
-func (d *Daemon) addFlags() {
+func addFlags(d *Daemon) {
 	set, f := d.Flags, &d.flags
-	set.BoolVar(&f.json, "json", false, "print JSON")
+	set.BoolVar(&d.out.json, "json", false, "print JSON")
 	set.StringVar(&f.sim, "sim", "", "manage a simulated `FABRIC`: a built-in name or a topology file")
 	set.Lookup("sim").NoOptDefVal = defaultFabric
 	set.BoolVar(&f.ibsim, "ibsim", false, "use the simulator named by $IBSIM_SOCKNAME, at the node $SIM_HOST")
@@ -57,13 +57,13 @@ func (d *Daemon) addFlags() {
 	set.BoolVar(&f.dropStored, "drop-stored-partitions", false, "replace the stored partition policy with the file's, or with one open partition")
 	set.StringVar(&f.remedyName, "remedy", "", "show whom `REMEDY` would admit and cut off, and exit: adopt the ports' keys, apply this manager's policy, or drop[=KEYS] the edits")
 	set.StringVar(&f.accept, "accept", "", "carry out the remedy that was shown with this `ID`, and exit")
-	d.addKeyFlags()
-	set.BoolVarP(&f.verbose, "verbose", "v", false, "log details too")
+	addKeyFlags(d.Flags, &d.flags.keys)
+	set.BoolVarP(&d.out.verbose, "verbose", "v", false, "log details too")
 	set.BoolVar(&f.version, "version", false, "print the version and exit")
 }
 
 // applyFlags checks that the flags go together, and turns them into overrides of opensm.conf.
-func (d *Daemon) applyFlags(args []string) error {
+func applyFlags(d *Daemon, args []string) error {
 	set, f := d.Flags, &d.flags
 	switch {
 	case len(args) > 0 && f.sim != "":
@@ -102,6 +102,6 @@ func (d *Daemon) applyFlags(args []string) error {
 	}
 	applyDebug(f.debug, overrides)
 	d.loader.Overrides = overrides
-	d.useDefaults()
+	useDefaults(d)
 	return nil
 }

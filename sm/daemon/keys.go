@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spf13/pflag"
+
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 )
@@ -20,8 +22,7 @@ type keyFlags struct {
 	dismiss, showPorts                []mad.GUID
 }
 
-func (d *Daemon) addKeyFlags() {
-	set, f := d.Flags, &d.flags.keys
+func addKeyFlags(set *pflag.FlagSet, f *keyFlags) {
 	appendTo := func(list *[]mad.GUID) func(string) error {
 		return func(text string) error {
 			guid, err := mad.ParseGUID(text)
@@ -53,11 +54,11 @@ func (f *flags) applyKeyFlags() error {
 func (k *keyFlags) shows() bool { return k.show || len(k.showPorts) > 0 }
 
 // showKeys prints the keys as lines of opensm.conf and of guid2mkey.
-func (d *Daemon) showKeys(ctx context.Context, config sm.Config) error {
+func showKeys(ctx context.Context, out *output, keys *keyFlags, config sm.Config) error {
 	if config.Store == nil {
 		return errors.New("there is no state to take the keys from: name the manager's with --state-dir")
 	}
-	keys, err := sm.ReadKeys(ctx, config.Store, config.Keys)
+	stored, err := sm.ReadKeys(ctx, config.Store, config.Keys)
 	if err != nil {
 		return err
 	}
@@ -66,47 +67,47 @@ func (d *Daemon) showKeys(ctx context.Context, config sm.Config) error {
 		shown[name] = fmt.Sprintf("0x%016x", uint64(key))
 		text += name + " " + shown[name] + "\n"
 	}
-	if d.flags.keys.show {
-		add("sm_key", keys.SM())
-		add("sa_key", keys.SA())
+	if keys.show {
+		add("sm_key", stored.SM())
+		add("sa_key", stored.SA())
 	}
-	for _, port := range d.flags.keys.showPorts {
-		add(port.String(), keys.MKeys(port)[0])
+	for _, port := range keys.showPorts {
+		add(port.String(), stored.MKeys(port)[0])
 	}
-	if d.flags.json {
-		return d.printJSON(shown)
+	if out.json {
+		return out.printJSON(shown)
 	}
-	_, err = fmt.Fprint(d.stdout, text)
+	_, err = fmt.Fprint(out, text)
 	return err
 }
 
 // rotateSecret carries --rotate-secret out in the first term as master.
-func (d *Daemon) rotateSecret(ctx context.Context) error {
-	if _, err := d.manager.Await(ctx, (*sm.Snapshot).Configured); err != nil {
+func rotateSecret(ctx context.Context, manager *sm.Manager, keys *keyFlags) error {
+	if _, err := manager.Await(ctx, (*sm.Snapshot).Configured); err != nil {
 		return err
 	}
-	return d.manager.RotateSecret(ctx, d.flags.keys.dismiss...)
+	return manager.RotateSecret(ctx, keys.dismiss...)
 }
 
-func (d *Daemon) rotateIfAsked(ctx context.Context) {
+func rotateIfAsked(ctx context.Context, d *Daemon) {
 	if d.flags.keys.rotate {
-		d.logOutcome(ctx, "replacing the secret", d.rotateSecret(ctx))
+		logOutcome(ctx, d.Log, "replacing the secret", rotateSecret(ctx, d.manager, &d.flags.keys))
 	}
 }
 
 // seeToKeys does what --once has to about the keys, once the manager is master.
-func (d *Daemon) seeToKeys(ctx context.Context) error {
+func seeToKeys(ctx context.Context, manager *sm.Manager, keys *keyFlags) error {
 	lockedOut := func(problem sm.Problem) bool { return errors.Is(problem, sm.ErrLockedOut) }
 	limited, cancel := context.WithTimeout(ctx, leaseWait)
 	defer cancel()
 	// If the wait is in vain, the snapshot holds the problems.
-	_, _ = d.manager.Await(limited, func(s *sm.Snapshot) bool {
-		return !d.flags.keys.remove || !slices.ContainsFunc(s.Problems(), lockedOut)
+	_, _ = manager.Await(limited, func(s *sm.Snapshot) bool {
+		return !keys.remove || !slices.ContainsFunc(s.Problems(), lockedOut)
 	})
-	if !d.flags.keys.rotate {
+	if !keys.rotate {
 		return nil
 	}
-	if err := d.rotateSecret(ctx); !errors.As(err, new(*sm.DegradedError)) {
+	if err := rotateSecret(ctx, manager, keys); !errors.As(err, new(*sm.DegradedError)) {
 		return err
 	}
 	return nil

@@ -12,22 +12,22 @@ const openSMLog = "/var/log/opensm.log"
 
 // startLog logs to standard error, and also to the file that the options name. A file that cannot
 // be opened is no reason to leave the subnet without a manager.
-func (d *Daemon) startLog() {
+func startLog(d *Daemon) {
 	d.progress = newStatusLine(d.stderr)
 	process := d.started.Process
-	d.flags.verbose = d.flags.verbose || process.Verbose
-	if d.flags.verbose {
+	d.out.verbose = d.out.verbose || process.Verbose
+	if d.out.verbose {
 		d.logLevel.Set(slog.LevelDebug)
 	}
 	var err error
-	switch path := d.logPath(); path {
+	switch path := logPath(d); path {
 	case "", "stderr":
-		d.Log = d.newLogger(d.progress)
+		d.Log = newLogger(d, d.progress)
 	case "stdout":
-		d.Log = d.newLogger(d.stdout)
+		d.Log = newLogger(d, d.out)
 	default:
 		d.logFile = &logFile{path: path, limit: process.LogLimit}
-		d.Log = d.newLogger(io.MultiWriter(d.logFile, d.progress))
+		d.Log = newLogger(d, io.MultiWriter(d.logFile, d.progress))
 		err = d.logFile.open(process.EraseLog)
 	}
 	if err != nil {
@@ -35,40 +35,40 @@ func (d *Daemon) startLog() {
 	}
 }
 
-func (d *Daemon) logPath() string {
+func logPath(d *Daemon) string {
 	path := d.started.Process.LogFile
 	if path == "" && (d.asOpenSM || d.parent != nil) {
 		path = openSMLog
 	}
 	// A trial must not write into, or erase, the log of the manager that runs the real subnet.
 	trial := d.simulated() && !d.asOpenSM && !d.Flags.Changed("log_file") && path == openSMLog
-	resultIsJSON := d.flags.once && d.flags.json && path == "stdout"
+	resultIsJSON := d.flags.once && d.out.json && path == "stdout"
 	if d.flags.dryRun || trial || resultIsJSON {
 		return ""
 	}
 	return path
 }
 
-func (d *Daemon) newLogger(w io.Writer) *slog.Logger {
+func newLogger(d *Daemon, w io.Writer) *slog.Logger {
 	options := &slog.HandlerOptions{Level: &d.logLevel}
-	if d.flags.json {
+	if d.out.json {
 		return slog.New(slog.NewJSONHandler(w, options))
 	}
 	return slog.New(slog.NewTextHandler(w, options))
 }
 
 // endLog puts the error that ends the program in the log file. Main prints it to standard error.
-func (d *Daemon) endLog(cause error) {
+func endLog(d *Daemon, cause error) {
 	if d.logFile == nil {
 		return
 	}
 	if cause != nil && cause.Error() != "" {
-		d.newLogger(d.logFile).Error("stopped", "error", cause)
+		newLogger(d, d.logFile).Error("stopped", "error", cause)
 	}
 	d.logFile.replace(nil)
 }
 
-func (d *Daemon) reopenLog() {
+func reopenLogFile(d *Daemon) {
 	if d.logFile == nil {
 		return
 	}

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ibkit/ibkit/internal/textfile"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
 )
@@ -33,35 +32,38 @@ type summary struct {
 	Warnings []string `json:"warnings"`
 }
 
-func (d *Daemon) once(ctx context.Context) error {
+// configureOnce waits until the subnet is configured, and prints the summary of --once.
+func configureOnce(ctx context.Context, d *Daemon) error {
 	started := time.Now()
-	s, err := d.manager.Await(ctx, d.settled)
-	if err == nil && d.dueHandover(s) {
+	isSettled := func(s *sm.Snapshot) bool { return settled(d, s) }
+	s, err := d.manager.Await(ctx, isSettled)
+	if err == nil && dueHandover(&d.started.Config, s) {
 		wait, cancel := context.WithTimeout(ctx, handoverWait)
 		defer cancel()
-		s, _ = d.manager.Await(wait, (*sm.Snapshot).Configured) // if not, s says what we are instead
+		s, _ = d.manager.Await(wait, (*sm.Snapshot).Configured) // After a timeout, s tells which role this manager has instead.
 	}
 	if err == nil && s.Configured() {
-		err = d.seeToKeys(ctx)
+		err = seeToKeys(ctx, d.manager, &d.flags.keys)
 		s = d.manager.Snapshot()
 	}
 	if err == nil && s.Configured() && d.flags.accept != "" {
-		if err := d.acceptRemedy(ctx); err != nil {
+		if err := acceptRemedy(ctx, d.manager, d.out, &d.flags); err != nil {
 			return err
 		}
-		_ = d.manager.Sweep(ctx) // the snapshot holds the outcome
-		s, err = d.manager.Await(ctx, d.settled)
+		_ = d.manager.Sweep(ctx) // The snapshot holds the outcome.
+		s, err = d.manager.Await(ctx, isSettled)
 	}
 	for sweeps := 0; err == nil && s.Configured() && !s.Up() && sweeps < onceSweeps; sweeps++ {
-		_ = d.manager.Sweep(ctx) // the snapshot holds the outcome
-		s, err = d.manager.Await(ctx, d.settled)
+		_ = d.manager.Sweep(ctx) // The snapshot holds the outcome.
+		s, err = d.manager.Await(ctx, isSettled)
 	}
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	err = cmp.Or(err, ctx.Err())
+	if err != nil {
 		return err
 	}
 	d.progress.set("")
-	if !d.flags.verbose {
-		d.logLevel.Set(slog.LevelError) // that the subnet is left without a master is what was asked for
+	if !d.out.verbose {
+		d.logLevel.Set(slog.LevelError) // With --once, leaving the subnet without a master needs no warning.
 	}
 	result := summarize(s, time.Since(started))
 	switch {
@@ -70,21 +72,21 @@ func (d *Daemon) once(ctx context.Context) error {
 	case !s.Up():
 		err = exitStatus(ExitDegraded)
 	}
-	if d.flags.json {
-		return errors.Join(d.printJSON(result), err)
+	if d.out.json {
+		return errors.Join(d.out.printJSON(result), err)
 	}
 	if s.Configured() {
-		fmt.Fprintf(d.stdout, "subnet %s in %.2f s: switches %d, host ports %d, routed by %s\n",
+		fmt.Fprintf(d.out, "subnet %s in %.2f s: switches %d, host ports %d, routed by %s\n",
 			result.State, result.Seconds, result.Switches, result.Hosts, cmp.Or(result.Engine, "no engine"))
-		d.list("problem", result.Problems)
-		d.list("warning", result.Warnings)
+		d.out.list("problem", result.Problems)
+		d.out.list("warning", result.Warnings)
 	}
 	return err
 }
 
 // dueHandover reports whether we are a standby only until the master notices that we outrank it.
-func (d *Daemon) dueHandover(s *sm.Snapshot) bool {
-	priority := d.started.Config.Priority
+func dueHandover(config *sm.Config, s *sm.Snapshot) bool {
+	priority := config.Priority
 	return s.Role() == mad.SMStandby && !slices.ContainsFunc(s.Managers(), func(other mad.SMInfo) bool {
 		return other.State != mad.SMNotActive && (other.Priority > priority || other.Priority == priority && other.GUID < s.Self())
 	})
@@ -119,16 +121,4 @@ func texts(problems []sm.Problem) []string {
 		lines[i] = problem.Error()
 	}
 	return lines
-}
-
-// list prints the first lines of what may be a line for each port.
-func (d *Daemon) list(kind string, lines []string) {
-	const shown = 20
-	for i, line := range lines {
-		if i == shown && !d.flags.verbose {
-			fmt.Fprintf(d.stdout, "and %s; -v shows all\n", textfile.Count(len(lines)-shown, "more "+kind))
-			return
-		}
-		fmt.Fprintf(d.stdout, "%s: %s\n", kind, textfile.Printable(line))
-	}
 }

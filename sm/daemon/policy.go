@@ -63,21 +63,21 @@ func accesses(list []sm.Access) []access {
 	return shown
 }
 
-func (d *Daemon) previewRemedy(ctx context.Context, conn *umad.Conn, config sm.Config) error {
-	d.progress.set("reading the subnet")
-	proposal, err := sm.DryRunRemedy(ctx, conn, config, d.flags.remedy)
-	d.progress.set("")
+func previewRemedy(ctx context.Context, out *output, progress *statusLine, f *flags, conn *umad.Conn, config sm.Config) error {
+	progress.set("reading the subnet")
+	proposal, err := sm.DryRunRemedy(ctx, conn, config, f.remedy)
+	progress.set("")
 	if err != nil {
 		return err
 	}
-	return d.printProposal(proposal)
+	return printProposal(out, proposal)
 }
 
 // printProposal leaves nobody out, since an operator decides by these lists.
-func (d *Daemon) printProposal(proposal *sm.Proposal) error {
+func printProposal(out *output, proposal *sm.Proposal) error {
 	admitted, cutOff := accesses(proposal.Admitted), accesses(proposal.CutOff)
-	if d.flags.json {
-		return d.printJSON(struct {
+	if out.json {
+		return out.printJSON(struct {
 			ID       string   `json:"id"`
 			Admitted []access `json:"admitted"`
 			CutOff   []access `json:"cut_off"`
@@ -89,22 +89,22 @@ func (d *Daemon) printProposal(proposal *sm.Proposal) error {
 			if a.Absent {
 				note = " (not a port in use)"
 			}
-			fmt.Fprintf(d.stdout, "%s: %s in partition %v%s\n", verb, a.Member, a.Partition, note)
+			fmt.Fprintf(out, "%s: %s in partition %v%s\n", verb, a.Member, a.Partition, note)
 		}
 	}
 	list("admits", admitted)
 	list("cuts off", cutOff)
-	_, err := fmt.Fprintf(d.stdout, "%d admitted, %d cut off. To carry this out, stop the managers and add --accept %s\n", len(admitted), len(cutOff), proposal.ID)
+	_, err := fmt.Fprintf(out, "%d admitted, %d cut off. To carry this out, stop the managers and add --accept %s\n", len(admitted), len(cutOff), proposal.ID)
 	return err
 }
 
 // acceptRemedy shows the proposal again if it is out of date.
-func (d *Daemon) acceptRemedy(ctx context.Context) error {
-	err := d.manager.Accept(sm.WithActor(ctx, "--remedy"), d.flags.remedy, d.flags.accept)
+func acceptRemedy(ctx context.Context, manager *sm.Manager, out *output, f *flags) error {
+	err := manager.Accept(sm.WithActor(ctx, "--remedy"), f.remedy, f.accept)
 	if errors.Is(err, sm.ErrProposalOutdated) {
-		proposal, failure := d.manager.Propose(ctx, d.flags.remedy)
+		proposal, failure := manager.Propose(ctx, f.remedy)
 		if failure == nil {
-			failure = d.printProposal(proposal)
+			failure = printProposal(out, proposal)
 		}
 		return errors.Join(err, failure)
 	}
@@ -123,12 +123,12 @@ type storedPolicy struct {
 }
 
 // checkStored compares the files with the stored policy. It returns nil if there is no Store.
-func (d *Daemon) checkStored(ctx context.Context) (_ *storedPolicy, warnings []error, err error) {
+func checkStored(ctx context.Context, d *Daemon) (_ *storedPolicy, warnings []error, err error) {
 	files, err := d.loader.Load()
 	if err != nil {
 		return nil, nil, err
 	}
-	files.Config.Store, err = d.storeToCheck(files.Port)
+	files.Config.Store, err = storeToCheck(d, files.Port)
 	if err != nil || files.Config.Store == nil {
 		return nil, nil, err
 	}
@@ -144,7 +144,7 @@ func (d *Daemon) checkStored(ctx context.Context) (_ *storedPolicy, warnings []e
 }
 
 // storeToCheck opens no port. Unless the options name one, it takes the state directory of this host if there is just one.
-func (d *Daemon) storeToCheck(port mad.GUID) (sm.Store, error) {
+func storeToCheck(d *Daemon, port mad.GUID) (sm.Store, error) {
 	if d.StoreToCheck != nil {
 		store, err := d.StoreToCheck()
 		if store != nil || err != nil {

@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -43,7 +42,7 @@ func (d *Daemon) Main(assemble Assembly) {
 	case errors.Is(err, pflag.ErrHelp):
 		const values = "[=true|false]" // pflag appends this to every switch.
 		usages := strings.ReplaceAll(d.Flags.FlagUsages(), values, strings.Repeat(" ", len(values)))
-		_, err = fmt.Fprintf(d.stdout, "Usage: %s [options]\n\n%s\n\nOptions:\n%s", d.Flags.Name(), strings.TrimSpace(d.about), usages)
+		_, err = fmt.Fprintf(d.out, "Usage: %s [options]\n\n%s\n\nOptions:\n%s", d.Flags.Name(), strings.TrimSpace(d.about), usages)
 	case err != nil:
 		err = Usagef("%w", err)
 	default:
@@ -75,14 +74,6 @@ func (d *Daemon) report(ctx context.Context, err error) int {
 		fmt.Fprintf(d.stderr, "Usage: %s [options]\nRun \"%[1]s --help\" for more.\n", name)
 	}
 	return int(status)
-}
-
-func (d *Daemon) printJSON(value any) error {
-	text, err := json.MarshalIndent(value, "", "  ")
-	if err == nil {
-		_, err = fmt.Fprintf(d.stdout, "%s\n", plaintext.PrintableJSON(text))
-	}
-	return err
 }
 
 // exitStatus is an error with no text. Wrapping it sets the status with which the program ends.

@@ -3,6 +3,7 @@ package daemon
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"maps"
 	"os"
 	"os/signal"
@@ -28,7 +29,7 @@ func catchSignals() (signals <-chan os.Signal, stop func()) {
 	return caught, func() { signal.Stop(caught) }
 }
 
-func (d *Daemon) obeySignals(ctx context.Context) {
+func obeySignals(ctx context.Context, d *Daemon) {
 	for {
 		select {
 		case <-ctx.Done():
@@ -36,26 +37,26 @@ func (d *Daemon) obeySignals(ctx context.Context) {
 		case caught := <-d.signals:
 			switch signalActions[caught] {
 			case reopenLog:
-				d.reopenLog()
+				reopenLogFile(d)
 			case reload:
-				d.notify(systemd.SdNotifyReloading)
-				d.logOutcome(ctx, "reload", d.Reload(ctx))
-				d.notify(systemd.SdNotifyReady)
+				notify(d.Log, systemd.SdNotifyReloading)
+				logOutcome(ctx, d.Log, "reload", d.Reload(ctx))
+				notify(d.Log, systemd.SdNotifyReady)
 			case rebalance:
-				d.logOutcome(ctx, "rebalance", d.manager.Rebalance(ctx))
+				logOutcome(ctx, d.Log, "rebalance", d.manager.Rebalance(ctx))
 			}
 		}
 	}
 }
 
-func (d *Daemon) logOutcome(ctx context.Context, what string, err error) {
+func logOutcome(ctx context.Context, log *slog.Logger, what string, err error) {
 	switch {
 	case ctx.Err() != nil:
 	case err == nil:
-		d.Log.Info(what + " done")
+		log.Info(what + " done")
 	case errors.As(err, new(*sm.DegradedError)):
-		d.Log.Warn(what+" done in part", "error", err)
+		log.Warn(what+" done in part", "error", err)
 	default:
-		d.Log.Error(what+" failed", "error", err)
+		log.Error(what+" failed", "error", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
@@ -15,7 +16,7 @@ import (
 
 // settled reports whether the manager has found its role and, as master, has been over the subnet.
 // One that failed to start is not-active too, but with no reason.
-func (d *Daemon) settled(s *sm.Snapshot) bool {
+func settled(d *Daemon, s *sm.Snapshot) bool {
 	if s.Role() == mad.SMNotActive {
 		return s.Reason() != "" || d.started.Config.Election.Inactive
 	}
@@ -42,13 +43,13 @@ func describe(s *sm.Snapshot) string {
 }
 
 // showProgress keeps a status line on a terminal while the manager has not settled.
-func (d *Daemon) showProgress(ctx context.Context) {
-	if !d.progress.terminal || d.parent != nil || d.logPath() == "stdout" {
+func showProgress(ctx context.Context, d *Daemon) {
+	if !d.progress.terminal || d.parent != nil || logPath(d) == "stdout" {
 		return
 	}
 	defer d.progress.set("")
 	for since := time.Now(); ; {
-		if s := d.manager.Snapshot(); d.settled(s) {
+		if s := d.manager.Snapshot(); settled(d, s) {
 			d.progress.set("")
 			since = time.Now()
 		} else {
@@ -66,11 +67,11 @@ func (d *Daemon) showProgress(ctx context.Context) {
 // notifySystemd reports readiness and status, and feeds the watchdog while the manager's loop turns.
 // The service is ready once the port is claimed: a link may stay down, and a large subnet may take,
 // for longer than systemd lets a service start.
-func (d *Daemon) notifySystemd(ctx context.Context) {
-	defer d.notify(systemd.SdNotifyStopping)
+func notifySystemd(ctx context.Context, d *Daemon) {
+	defer notify(d.Log, systemd.SdNotifyStopping)
 	select {
 	case <-d.claimed:
-		d.notify(systemd.SdNotifyReady)
+		notify(d.Log, systemd.SdNotifyReady)
 	case <-ctx.Done():
 		return
 	}
@@ -93,17 +94,17 @@ func (d *Daemon) notifySystemd(ctx context.Context) {
 		}
 		if now := describe(s); now != status {
 			status = now
-			d.notify("STATUS=" + status)
+			notify(d.Log, "STATUS="+status)
 		}
 		if watchdog > 0 && d.manager.Health() == nil {
-			d.notify(systemd.SdNotifyWatchdog)
+			notify(d.Log, systemd.SdNotifyWatchdog)
 		}
 	}
 }
 
 // notify does nothing unless systemd started the program.
-func (d *Daemon) notify(state string) {
+func notify(log *slog.Logger, state string) {
 	if _, err := systemd.SdNotify(false, state); err != nil {
-		d.Log.Warn("cannot notify systemd", "error", err)
+		log.Warn("cannot notify systemd", "error", err)
 	}
 }

@@ -14,12 +14,12 @@ import (
 )
 
 // readCaches imports guid2lid and guid2mkey, of which one may be absent or empty.
-func (r *reader) readCaches(dir string) {
+func readCaches(r *reader, dir string) {
 	found := false
 	for _, cache := range []struct {
 		name string
-		read func(*textfile.File) error
-	}{{"guid2lid", r.readLIDs}, {"guid2mkey", r.readMKeys}} {
+		read func(*reader, *textfile.File) error
+	}{{"guid2lid", readLIDs}, {"guid2mkey", readMKeys}} {
 		path := filepath.Join(dir, cache.name)
 		file, err := textfile.Open(path, maxFileSize)
 		if errors.Is(err, fs.ErrNotExist) && !r.hadRead(path) {
@@ -27,7 +27,7 @@ func (r *reader) readCaches(dir string) {
 		}
 		found, r.texts[path] = true, ""
 		if r.ok(err) {
-			r.ok(cache.read(file))
+			r.ok(cache.read(r, file))
 		}
 	}
 	if !found {
@@ -36,7 +36,7 @@ func (r *reader) readCaches(dir string) {
 }
 
 // readEntries passes each line of a cache to read. A crash of OpenSM may have cut the last one short.
-func (r *reader) readEntries(file *textfile.File, read func(line textfile.Span) error) error {
+func readEntries(r *reader, file *textfile.File, read func(line textfile.Span) error) error {
 	var failed error
 	var last textfile.Span
 	for line := range file.Statements() {
@@ -56,10 +56,10 @@ func (r *reader) readEntries(file *textfile.File, read func(line textfile.Span) 
 
 // readLIDs reads lines of a port GUID, its first LID and its last. Like OpenSM, it
 // lets the first of two entries that clash win.
-func (r *reader) readLIDs(file *textfile.File) error {
+func readLIDs(r *reader, file *textfile.File) error {
 	lids, owners := map[mad.GUID]mad.LID{}, map[mad.LID]int{}
 	r.Config.Addresses.LIDs = lids
-	return r.readEntries(file, func(line textfile.Span) error {
+	return readEntries(r, file, func(line textfile.Span) error {
 		guid, rest, err := leadingGUID(line)
 		if err != nil {
 			return err
@@ -95,9 +95,9 @@ const maxOldKeys = 16
 var errTooManyKeys = fmt.Errorf("the file holds more than %d different M_Keys", maxOldKeys)
 
 // readMKeys reads lines of a port GUID and its M_Key.
-func (r *reader) readMKeys(file *textfile.File) error {
+func readMKeys(r *reader, file *textfile.File) error {
 	keys := &r.Config.Keys
-	return r.readEntries(file, func(line textfile.Span) error {
+	return readEntries(r, file, func(line textfile.Span) error {
 		_, rest, err := leadingGUID(line)
 		if err != nil {
 			return err

@@ -18,7 +18,7 @@ var (
 
 // setEngines keeps the engines that exist here. An override is typed for this
 // manager, so it has to name only those.
-func (r *reader) setEngines(s setting) error {
+func setEngines(r *reader, s setting) error {
 	r.engines = nil
 	for word := range s.value.Split(", \t") {
 		name, adaptive := strings.CutPrefix(word.Text, "ar_")
@@ -46,9 +46,9 @@ func (r *reader) setEngines(s setting) error {
 	return nil
 }
 
-func (r *reader) readRouting() {
+func readRouting(r *reader) {
 	options := sm.EngineOptions{
-		Names: r.engines, Roots: r.readHints(r.roots, "ftree", "updn"), ComputeNodes: r.readHints(r.computeNodes, "ftree"),
+		Names: r.engines, Roots: readHints(r, r.roots, "ftree", "updn"), ComputeNodes: readHints(r, r.computeNodes, "ftree"),
 	}
 	if len(options.Names)+len(options.Roots)+len(options.ComputeNodes) == 0 {
 		return

@@ -10,7 +10,7 @@ import (
 )
 
 // readHints reads a root or compute-node file, which only the given engines use.
-func (r *reader) readHints(named namedFile, users ...string) []mad.GUID {
+func readHints(r *reader, named namedFile, users ...string) []mad.GUID {
 	asked := slices.ContainsFunc(r.engines, func(engine string) bool { return slices.Contains(users, engine) })
 	switch {
 	case named.path == "":
@@ -19,7 +19,7 @@ func (r *reader) readHints(named namedFile, users ...string) []mad.GUID {
 		r.warn(named.at, "%s has no effect: only %s would read it", named.option, strings.Join(users, " or "))
 		return nil
 	}
-	guids, err := r.readGUIDs(named)
+	guids, err := readGUIDs(r, named)
 	// With no engine named, OpenSM never opens the file, so a site may have left a stale line.
 	if !asked && r.neverExisted(named.path) && inFile(named.at) {
 		r.tolerate(err)
@@ -30,7 +30,7 @@ func (r *reader) readHints(named namedFile, users ...string) []mad.GUID {
 }
 
 // readGUIDs reads lines that each start with a GUID. The rest of a line is free text.
-func (r *reader) readGUIDs(named namedFile) (guids []mad.GUID, err error) {
+func readGUIDs(r *reader, named namedFile) (guids []mad.GUID, err error) {
 	const (
 		advice     = "the engines need no such file, so the option may be (null)"
 		openSMLine = 255
@@ -39,8 +39,8 @@ func (r *reader) readGUIDs(named namedFile) (guids []mad.GUID, err error) {
 	if err != nil {
 		return nil, err
 	}
-	r.checkSavedForm(file, takesCRLF, "OpenSM may stop reading the file")
-	r.checkLineLengths(file, openSMLine)
+	checkSavedForm(r, file, takesCRLF, "OpenSM may stop reading the file")
+	checkLineLengths(r, file, openSMLine)
 	for line := range file.Statements() {
 		guid, rest, err := leadingGUID(line)
 		if err != nil {

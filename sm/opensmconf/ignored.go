@@ -113,7 +113,7 @@ var ignoredOptions = sync.OnceValue(func() map[string]ignoredValues {
 })
 
 // ignored warns of an option with no effect, unless its value asks for nothing. The value is not shown: it may be a key.
-func (r *reader) ignored(name, value textfile.Span) {
+func ignored(r *reader, name, value textfile.Span) {
 	option, text := ignoredOptions()[name.Text], value.Text
 	if n, err := strconv.ParseUint(text, 0, 64); err == nil {
 		text = strconv.FormatUint(n, 10)

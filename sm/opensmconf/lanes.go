@@ -18,19 +18,19 @@ func withLaneOptions(options map[string]setter) map[string]setter {
 		"qos_sw0_": func(s *qos.Settings) *qos.PortSettings { return &s.SwitchPort0 },
 	} {
 		options[prefix+"sl2vl"] = func(r *reader, s setting) (err error) {
-			ports(&r.lanes).SLToVL, err = r.readSLToVL(s)
+			ports(&r.lanes).SLToVL, err = readSLToVL(r, s)
 			return err
 		}
 		options[prefix+"vlarb_high"] = func(r *reader, s setting) (err error) {
-			ports(&r.lanes).High, err = r.readArbitration(s)
+			ports(&r.lanes).High, err = readArbitration(r, s)
 			return err
 		}
 		options[prefix+"vlarb_low"] = func(r *reader, s setting) (err error) {
-			ports(&r.lanes).Low, err = r.readArbitration(s)
+			ports(&r.lanes).Low, err = readArbitration(r, s)
 			return err
 		}
 		options[prefix+"high_limit"] = func(r *reader, s setting) (err error) {
-			ports(&r.lanes).HighLimit, err = r.readHighLimit(s)
+			ports(&r.lanes).HighLimit, err = readHighLimit(r, s)
 			return err
 		}
 	}
@@ -38,7 +38,7 @@ func withLaneOptions(options map[string]setter) map[string]setter {
 }
 
 // setsLanes reports whether a lane option has a value, and remembers the first that does.
-func (r *reader) setsLanes(s setting) bool {
+func setsLanes(r *reader, s setting) bool {
 	if n, err := strconv.Atoi(s.value.Text); s.value.Text == null || err == nil && n < 0 {
 		return false
 	}
@@ -48,19 +48,19 @@ func (r *reader) setsLanes(s setting) bool {
 	return true
 }
 
-func (r *reader) readHighLimit(s setting) (*uint8, error) {
-	if !r.setsLanes(s) {
+func readHighLimit(r *reader, s setting) (*uint8, error) {
+	if !setsLanes(r, s) {
 		return nil, nil
 	}
 	limit, err := s.value.Number(s.name.Text, math.MaxUint8)
 	return new(uint8(limit)), err
 }
 
-func (r *reader) readSLToVL(s setting) (*mad.SLToVLTable, error) {
-	if !r.setsLanes(s) {
+func readSLToVL(r *reader, s setting) (*mad.SLToVLTable, error) {
+	if !setsLanes(r, s) {
 		return nil, nil
 	}
-	r.checkLaneList(s)
+	checkLaneList(r, s)
 	table, count := &mad.SLToVLTable{}, 0
 	for item := range s.value.Split(",") {
 		lane, err := item.Number("lane", 15)
@@ -83,12 +83,12 @@ func (r *reader) readSLToVL(s setting) (*mad.SLToVLTable, error) {
 	return table, nil
 }
 
-func (r *reader) readArbitration(s setting) ([]mad.VLWeight, error) {
+func readArbitration(r *reader, s setting) ([]mad.VLWeight, error) {
 	const longest = 2 * mad.VLArbitrationPerBlock
-	if !r.setsLanes(s) {
+	if !setsLanes(r, s) {
 		return nil, nil
 	}
-	r.checkLaneList(s)
+	checkLaneList(r, s)
 	var table []mad.VLWeight
 	for item := range s.value.Split(",") {
 		laneText, weightText, isPair := item.Cut(":")

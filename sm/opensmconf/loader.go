@@ -128,12 +128,12 @@ func (l *Loader) readOptions(checking bool) *reader {
 func (l *Loader) read(checking bool) *reader {
 	r := l.readOptions(checking)
 	r.combine()
-	r.readPartitions()
-	r.readQoS()
-	r.readRouting()
+	readPartitions(r)
+	readQoS(r)
+	readRouting(r)
 	r.readNames()
 	if l.CacheDir != "" {
-		r.readCaches(l.CacheDir)
+		readCaches(r, l.CacheDir)
 	}
 	if len(r.errs) == 0 {
 		r.ok(r.Config.Validate())

@@ -19,7 +19,7 @@ const (
 )
 
 // checkSavedForm warns of the first thing that an editor has put in a file and that OpenSM takes for text.
-func (r *reader) checkSavedForm(file *source, reads leniency, consequence string) {
+func checkSavedForm(r *reader, file *source, reads leniency, consequence string) {
 	line, what := firstOddity(file.saved, reads)
 	if what != "" {
 		r.Warnings = append(r.Warnings, file.Errorf(line, 0, "%s, because of %s: save the file as plain UTF-8 with Unix line ends", consequence, what))
@@ -58,7 +58,7 @@ func firstOddity(saved []byte, reads leniency) (number int, what string) {
 }
 
 // checkLineLengths warns of the first line that does not fit OpenSM's buffer of that size.
-func (r *reader) checkLineLengths(file *source, longest int) {
+func checkLineLengths(r *reader, file *source, longest int) {
 	for number, line := range file.Lines() {
 		if len(line) > longest {
 			r.Warnings = append(r.Warnings, file.Errorf(number, 0, "OpenSM breaks this line after %d bytes, and takes the rest for a new one", longest))
@@ -70,14 +70,14 @@ func (r *reader) checkLineLengths(file *source, longest int) {
 // OpenSM takes the one character after each number of a list for the separator.
 var extraSeparator = regexp.MustCompile(`\s[,:]|(^|,),`)
 
-func (r *reader) checkLaneList(s setting) {
+func checkLaneList(r *reader, s setting) {
 	if extraSeparator.MatchString(s.value.Text) {
 		r.warn(s.value, "OpenSM shifts the entries of %s at a space before a separator, or at a comma too many", s.name.Text)
 	}
 }
 
 // checkKeyLease warns where OpenSM would change the lease or the sweeps, so that the lease outlasts a sweep's interval.
-func (r *reader) checkKeyLease() {
+func checkKeyLease(r *reader) {
 	keys, interval := &r.Config.Keys, r.Config.Sweep.Interval
 	if interval == 0 {
 		interval = 10 * time.Second

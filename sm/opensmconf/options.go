@@ -26,12 +26,12 @@ var honoured = withLaneOptions(map[string]setter{
 	"m_key":                  key(func(r *reader, k mad.Key) { r.Config.Keys.M = k }),
 	"sm_key":                 key(func(r *reader, k mad.Key) { r.Config.Keys.SM = &k }),
 	"sa_key":                 key(func(r *reader, k mad.Key) { r.Config.Keys.SA = &k }),
-	"allowed_sm_guids":       (*reader).setAllowedManagers,
+	"allowed_sm_guids":       setAllowedManagers,
 	"m_key_protection_level": number(3, func(r *reader, level uint8) { r.Config.Keys.Protection = level }),
 	"m_key_lease_period":     number(math.MaxUint16, func(r *reader, n time.Duration) { r.Config.Keys.Lease = n * time.Second }),
 
 	"partition_config_file":    file(func(r *reader) *namedFile { return &r.partitions }),
-	"part_enforce":             (*reader).setEnforcement,
+	"part_enforce":             setEnforcement,
 	"allow_both_pkeys":         boolean(func(r *reader, on bool) { r.Config.Isolation.AllowBoth = on }),
 	"no_partition_enforcement": boolean(func(r *reader, on bool) { r.noEnforcement = on }),
 
@@ -40,11 +40,11 @@ var honoured = withLaneOptions(map[string]setter{
 
 	"node_name_map_name": file(func(r *reader) *namedFile { return &r.names }),
 
-	"routing_engine": (*reader).setEngines,
+	"routing_engine": setEngines,
 	"root_guid_file": file(func(r *reader) *namedFile { return &r.roots }),
 	"cn_guid_file":   file(func(r *reader) *namedFile { return &r.computeNodes }),
 
-	"max_op_vls":                  (*reader).setMaxVLs,
+	"max_op_vls":                  setMaxVLs,
 	"subnet_timeout":              number(31, func(r *reader, t mad.Lifetime) { r.Config.Links.SubnetTimeout = &t }),
 	"packet_life_time":            number(31, func(r *reader, t mad.Lifetime) { r.Config.Links.SwitchLifetime = &t }),
 	"head_of_queue_lifetime":      number(31, func(r *reader, t mad.Lifetime) { r.Config.Links.HeadOfQueue = &t }),
@@ -62,7 +62,7 @@ var honoured = withLaneOptions(map[string]setter{
 	"sminfo_polling_timeout": number(1<<16*1000, func(r *reader, n time.Duration) { r.Config.Election.PollInterval = n * time.Millisecond }),
 	"polling_retry_number":   number(1<<16, func(r *reader, n int) { r.Config.Election.PollRetries = &n }),
 
-	"sweep_interval":      number(math.MaxUint32, (*reader).setSweepInterval),
+	"sweep_interval":      number(math.MaxUint32, setSweepInterval),
 	"sweep_on_trap":       boolean(func(r *reader, on bool) { r.Config.Sweep.IgnoreTraps = !on }),
 	"force_heavy_sweep":   boolean(func(r *reader, on bool) { r.heavySweeps = on }),
 	"max_wire_smps":       window(func(r *reader) *int { return &r.Config.Sweep.Window }),
@@ -77,7 +77,7 @@ var honoured = withLaneOptions(map[string]setter{
 	"consolidate_ipv6_snm_req": boolean(func(r *reader, on bool) { r.Config.SA.ShareSolicitedNodeMLIDs = on }),
 
 	"daemon":         boolean(func(r *reader, on bool) { r.Process.Daemon = on }),
-	"log_file":       (*reader).setLogFile,
+	"log_file":       setLogFile,
 	"accum_log_file": boolean(func(r *reader, on bool) { r.Process.EraseLog = !on }),
 	"log_max_size":   number(math.MaxUint32, func(r *reader, mebibytes int64) { r.Process.LogLimit = mebibytes << 20 }),
 	"log_flags":      number(math.MaxUint8, func(r *reader, bits uint8) { r.Process.Verbose = bits&verboseLogFlags != 0 }),
@@ -139,7 +139,7 @@ func file(field func(*reader) *namedFile) setter {
 		case named.path != "":
 		case !inFile(s.name) || field(r) == &r.partitions:
 			return s.value.Errorf("%s has no value: want a path, or %s for no file", s.name.Text, null)
-		default: // as a template leaves it
+		default: // A template may leave the value so.
 			r.warn(s.value, "%s has no value, so no file is read", s.name.Text)
 		}
 		*field(r) = named
@@ -148,7 +148,7 @@ func file(field func(*reader) *namedFile) setter {
 }
 
 // setAllowedManagers reads port GUIDs with commas between them. NVIDIA's manager writes (null) or 0 for none.
-func (r *reader) setAllowedManagers(s setting) error {
+func setAllowedManagers(r *reader, s setting) error {
 	var allowed []mad.GUID
 	for rest, more := s.value, s.value.Text != null; more; {
 		var item textfile.Span
@@ -168,7 +168,7 @@ func (r *reader) setAllowedManagers(s setting) error {
 	return nil
 }
 
-func (r *reader) setEnforcement(s setting) error {
+func setEnforcement(r *reader, s setting) error {
 	names := []string{sm.EnforceBoth: "both", sm.EnforceInbound: "in", sm.EnforceOutbound: "out", sm.EnforceOff: "off"}
 	kind := slices.Index(names, s.value.Text)
 	if kind < 0 {
@@ -178,7 +178,7 @@ func (r *reader) setEnforcement(s setting) error {
 	return nil
 }
 
-func (r *reader) setMaxVLs(s setting) error {
+func setMaxVLs(r *reader, s setting) error {
 	code, err := s.value.Number(s.name.Text, math.MaxUint8)
 	if code > uint64(mad.VLs15) {
 		r.warn(s.value, "max_op_vls %d sets no limit: it is a code, and 1 to 5 stand for 1, 2, 4, 8 and 15 lanes", code)
@@ -188,8 +188,9 @@ func (r *reader) setMaxVLs(s setting) error {
 	return err
 }
 
-func (r *reader) setSweepInterval(seconds time.Duration) {
-	if r.Config.Sweep.Interval = seconds * time.Second; seconds == 0 {
+func setSweepInterval(r *reader, seconds time.Duration) {
+	r.Config.Sweep.Interval = seconds * time.Second
+	if seconds == 0 {
 		r.Config.Sweep.Interval = -1
 	}
 }
@@ -207,7 +208,7 @@ func window(field func(*reader) *int) setter {
 	}
 }
 
-func (r *reader) setLogFile(s setting) error {
+func setLogFile(r *reader, s setting) error {
 	switch s.value.Text {
 	case null:
 		r.Process.LogFile = ""

@@ -9,7 +9,7 @@ import (
 	"github.com/ibkit/ibkit/sm/qos"
 )
 
-func (r *reader) readPartitions() {
+func readPartitions(r *reader) {
 	named := r.orDefault(r.partitions, "partition_config_file", stockPartitions, "-P")
 	// Every file that OpenSM generates names this one, and only sites with partitions have it.
 	// Another path on a command line is more likely mistyped.
@@ -24,15 +24,15 @@ func (r *reader) readPartitions() {
 	if !r.ok(err) || file == nil {
 		return
 	}
-	r.checkSavedForm(file, strict, "OpenSM may reject the file and make every port a full member of the default partition")
+	checkSavedForm(r, file, strict, "OpenSM may reject the file and make every port a full member of the default partition")
 	policy, err := partition.Read(textfile.NewReader(file.Name, file.Text))
 	if r.ok(err) {
 		r.Config.Partitions = policy
-		r.remarksOn(file, policy.Check(nil, partition.Options{AllowBoth: r.Config.Isolation.AllowBoth, IgnoreSLs: !r.qos}))
+		remarksOn(r, file, policy.Check(nil, partition.Options{AllowBoth: r.Config.Isolation.AllowBoth, IgnoreSLs: !r.qos}))
 	}
 }
 
-func (r *reader) readQoS() {
+func readQoS(r *reader) {
 	named := r.qosPolicy
 	if r.qos {
 		r.Config.QoS = &r.lanes
@@ -49,24 +49,24 @@ func (r *reader) readQoS() {
 			r.warn(named.at, "%s: this host has no %s, so paths take the SL of their partition", named.option, named.path)
 		}
 	case r.qos:
-		policy, err := r.readQoSPolicy(named)
+		policy, err := readQoSPolicy(r, named)
 		r.Config.QoSPolicy = policy
 		r.ok(err)
 	default:
 		r.warn(named.at, "the QoS policy %s has no effect without qos TRUE (-Q)", named.path)
 		if r.checking && !inFile(named.at) {
-			_, err := r.readQoSPolicy(named)
+			_, err := readQoSPolicy(r, named)
 			r.tolerate(err)
 		}
 	}
 }
 
-func (r *reader) readQoSPolicy(named namedFile) (*qos.Policy, error) {
+func readQoSPolicy(r *reader, named namedFile) (*qos.Policy, error) {
 	file, err := r.openNamed(named, textfile.MaxQoSPolicySize, "for no policy, set the option to (null)")
 	if err != nil {
 		return nil, err
 	}
-	r.checkSavedForm(file, strict, "OpenSM may reject the whole policy")
+	checkSavedForm(r, file, strict, "OpenSM may reject the whole policy")
 	policy, err := qos.ReadPolicy(textfile.NewReader(file.Name, file.Text))
 	if err != nil {
 		return nil, err
@@ -75,12 +75,12 @@ func (r *reader) readQoSPolicy(named namedFile) (*qos.Policy, error) {
 	if partitions == nil && r.partitionsAbsent {
 		partitions = partition.Default()
 	}
-	r.remarksOn(file, policy.Check(partitions))
+	remarksOn(r, file, policy.Check(partitions))
 	return policy, nil
 }
 
 // remarksOn keeps the warnings about a policy, each with the file's name.
-func (r *reader) remarksOn(file *source, warnings []error) {
+func remarksOn(r *reader, file *source, warnings []error) {
 	for _, warning := range warnings {
 		if _, placed := errors.AsType[*ParseError](warning); !placed {
 			warning = &ParseError{File: file.Name, Err: warning}

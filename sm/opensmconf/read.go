@@ -18,8 +18,8 @@ const null = "(null)"
 
 func (r *reader) readOptions(file *source) {
 	const openSMLine = 1022
-	r.checkSavedForm(file, skipsBadLines, "OpenSM may pass over options")
-	r.checkLineLengths(file, openSMLine)
+	checkSavedForm(r, file, skipsBadLines, "OpenSM may pass over options")
+	checkLineLengths(r, file, openSMLine)
 	known := 0
 	statements := 0
 	for line := range file.Statements() {
@@ -78,7 +78,7 @@ func (r *reader) option(name, value textfile.Span) {
 	case honouredOption:
 		r.ok(honoured[name.Text](r, setting{name, value}))
 	case ignoredOption:
-		r.ignored(name, value)
+		ignored(r, name, value)
 	default:
 		if effect := vendorFeatures[name.Text]; effect != "" && !isOff(value.Text) {
 			r.warn(name, "%s has no effect, since only NVIDIA's subnet manager has it: %s", name.Text, effect)
@@ -126,7 +126,7 @@ func (r *reader) combine() {
 	if c.Keys.Protection > 0 && c.Keys.M == 0 {
 		r.warn(r.given["m_key_protection_level"], "m_key_protection_level protects nothing while m_key is 0")
 	}
-	r.checkKeyLease()
+	checkKeyLease(r)
 	if c.Sweep.LongTimeout != 0 {
 		c.Sweep.LongTimeout = max(c.Sweep.LongTimeout, c.Sweep.Timeout)
 	}

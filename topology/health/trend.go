@@ -86,7 +86,7 @@ func (r rise) rateAt(t time.Time) BER {
 }
 
 func (r rise) timeFor(factor float64) time.Duration {
-	const longest = 100 * 365 * 24 * 3600 // keeps the conversion within range
+	const longest = 100 * 365 * 24 * 3600 // This keeps the conversion within range.
 	return time.Duration(min(math.Log10(factor)/r.slope, longest) * float64(time.Second))
 }
 

@@ -28,7 +28,7 @@ type outbox struct {
 func (s *socket) post(frame *simwire.Frame) error {
 	switch place := s.queue(frame); {
 	case place == 0:
-		runtime.Gosched() // lets others that are ready join
+		runtime.Gosched() // This lets other senders that are ready join the batch.
 	case place < window:
 		return nil
 	}

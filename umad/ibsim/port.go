@@ -214,7 +214,7 @@ func (p *port) Close() error {
 	var err error
 	p.closing.Do(func() {
 		err = errors.Join(p.release(), unlessGone(p.call(&simwire.Control{Op: simwire.Disconnect})), p.control.Close())
-		_ = p.data.Close() // Send may have closed it
+		_ = p.data.Close() // Send may have closed it.
 	})
 	return err
 }

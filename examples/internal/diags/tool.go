@@ -114,11 +114,13 @@ func (t *Tool) ParseAddress(args []string) (a Address, rest []string, err error)
 	case ByLID, Combined:
 		a.lid, err = ParseUnicastLID(args[0])
 	case ByGUID:
-		if a.guid, err = ParseGUID(args[0]); err == nil && a.guid == 0 {
+		a.guid, err = ParseGUID(args[0])
+		if err == nil && a.guid == 0 {
 			err = errors.New("no port has GUID 0")
 		}
 	}
-	if a.directed = t.Addressing == ByPath || t.Addressing == Combined; a.directed && err == nil {
+	a.directed = t.Addressing == ByPath || t.Addressing == Combined
+	if a.directed && err == nil {
 		a.path, err = parsePath(args[words-1])
 	}
 	if err != nil {
@@ -155,7 +157,8 @@ func (t *Tool) Reach(ctx context.Context, a Address) (*Target, error) {
 	case a.guid != 0:
 		a.lid, err = t.lookUp(ctx, conn, mad.NewGID(cmp.Or(local.Prefix, mad.DefaultSubnetPrefix), a.guid), options.Timeout)
 	case a == Address{}:
-		if a.lid = local.SMLID; a.lid == 0 {
+		a.lid = local.SMLID
+		if a.lid == 0 {
 			err = errors.New("no subnet manager has configured the local port: name one by a directed route, with -D")
 		}
 	}
@@ -189,7 +192,8 @@ func (t *Tool) options() (smp.Options, error) {
 	config, err := ReadConfig(t.config)
 	t.Warn(err)
 	if t.key != "" {
-		if config.MKey, err = ParseKey(ReadIfAsked(t.key)); err != nil {
+		config.MKey, err = ParseKey(ReadIfAsked(t.key))
+		if err != nil {
 			return smp.Options{}, err
 		}
 	}
