@@ -243,9 +243,15 @@ func (h *handler) absent(p *partition.Partition) (guids []mad.GUID) {
 	if fabric == nil {
 		return nil
 	}
-	index := fabric.Index()
+	present := map[mad.GUID]bool{}
+	for end := range fabric.EndPorts() {
+		present[end.GUID] = true
+		for virtual := range end.VirtualPorts() {
+			present[virtual.Info.GUID] = true
+		}
+	}
 	for _, member := range p.Members {
-		if member.GUID != 0 && index.ByGUID(member.GUID) == nil {
+		if member.GUID != 0 && !present[member.GUID] {
 			guids = append(guids, member.GUID)
 		}
 	}

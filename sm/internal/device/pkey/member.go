@@ -210,18 +210,8 @@ func (k *Kind) debtOf(end *topology.Port, m *member) (d debt) {
 		d.keys, d.stuck = append(d.keys, owed...), d.stuck || hopeless && len(owed) > 0
 	}
 	d.unread = d.unread || !m.virtualKnown
-	if fs := &m.functions; len(fs.list) > 0 {
-		hopeless := k.isVirtualHopeless(end)
-		d.unread = d.unread || !fs.known() && !hopeless
-		var owed []mad.PKey
-		if m.managed {
-			owed = fs.owed(m.wanted)
-			certain = certain || fs.writable && hopeless && len(owed) > 0
-		}
-		if m.managed && hopeless {
-			owed = append(owed, fs.mayOwe(k.mayPass(end.Peer))...)
-		}
-		d.keys, d.stuck = append(d.keys, owed...), d.stuck || (hopeless || !fs.writable) && len(owed) > 0
+	if len(m.functions.list) > 0 {
+		certain = k.addVirtualDebt(&d, end, m) || certain
 	}
 	if front := end.Peer; certain && front != nil && front.Node.IsSwitch() && end != k.env.Observer.Local() {
 		m.shutOut = errKeepsKey
@@ -230,6 +220,22 @@ func (k *Kind) debtOf(end *topology.Port, m *member) (d debt) {
 		m.shutOut = nil
 	}
 	return d
+}
+
+// addVirtualDebt reports whether a virtual port is known to keep a key that it has been told to give up.
+func (k *Kind) addVirtualDebt(d *debt, end *topology.Port, m *member) (certain bool) {
+	fs, hopeless := &m.functions, k.isVirtualHopeless(end)
+	d.unread = d.unread || !fs.known() && !hopeless
+	if !m.managed {
+		return false
+	}
+	owed := fs.owed(m.wanted)
+	certain = fs.writable && hopeless && len(owed) > 0
+	if hopeless {
+		owed = append(owed, fs.mayOwe(k.mayPass(end.Peer))...)
+	}
+	d.keys, d.stuck = append(d.keys, owed...), d.stuck || (hopeless || !fs.writable) && len(owed) > 0
+	return certain
 }
 
 // mayPass returns the full keys of the partitions with a recent revocation that a switch port may let in.
