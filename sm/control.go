@@ -122,7 +122,7 @@ func (m *Manager) Reload(ctx context.Context, config Config) error {
 		err = m.outcome(withProblem(problems, filed.Problem), failure)
 	}
 	if errors.Is(err, ErrNotMaster) {
-		return nil // a new priority can end the term
+		return degraded(withProblem(nil, filed.Problem)) // a new priority can end the term
 	}
 	return err
 }

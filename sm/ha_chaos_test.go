@@ -401,7 +401,14 @@ func (c *chaos) reload(s *seat) {
 }
 
 func (c *chaos) strikeDisk(s *seat, random *rand.Rand) {
-	switch random.IntN(6) {
+	switch random.IntN(8) {
+	case 6, 7:
+		c.note("all managers are killed, the store of %v is restored, and it starts", s.port.GUID)
+		for _, other := range c.seats {
+			c.kill(other)
+		}
+		c.history.destroy(true, s.disk.restore)
+		c.restart(s)
 	case 0:
 		c.note("the store of %v is backed up", s.port.GUID)
 		s.disk.backUp()

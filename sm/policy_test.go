@@ -21,7 +21,7 @@ import (
 )
 
 // siteKeys are what an operator gives to all managers of a subnet.
-var siteKeys = sm.KeyConfig{SM: new(mad.Key(0x5a17)), SA: new(mad.Key(0x5a18)), M: 0x5a19}
+var siteKeys = sm.KeyConfig{SM: new(mad.Key(0x5a17)), SA: new(mad.Key(0x5a18)), M: 0x5a19, Protection: 1}
 
 // filed returns the configuration of a manager with a Store of its own, whose file puts some hosts into sharedKey.
 func (r *rig) filed(hosts ...int) sm.Config {
@@ -240,6 +240,19 @@ func TestARevocationWaitsForTheSetOfAnAdmission(t *testing.T) {
 		time.Sleep(testfabric.SlowDevices().Service / 2)
 		require.NoError(t, m.UpdatePartitions(t.Context(), expel(host)))
 		r.forbidKey(host)
+		r.settle()
+	})
+}
+
+func TestAnAdmissionWaitsForTheSetOfARevocation(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		m, host := r.bringUp(r.filed(1, 5)), r.hosts[5]
+		var revoking sync.WaitGroup
+		defer revoking.Wait()
+		revoking.Go(func() { assert.NoError(t, m.UpdatePartitions(t.Context(), expel(host))) })
+		time.Sleep(testfabric.SlowDevices().Service / 2)
+		require.NoError(t, m.UpdatePartitions(t.Context(), admit(host)))
+		r.OnSet(func(testfabric.Packet) { assert.True(t, r.isMember(host)) })
 		r.settle()
 	})
 }

@@ -9,7 +9,6 @@ package authority
 import (
 	"context"
 	"fmt"
-	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -134,12 +133,10 @@ func (a *Authority) View() *View { return a.view.Load() }
 
 // Run makes the decisions and commits the edits, until the term ends.
 func (a *Authority) Run() {
-	ctx, waited := a.ctx, time.After(startWait)
+	ctx := a.ctx
 	for {
 		select {
 		case <-a.wake:
-		case <-waited:
-			a.update(func() { a.waited = true })
 		case <-ctx.Done():
 			return
 		}
@@ -147,6 +144,7 @@ func (a *Authority) Run() {
 			return
 		}
 		a.commitBatch()
+		a.recordWithheld()
 		a.decide()
 		a.settle()
 		a.endTurn()
@@ -289,9 +287,11 @@ func (a *Authority) Settle(held *View, away []mad.GUID) {
 }
 
 // Withhold names the ports that came up under a hold and were given no keys, so that a successor does not take that for evidence.
-func (a *Authority) Withhold(ports []mad.GUID) { a.update(func() { a.withheld = ports }) }
+func (a *Authority) Withhold(ports []mad.GUID) {
+	a.update(func() { a.withheld = append(a.withheld, ports...) })
+}
 
-func (a *Authority) settle() {
+func (a *Authority) recordWithheld() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.withheld) > 0 {
@@ -299,6 +299,11 @@ func (a *Authority) settle() {
 		a.withheld = nil
 		a.show()
 	}
+}
+
+func (a *Authority) settle() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	if s := a.settled; s != nil && a.decided && !a.stored.Hold().Active() {
 		a.install(a.stored.Settling(s.held, s.away))
 		a.show()
@@ -313,9 +318,9 @@ func (a *Authority) newView() *View {
 	var doubt error
 	switch {
 	case a.isStalled():
-		v.Hold, doubt = policy.Hold{Contradicted: true, Since: a.stalledAt}, fmt.Errorf("%w: %w; restore it, %s", status.ErrStoreUnavailable, errUnread, remedies)
+		v.Hold, doubt = policy.Hold{Contradicted: true}, fmt.Errorf("%w: %w; restore it, %s", status.ErrStoreUnavailable, errUnread, remedies)
 	case !a.decided:
-		v.Hold, v.Undecided = policy.Hold{Contradicted: true, Since: math.MaxUint64}, true
+		v.Hold, v.Undecided = policy.Hold{Contradicted: true}, true
 	case v.Hold.Contradicted:
 		doubt = fmt.Errorf("%s; start a manager that has the later policy, %s", a.contradiction(), remedies)
 	}
@@ -348,7 +353,7 @@ func (a *Authority) show() {
 		}
 	}
 	same := v.State == old.State && v.Undecided == old.Undecided && v.WantsEvidence == old.WantsEvidence &&
-		v.Listening == old.Listening && (v.Problem == nil) == (old.Problem == nil) && v.Hold.Since == old.Hold.Since && a.file == a.shownFile
+		v.Listening == old.Listening && (v.Problem == nil) == (old.Problem == nil) && v.Hold.Contradicted == old.Hold.Contradicted && a.file == a.shownFile
 	if same {
 		return
 	}

@@ -37,8 +37,6 @@ type doubts struct {
 
 	// read is set if the Store can hold nothing that has not been merged, and overdue once it has had its time.
 	read, overdue, shared bool
-	// stalledAt is above the count of the revision at which it became overdue.
-	stalledAt uint64
 	// lost is the count of a revision of which the Store holds only parts.
 	lost  uint64
 	peers map[mad.GUID]contact
@@ -74,6 +72,7 @@ func (a *Authority) Begin(s Succession) {
 		a.read = a.read || s.Leased
 		a.takeFormat1()
 		a.expectStore()
+		a.expectManagers()
 	})
 }
 
@@ -89,11 +88,18 @@ func (a *Authority) Disturb(masters []mad.GUID) {
 		}
 		a.decided, a.shown, a.rivals = false, false, append(a.rivals, masters...)
 		a.doubted++
+		a.expectManagers()
 		if a.shared && !a.isStalled() {
 			a.read, a.overdue = false, false
 			a.expectStore()
 		}
 	})
+}
+
+func (a *Authority) expectManagers() {
+	doubted := a.doubted
+	a.waited = false
+	time.AfterFunc(startWait, func() { a.update(func() { a.waited = a.waited || a.doubted == doubted }) })
 }
 
 func (a *Authority) expectStore() {
@@ -110,11 +116,7 @@ func (a *Authority) expectStore() {
 
 // StoreFailed ends the wait for the Store.
 func (a *Authority) StoreFailed() {
-	a.update(func() {
-		if !a.overdue {
-			a.overdue, a.stalledAt = true, a.stored.Revision().Count()+1
-		}
-	})
+	a.update(func() { a.overdue = true })
 }
 
 // Judge takes what the ports in use hold, as a View has asked.
@@ -173,7 +175,9 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 	contradicted := was.Contradicted
 	// What an awaited master knows may explain the ports.
 	answered := contradicted && len(was.Awaited) > 0 && len(a.unheard(was.Awaited)) == 0
-	if a.enriched || answered || first && !contradicted {
+	// What a master that is gone has written during this term is evidence too.
+	missed := !a.decided && slices.ContainsFunc(a.rivals, a.mayBeBehind)
+	if a.enriched || answered || (first || missed) && !contradicted {
 		contradicted = a.isContradicted(state)
 	} else if first {
 		a.differences = policy.Judge(state, a.evidence)
@@ -207,8 +211,8 @@ func (a *Authority) absentees(first bool) (awaited, expected []mad.GUID) {
 		masters = append(masters, a.recorded)
 	}
 	awaited = slices.DeleteFunc(masters, func(master mad.GUID) bool { return !a.mayBeBehind(master) })
-	continues := s.Leased || s.Predecessor == self && a.recorded == self
-	if first && !continues && !a.shared && !a.waited {
+	continues := first && len(a.rivals) == 0 && (s.Leased || s.Predecessor == self && a.recorded == self)
+	if !continues && !a.shared && !a.waited {
 		expected = slices.DeleteFunc(a.stored.Managers(), func(manager mad.GUID) bool { return !a.mayBeBehind(manager) })
 	}
 	return awaited, expected

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/routing"
 	"github.com/ibkit/ibkit/sm/internal/archive"
 	"github.com/ibkit/ibkit/sm/internal/authority"
+	"github.com/ibkit/ibkit/sm/internal/drains"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/replica"
@@ -190,6 +192,14 @@ func (l *Ledger) Disturb(masters []mad.GUID) {
 	l.Reopen()
 }
 
+// Doubt is [Ledger.Disturb] for a master that the election has seen, and that may have left no trace on a switch.
+// A shared Store has all that it has acknowledged.
+func (l *Ledger) Doubt() {
+	if !l.values.latest().Shared {
+		l.Disturb([]mad.GUID{UnknownMaster})
+	}
+}
+
 // TakeNews returns each piece of news once.
 func (l *Ledger) TakeNews() News {
 	l.mu.Lock()
@@ -336,6 +346,25 @@ func (l *Ledger) Put(key string, value []byte) Saving {
 
 // SaveLIDs stores the LIDs of the ports that are or were present.
 func (l *Ledger) SaveLIDs(memory lids.Memory) { l.Put(keyLIDs, encodeLIDs(memory)) }
+
+// SaveRequested stores the operator's drains and disabled ports.
+func (l *Ledger) SaveRequested(list []drains.Drain) Saving {
+	return l.Put(keyDrains, encodeDrains(list))
+}
+
+// SaveAutomatic stores the first of the manager's own drains, and returns those.
+func (l *Ledger) SaveAutomatic(list []drains.Drain) []drains.Drain {
+	list = list[:min(len(list), mostAutomatic)]
+	l.Put(keyDamped, encodeDrains(list))
+	return list
+}
+
+// SaveSeats stores the places of the hosts, if they have changed. Nobody waits for them.
+func (l *Ledger) SaveSeats(seats []routing.Seat) {
+	if value := encodeSeats(seats); !slices.Equal(value, l.values.latest().Values[keySeats]) {
+		l.Put(keySeats, value)
+	}
+}
 
 // SaveCoverage must come before subnet administration drops the ports that have left.
 func (l *Ledger) SaveCoverage(covered Coverage) {

@@ -40,25 +40,6 @@ func (a *Archive) Upkeep() Upkeep {
 	return r.upkeep
 }
 
-// SaveRequested stores the operator's drains and disabled ports.
-func (l *Ledger) SaveRequested(list []drains.Drain) Saving {
-	return l.Put(keyDrains, encodeDrains(list))
-}
-
-// SaveAutomatic stores the first of the manager's own drains, and returns those.
-func (l *Ledger) SaveAutomatic(list []drains.Drain) []drains.Drain {
-	list = list[:min(len(list), mostAutomatic)]
-	l.Put(keyDamped, encodeDrains(list))
-	return list
-}
-
-// SaveSeats stores the places of the hosts, if they have changed. Nobody waits for them.
-func (l *Ledger) SaveSeats(seats []routing.Seat) {
-	if value := encodeSeats(seats); !slices.Equal(value, l.values.latest().Values[keySeats]) {
-		l.Put(keySeats, value)
-	}
-}
-
 func encodeDrains(list []drains.Drain) []byte {
 	w := codec.Writer{Bytes: []byte{recordFormat}}
 	w.Count(len(list))

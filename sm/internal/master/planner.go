@@ -159,6 +159,9 @@ func (p *planner) advance(predecessor mad.GUID) {
 	if listening := p.active && p.serial < p.listenUntil; listening != p.core.all.State().Listening {
 		p.core.all.Want(func(s *desired.State) { s.Listening = listening })
 	}
+	if blank := p.core.kinds.Keys.TakeBlank(); len(blank) > 0 {
+		p.ledger.Policy.Withhold(blank)
+	}
 	if p.policy.WantsEvidence != 0 {
 		if holdings, read := p.evidence(); read {
 			p.ledger.Policy.Judge(p.policy, holdings)
@@ -275,9 +278,6 @@ func (p *planner) evidence() ([]policy.Holding, bool) {
 // settle tells the ledger which of the known ports hold the policy. Call it when all work has ended.
 func (p *planner) settle() {
 	c, view := p.core, p.keys.Policy
-	if !view.Confirmed() {
-		p.ledger.Policy.Withhold(c.kinds.Keys.Blank())
-	}
 	if view.State.IsSettled() || !c.kinds.Keys.Narrowed() {
 		return
 	}

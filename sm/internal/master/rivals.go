@@ -69,15 +69,15 @@ func (w *rivalWatch) lookAt(end *topology.Port) {
 		own = addresses.Master
 	}
 	if master != 0 && master != own && master != expected && ports.InUse(end) {
-		w.find()
-		if !slices.Contains(w.masters, master) {
-			w.masters = append(w.masters, master)
-		}
+		w.find(master)
 	}
 	w.named[end.GUID] = master
 }
 
-func (w *rivalWatch) find() {
+func (w *rivalWatch) find(master mad.LID) {
+	if master != 0 && !slices.Contains(w.masters, master) {
+		w.masters = append(w.masters, master)
+	}
 	if w.core.Rewrite == nil {
 		w.found, w.met = true, true
 	}
@@ -89,7 +89,7 @@ func (w *rivalWatch) lookAtAll() {
 		w.lookAt(end)
 		// After a merge both masters may have had one LID.
 		if seen && !w.core.kinds.Ports.Claimed(end) && ports.InUse(end) {
-			w.find()
+			w.find(end.Info.MasterSMLID)
 		}
 	}
 	w.predecessor = 0

@@ -452,6 +452,7 @@ func (t *Term) Distrust(reason election.Reason) {
 	t.core.Log.Info("checking the whole subnet again", "reason", reason)
 	if reason != election.ReasonHandoverDoubt {
 		t.rivals.seenByElection.Store(true)
+		t.ledger.Doubt()
 	}
 	t.ledger.Reopen()
 	t.distrusted.Store(true)

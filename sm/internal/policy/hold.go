@@ -10,7 +10,7 @@ import (
 // a restart, or the departure of the port that showed it, does not make the policy any later.
 type Hold struct {
 	// Contradicted is set if ports in use have differed from the policy. All ports
-	// then keep what they have, apart from what has been taken from them since.
+	// then keep what they have, apart from what a pending change takes from them.
 	Contradicted bool
 	// Awaited holds the ports of masters that may have changed the policy, in order. Until each has been
 	// heard, ports get no key that they have not been seen with, unless it has been granted since.
@@ -53,8 +53,11 @@ func (h Hold) Allowed(s *State, port mad.GUID, planned, had []mad.PKey) []mad.PK
 	}
 	var allowed []mad.PKey
 	for _, key := range from {
-		// A change since the hold began frees a planned key, and binds one that the port had.
-		free := s.changedSince(h.Since, key.Base(), port) != h.Contradicted
+		// A change since the hold began frees a planned key. Any change that the port may not hold yet binds a key that it had.
+		free := s.changedSince(h.Since, key.Base(), port)
+		if h.Contradicted {
+			free = !s.isPending(key.Base(), port)
+		}
 		switch {
 		case free || slices.Contains(bound, key):
 		case key.Base() == mad.DefaultPKey || slices.Contains(bound, key.Base()) || slices.Contains(bound, key.Full()):

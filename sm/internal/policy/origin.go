@@ -58,9 +58,10 @@ func Overrides(s *State, file *File) (overrides []string) {
 		e, defined := s.entries[key], file.partitions[key]
 		settings := e.editedSettings().value
 		switch {
+		case file.digest == (Digest{}):
 		case defined == nil && e.inForce != nil && settings.birth == (place{}):
 			overrides = append(overrides, fmt.Sprintf("the file no longer defines partition %v, and edits keep it", e.inForce))
-		case defined == nil || file.digest == (Digest{}):
+		case defined == nil:
 		case e.inForce == nil:
 			overrides = append(overrides, fmt.Sprintf("the file defines partition %v, which an edit has removed", defined))
 		case settings.birth != (place{}) && !samePartition(defined, e.inForce):

@@ -81,7 +81,7 @@ func (e *entry) awaits(port mad.GUID) bool {
 
 // explains reports whether a recorded change accounts for a port that differs from the policy in a partition.
 func (s *State) explains(key mad.PKey, port mad.GUID) bool {
-	return slices.ContainsFunc([]*entry{s.entries[key], s.entries[0]}, func(e *entry) bool { return e != nil && e.awaits(port) })
+	return s.isPending(key, port) || s.isPending(0, port)
 }
 
 // Revoking returns the partitions that have lost a member who may be sending and may not have been told, in order.
@@ -179,6 +179,11 @@ func (s *State) Holding(author Author, hold Hold) *State {
 		return next.Excusing(0)
 	}
 	return next
+}
+
+func (s *State) isPending(key mad.PKey, port mad.GUID) bool {
+	e := s.entries[key]
+	return e != nil && e.awaits(port)
 }
 
 func (s *State) changedSince(count uint64, key mad.PKey, port mad.GUID) bool {

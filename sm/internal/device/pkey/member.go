@@ -25,9 +25,7 @@ type member struct {
 	granted []mad.PKey
 	// traced says that granted is settled for this hold, so that a host cannot add to it by writing to its own table.
 	traced bool
-	// blank says that it came up under this hold, and has not been seen with any keys.
-	blank bool
-	debt  debt
+	debt   debt
 	// settled says that there is nothing to do, complete that both tables hold the wanted keys,
 	// and safe that they hold none that they should not.
 	settled, complete, safe bool
@@ -133,9 +131,10 @@ func (k *Kind) wantedKeys(end *topology.Port, m *member) ([]mad.PKey, bool) {
 	if inUse && !m.traced && !k.trace(end, m) || len(planned) == 0 {
 		return nil, false
 	}
-	if !m.traced {
-		m.traced, m.blank = true, !inUse && m.granted == nil
+	if !m.traced && !inUse && m.granted == nil {
+		k.blank = append(k.blank, end.GUID)
 	}
+	m.traced = true
 	wanted := keys.Policy.Keys(end.GUID, planned, m.granted)
 	if isLocal {
 		wanted = isolation.WithFullDefault(wanted)

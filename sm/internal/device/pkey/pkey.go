@@ -51,6 +51,8 @@ type Kind struct {
 	open, overflowing, denied map[*topology.Port]bool
 	// unknown holds the switch ports with a live link to a node that is not part of the subnet.
 	unknown map[*topology.Port]*neighbour
+	// blank holds the ports that have come up under a hold since the last TakeBlank, and have not been seen with any keys.
+	blank []mad.GUID
 	// parts is nil until it is needed, and after a change of the cabling.
 	parts parts
 	// recabled asks for the unknown neighbours to be looked at again.
@@ -163,7 +165,8 @@ func (k *Kind) Forget(port *topology.Port, cause observe.Cause) {
 		m.virtualKnown = false
 	}
 	m.traced = m.traced && cause != observe.NewTerm && cause != observe.Rival
-	if cause == observe.NewTerm {
+	// Another master may have revoked what a port that is off was last seen with.
+	if cause == observe.NewTerm || cause == observe.Rival {
 		m.granted = nil
 	}
 }

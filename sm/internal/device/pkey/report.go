@@ -150,7 +150,7 @@ func (k *Kind) concerns(end *topology.Port, concerned Partitions) bool {
 	}
 	for port := range k.holders(end) {
 		t := k.tableOf(port)
-		missing := slices.DeleteFunc(slices.Clone(m.wanted), func(key mad.PKey) bool { return slices.Contains(t.keys(), key) })
+		missing := slices.DeleteFunc(slices.Clone(m.wanted), t.keeps)
 		if concerned.meets(missing) || concerned.meets(isolation.AppendRevoked(nil, slices.Concat(t.keys(), t.attempted), m.wanted)) {
 			return true
 		}
@@ -204,14 +204,11 @@ func (k *Kind) Narrowed() bool {
 // Holds reports whether an end port is known to hold its keys.
 func (k *Kind) Holds(end *topology.Port) bool { return k.members.Of(end).settled }
 
-// Blank returns the ports that came up under a hold, and so were given no keys.
-func (k *Kind) Blank() (guids []mad.GUID) {
-	for end := range k.env.Observer.Ends() {
-		if m := k.members.Of(end); m.traced && m.blank {
-			guids = append(guids, end.GUID)
-		}
-	}
-	return guids
+// TakeBlank returns, once each, the ports that have come up under a hold and so are given no keys.
+func (k *Kind) TakeBlank() []mad.GUID {
+	blank := k.blank
+	k.blank = nil
+	return blank
 }
 
 // Evidence returns the keys that the ports in use hold, once all have been read that can be.

@@ -21,6 +21,8 @@ type table struct {
 	known, readInTerm bool
 	// attempted holds keys that may or may not have been written.
 	attempted []mad.PKey
+	// sending is the table after the Set that is under way, or nil.
+	sending []mad.PKey
 	// partial holds the blocks of a reading that is under way.
 	partial []mad.PKey
 
@@ -40,11 +42,16 @@ func (t *table) keys() pkeys.Table {
 	return nil
 }
 
+// keeps reports whether the table has a key, and is not about to lose it.
+func (t *table) keeps(key mad.PKey) bool {
+	return slices.Contains(t.keys(), key) && (t.sending == nil || slices.Contains(t.sending, key))
+}
+
 func (t *table) setKeys(keys []mad.PKey) {
 	if !slices.Equal(keys, t.keys()) {
 		t.seen.Store(&keys)
 	}
-	t.known, t.readInTerm, t.attempted, t.partial = true, true, nil, nil
+	t.known, t.readInTerm, t.attempted, t.sending, t.partial = true, true, nil, nil, nil
 }
 
 // commonTables lets the many ports that hold the same keys share one copy of them.
@@ -104,7 +111,7 @@ func (t *table) write(at site, done func()) dispatch.Job {
 		// The port has been read since the target was set. Writing what it holds has the target reviewed.
 		step = pkeys.Step{Keys: held[:min(len(held), mad.PKeysPerBlock)], After: held}
 	}
-	t.attempted, t.partial = slices.Concat(t.attempted, step.Keys), nil
+	t.attempted, t.sending, t.partial = slices.Concat(t.attempted, step.Keys), step.After, nil
 	sent := step.Request()
 	return at.job(true, step.Block, sent, func(err error) error {
 		if err == nil {
