@@ -201,6 +201,7 @@ func (d *Daemon) adopt(result *opensmconf.Result) {
 	config := &result.Config
 	config.Logger, config.Election.FailoverAfter = d.Log, d.flags.failoverAfter
 	config.SettleAfter, config.Health.Interval, config.Health.NoDrain = d.flags.settleAfter, d.flags.healthInterval, d.flags.keepFailing
+	config.Health.Rate = int(d.flags.healthRate)
 	config.Vendor.AdaptiveRouting, config.Vendor.AdaptiveSLs = d.flags.adaptiveSLs != 0, mad.SLMask(d.flags.adaptiveSLs)
 	config.Keys.Unprotected = d.flags.keys.unprotected || d.flags.keys.remove
 	if d.Configure != nil {

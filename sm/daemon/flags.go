@@ -17,6 +17,7 @@ type flags struct {
 	capture                                    string
 	version, ibsim                             bool
 	failoverAfter, settleAfter, healthInterval time.Duration
+	healthRate                                 uint16
 	adaptiveSLs                                uint16
 	keepFailing                                bool
 	once, dryRun, check                        bool
@@ -51,6 +52,7 @@ func addFlags(d *Daemon) {
 	set.DurationVar(&f.failoverAfter, "failover-after", 0, "replace a master of this make that is silent for `TIME` (default 300ms); give all managers the same")
 	set.DurationVar(&f.settleAfter, "settle-after", 0, "move uneven routes back once the cables have been left alone for `TIME` (default 5m); negative: never")
 	set.DurationVar(&f.healthInterval, "health-interval", 0, "read the health of all links at this `INTERVAL` (default 15m); negative: never")
+	set.Uint16Var(&f.healthRate, "health-rate", 0, "send at most this `NUMBER` of queries a second to read it (default 500)")
 	set.Uint16Var(&f.adaptiveSLs, "adaptive-routing", 0, "experimental: maintain NVIDIA's adaptive routing, on the service levels in `MASK`")
 	set.Lookup("adaptive-routing").NoOptDefVal = "0xffff"
 	set.BoolVar(&f.keepFailing, "keep-failing-cables", false, "only warn of a failing cable between switches, and do not drain it")

@@ -51,7 +51,7 @@ func startDay(t *testing.T) *day {
 	var sim *interop.Sim
 	sim, d.fabric = interop.Serve(t, design, simserver.Options{})
 	args := []string{
-		"--ibsim", "--subnet=gpu", "--set=master_sm_priority=15", "--failover-after=2s", "--etcd", etcd.Endpoints[0], "--health-interval=3s", "--health-rate=100000",
+		"--ibsim", "--subnet=gpu", "--set=master_sm_priority=15", "--failover-after=2s", "--etcd", etcd.Endpoints[0], "--health-interval=3s", "--health-rate=60000",
 		"--token-file", interop.TempFile(t, "token", dayToken+" # scheduler\n"),
 		"-P", interop.TempFile(t, "partitions.conf", "Default=0x7fff : ALL=limited, SELF=full;\n"),
 		"--node-name-map", interop.TempFile(t, "names", fmt.Sprintf("%v \"rack 7\"\n", d.port(40, 3).Peer.Node.GUID())),
