@@ -25,8 +25,8 @@ const (
 
 // Fabric tells how things are now.
 type Fabric interface {
-	// Cables returns the numbers of a switch's ports that lead to a node which is present, or false if the switch has gone.
-	Cables(node mad.GUID) ([]mad.PortNumber, bool)
+	// Cables returns the numbers of a switch's ports that lead to a node which is present, and how many of its ports are disabled.
+	Cables(node mad.GUID) (numbers []mad.PortNumber, disabled int, present bool)
 }
 
 type change struct {
@@ -114,7 +114,7 @@ func (g *Gatherer) fates(fabric Fabric) (fates map[mad.GUID]status.EventKind, aw
 	}
 	fates, awaited = map[mad.GUID]status.EventKind{}, map[mad.GUID]bool{}
 	for node, p := range touched {
-		cables, present := fabric.Cables(node)
+		cables, disabled, present := fabric.Cables(node)
 		switch {
 		case !present:
 			fates[node], g.lost[node] = status.EventSwitchGone, max(g.lost[node], len(p.went))
@@ -126,7 +126,7 @@ func (g *Gatherer) fates(fabric Fabric) (fates map[mad.GUID]status.EventKind, aw
 		case len(cables) > 1 || g.lost[node] > 0:
 			fates[node] = status.EventSwitchBack
 		}
-		awaited[node] = len(cables) < max(len(p.went), g.lost[node])
+		awaited[node] = len(cables)+disabled < max(len(p.went), g.lost[node])
 	}
 	return fates, awaited
 }

@@ -60,16 +60,18 @@ func (n *linkNews) emit(from *incident.Gatherer, reach status.Reach) {
 }
 
 // Cables implements [incident.Fabric].
-func (n *linkNews) Cables(node mad.GUID) (numbers []mad.PortNumber, present bool) {
+func (n *linkNews) Cables(node mad.GUID) (numbers []mad.PortNumber, disabled int, present bool) {
 	observer := n.core.observer
 	end := observer.Find(status.Place{Node: node})
 	if end == nil || !observer.Present(end) {
-		return nil, false
+		return nil, 0, false
 	}
-	for port, peer := range end.Node.Links() {
-		if observer.Present(peer) {
+	for _, port := range end.Node.Ports[1:] {
+		if port.Peer != nil && observer.Present(port.Peer) {
 			numbers = append(numbers, port.Number)
+		} else if port.Info.PhysState == mad.PhysDisabled {
+			disabled++
 		}
 	}
-	return numbers, true
+	return numbers, disabled, true
 }
