@@ -69,9 +69,9 @@ func callerOf(r *http.Request) caller {
 	return client
 }
 
-func (h *handler) guarded(act action) action {
+func (o *Options) guarded(act action) action {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		client, err := h.options.admit(r)
+		client, err := o.admit(r)
 		if err != nil {
 			return err
 		}

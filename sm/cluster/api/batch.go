@@ -9,6 +9,9 @@ import (
 	"github.com/ibkit/ibkit/sm"
 )
 
+// batchRoutes change many partitions at once.
+type batchRoutes struct{ *backend }
+
 type batchBody struct {
 	Edits  []editBody `json:"edits"`
 	Expect string     `json:"expect"`
@@ -68,7 +71,7 @@ func readBatch(r *http.Request) (sm.Batch, error) {
 	return batch, nil
 }
 
-func (h *handler) tryBatch(w http.ResponseWriter, r *http.Request) error {
+func (h batchRoutes) tryBatch(w http.ResponseWriter, r *http.Request) error {
 	batch, err := readBatch(r)
 	if err != nil {
 		return err
@@ -82,7 +85,7 @@ func (h *handler) tryBatch(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *handler) applyBatch(w http.ResponseWriter, r *http.Request) error {
+func (h batchRoutes) applyBatch(w http.ResponseWriter, r *http.Request) error {
 	batch, err := readBatch(r)
 	if err != nil {
 		return err

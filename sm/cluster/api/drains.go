@@ -14,6 +14,9 @@ import (
 	"github.com/ibkit/ibkit/sm"
 )
 
+// drainRoutes take switches, cables and ports out of use.
+type drainRoutes struct{ *backend }
+
 // entryView is what a drain and a disabled port have in common.
 type entryView struct {
 	Target sm.LinkEnd  `json:"target"`
@@ -43,7 +46,7 @@ type drainView struct {
 	Groups   int           `json:"groups"`
 }
 
-func (h *handler) drains(w http.ResponseWriter, r *http.Request) error {
+func (h drainRoutes) drains(w http.ResponseWriter, r *http.Request) error {
 	var state sm.DrainState
 	if err := optional(r, "state", &state, oneOf(sm.DrainMoving, sm.DrainComplete, sm.DrainNeeded, sm.DrainDeferred)); err != nil {
 		return err
@@ -66,7 +69,7 @@ type disabledView struct {
 	Down bool `json:"down"`
 }
 
-func (h *handler) disabledPorts(w http.ResponseWriter, r *http.Request) error {
+func (h drainRoutes) disabledPorts(w http.ResponseWriter, r *http.Request) error {
 	return h.wait(r, func(ctx context.Context) error {
 		ports, err := h.manager.DisabledPorts(ctx)
 		if err != nil {
@@ -88,7 +91,7 @@ func parsePortNumber(text string) (mad.PortNumber, error) {
 }
 
 // atTarget runs a change of the switch or the cable that the path names.
-func (h *handler) atTarget(w http.ResponseWriter, r *http.Request, change func(context.Context, sm.DrainTarget) error) error {
+func (h drainRoutes) atTarget(w http.ResponseWriter, r *http.Request, change func(context.Context, sm.DrainTarget) error) error {
 	var target sm.DrainTarget
 	var err error
 	target.Node, err = parameter(r, "guid", mad.ParseGUID)
@@ -104,7 +107,7 @@ func (h *handler) atTarget(w http.ResponseWriter, r *http.Request, change func(c
 	return h.command(func(ctx context.Context) error { return change(ctx, target) })(w, r)
 }
 
-func (h *handler) drain(w http.ResponseWriter, r *http.Request) error {
+func (h drainRoutes) drain(w http.ResponseWriter, r *http.Request) error {
 	body, err := readOptionalBody[struct {
 		Reason string `json:"reason"`
 		For    uint32 `json:"for_seconds"`
@@ -117,11 +120,11 @@ func (h *handler) drain(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *handler) undrain(w http.ResponseWriter, r *http.Request) error {
+func (h drainRoutes) undrain(w http.ResponseWriter, r *http.Request) error {
 	return h.atTarget(w, r, h.manager.Undrain)
 }
 
-func (h *handler) disablePort(w http.ResponseWriter, r *http.Request) error {
+func (h drainRoutes) disablePort(w http.ResponseWriter, r *http.Request) error {
 	body, err := readOptionalBody[struct {
 		Reason string `json:"reason"`
 	}](r)
@@ -133,7 +136,7 @@ func (h *handler) disablePort(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *handler) enablePort(w http.ResponseWriter, r *http.Request) error {
+func (h drainRoutes) enablePort(w http.ResponseWriter, r *http.Request) error {
 	return h.atTarget(w, r, func(ctx context.Context, target sm.DrainTarget) error {
 		return h.manager.EnablePort(ctx, target.Node, target.Port)
 	})

@@ -14,6 +14,13 @@ import (
 	"github.com/ibkit/ibkit/sm"
 )
 
+// eventRoutes serve the history.
+type eventRoutes struct {
+	*backend
+	// streams has an element for each that is open.
+	streams chan struct{}
+}
+
 const (
 	maxStreams = 256
 	// A comment this often keeps proxies from closing a quiet stream, and finds a client that has gone.
@@ -77,7 +84,7 @@ func viewEvent(event sm.Event) sm.Event {
 	return event
 }
 
-func (h *handler) history(w http.ResponseWriter, r *http.Request) error {
+func (h eventRoutes) history(w http.ResponseWriter, r *http.Request) error {
 	query, err := historyQuery(r)
 	if err == nil {
 		query.Limit, err = pageLimit(r)
@@ -97,7 +104,7 @@ func (h *handler) history(w http.ResponseWriter, r *http.Request) error {
 }
 
 // streamQuery starts from now, unless the request names an event or a time.
-func (h *handler) streamQuery(r *http.Request) (sm.HistoryQuery, error) {
+func (h eventRoutes) streamQuery(r *http.Request) (sm.HistoryQuery, error) {
 	query, err := historyQuery(r)
 	// The header wins, since a browser that reconnects repeats its first URL.
 	switch resumed := r.Header.Get("Last-Event-ID"); {
@@ -114,7 +121,7 @@ func (h *handler) streamQuery(r *http.Request) (sm.HistoryQuery, error) {
 }
 
 // events sends server-sent events.
-func (h *handler) events(w http.ResponseWriter, r *http.Request) error {
+func (h eventRoutes) events(w http.ResponseWriter, r *http.Request) error {
 	query, err := h.streamQuery(r)
 	if err != nil {
 		return err
@@ -134,7 +141,7 @@ func (h *handler) events(w http.ResponseWriter, r *http.Request) error {
 }
 
 // follow ends when the client has gone or its credential has been withdrawn, and when there is another master to ask.
-func (h *handler) follow(w http.ResponseWriter, r *http.Request, query sm.HistoryQuery) {
+func (h eventRoutes) follow(w http.ResponseWriter, r *http.Request, query sm.HistoryQuery) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	events, wasMaster := make(chan sm.Event), isMaster(h.manager.Snapshot())

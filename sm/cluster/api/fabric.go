@@ -4,9 +4,11 @@ import (
 	"net/http"
 
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm"
 	"github.com/ibkit/ibkit/topology"
 )
+
+// pathRoutes find the paths between two ports.
+type pathRoutes struct{ *backend }
 
 type portRef struct {
 	Node   mad.GUID       `json:"node"`
@@ -18,18 +20,6 @@ func referTo(port *topology.Port) *portRef {
 		return nil
 	}
 	return &portRef{port.Node.GUID(), port.Number}
-}
-
-// configured returns the state of a manager that runs subnet administration.
-func (h *handler) configured() (*sm.Snapshot, error) {
-	switch s := h.manager.Snapshot(); {
-	case s.Role() != mad.SMMaster:
-		return nil, &sm.NotMasterError{Master: s.Master()}
-	case !s.Configured() || s.Tables() == nil:
-		return nil, unavailable.errorf("the subnet has not been configured yet")
-	default:
-		return s, nil
-	}
 }
 
 // service is what a path or a group offers.
@@ -52,7 +42,7 @@ type pathView struct {
 	Hops []*portRef `json:"hops"`
 }
 
-func (h *handler) paths(w http.ResponseWriter, r *http.Request) error {
+func (h pathRoutes) paths(w http.ResponseWriter, r *http.Request) error {
 	s, err := h.configured()
 	if err != nil {
 		return err
@@ -64,7 +54,8 @@ func (h *handler) paths(w http.ResponseWriter, r *http.Request) error {
 		if err != nil {
 			return err
 		}
-		if ends[i] = index.ByGUID(guid); ends[i] == nil {
+		ends[i] = index.ByGUID(guid)
+		if ends[i] == nil {
 			return notFound.errorf("no port has the GUID %v", guid)
 		}
 	}

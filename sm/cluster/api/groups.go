@@ -9,6 +9,9 @@ import (
 	"github.com/ibkit/ibkit/sm"
 )
 
+// groupRoutes list the multicast groups.
+type groupRoutes struct{ *backend }
+
 type groupView struct {
 	MGID mad.GID  `json:"mgid"`
 	MLID mad.LID  `json:"mlid"`
@@ -24,14 +27,14 @@ type groupMemberView struct {
 	JoinState mad.JoinState `json:"join_state"`
 }
 
-func (h *handler) allGroups() ([]sm.Group, error) {
+func (h groupRoutes) allGroups() ([]sm.Group, error) {
 	if _, err := h.configured(); err != nil {
 		return nil, err
 	}
 	return h.manager.Groups()
 }
 
-func (h *handler) groups(w http.ResponseWriter, r *http.Request) error {
+func (h groupRoutes) groups(w http.ResponseWriter, r *http.Request) error {
 	var only mad.PKey
 	if err := optional(r, "partition", &only, parseKey); err != nil {
 		return err
@@ -51,7 +54,7 @@ func (h *handler) groups(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *handler) groupMembers(w http.ResponseWriter, r *http.Request) error {
+func (h groupRoutes) groupMembers(w http.ResponseWriter, r *http.Request) error {
 	mgid, err := parameter(r, "mgid", mad.ParseGID)
 	if err != nil {
 		return err

@@ -61,13 +61,8 @@ const (
 //go:embed openapi.yaml
 var description []byte
 
-type handler struct {
-	manager  *sm.Manager
-	options  Options
-	relay    *relay
-	examiner examiner
-	streams  chan struct{}
-}
+// handler admits requests, finds their routes and turns errors into answers.
+type handler struct{ *backend }
 
 // action answers a request, unless it returns an error.
 type action func(http.ResponseWriter, *http.Request) error
@@ -75,26 +70,25 @@ type action func(http.ResponseWriter, *http.Request) error
 // NewHandler returns the API of a manager. It checks credentials itself, whatever it is served by.
 func NewHandler(manager *sm.Manager, options Options) http.Handler {
 	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)
-	h := &handler{manager: manager, options: options, streams: make(chan struct{}, maxStreams)}
-	h.relay = newRelay(manager, &h.options)
+	h := &handler{&backend{manager, &options, newRelay(manager, &options)}}
 	mux, methods := http.NewServeMux(), map[string][]string{}
 	for pattern, further := range options.Routes {
-		mux.Handle(pattern, h.serve(h.guarded(h.relay.answering(byMaster, func(w http.ResponseWriter, r *http.Request) error {
+		mux.Handle(pattern, h.serve(options.guarded(h.relay.answering(byMaster, func(w http.ResponseWriter, r *http.Request) error {
 			further.ServeHTTP(w, r)
 			return nil
 		}))))
 	}
 	for pattern, route := range h.routes() {
-		mux.Handle(pattern, h.serve(h.guarded(taking(route.query, h.relay.answering(route.answer, route.act)))))
+		mux.Handle(pattern, h.serve(options.guarded(taking(route.query, h.relay.answering(route.answer, route.act)))))
 		method, path, _ := strings.Cut(pattern, " ")
 		methods[path] = append(methods[path], method)
 	}
 	for path, allowed := range methods {
-		mux.Handle(path, h.serve(h.guarded(wrongMethod(allowed))))
+		mux.Handle(path, h.serve(options.guarded(wrongMethod(allowed))))
 	}
-	mux.Handle("/", h.serve(h.guarded(unknownRoute)))
-	mux.Handle("GET /healthz", h.serve(taking("", h.health)))
-	mux.Handle("GET /readyz", h.serve(taking("role", h.readiness)))
+	mux.Handle("/", h.serve(options.guarded(unknownRoute)))
+	mux.Handle("GET /healthz", h.serve(taking("", statusRoutes{h.backend}.health)))
+	mux.Handle("GET /readyz", h.serve(taking("role", statusRoutes{h.backend}.readiness)))
 	return mux
 }
 
@@ -107,13 +101,6 @@ func (h *handler) serve(act action) http.Handler {
 			h.fail(w, r, err)
 		}
 	})
-}
-
-// wait runs something that waits for the fabric, within the time limit.
-func (h *handler) wait(r *http.Request, work func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(r.Context(), h.options.Timeout)
-	defer cancel()
-	return work(ctx)
 }
 
 func serveDescription(w http.ResponseWriter, _ *http.Request) error {

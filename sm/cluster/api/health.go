@@ -18,6 +18,12 @@ import (
 	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
+// healthRoutes serve the links' health and the doctor's findings.
+type healthRoutes struct {
+	*backend
+	examiner *examiner
+}
+
 type healthView struct {
 	State    health.State   `json:"state"`
 	Evidence []evidenceView `json:"evidence"`
@@ -63,7 +69,7 @@ func parseHealth(text string) (*health.State, error) {
 	return nil, errors.New("want healthy, unknown, degraded or failing")
 }
 
-func (h *handler) linkHealth(w http.ResponseWriter, r *http.Request) error {
+func (h healthRoutes) linkHealth(w http.ResponseWriter, r *http.Request) error {
 	var state *health.State
 	var name string
 	if err := errors.Join(optional(r, "state", &state, parseHealth), optional(r, "host", &name, asText)); err != nil {
@@ -154,7 +160,7 @@ type findingView struct {
 	Total   int           `json:"total"`
 }
 
-func (h *handler) findings(w http.ResponseWriter, r *http.Request) error {
+func (h healthRoutes) findings(w http.ResponseWriter, r *http.Request) error {
 	age := defaultFindingsAge
 	err := optional(r, "max_age_seconds", &age, func(text string) (time.Duration, error) {
 		seconds, err := strconv.ParseUint(text, 10, 32)

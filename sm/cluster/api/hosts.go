@@ -13,6 +13,9 @@ import (
 	"github.com/ibkit/ibkit/topology/plaintext"
 )
 
+// hostRoutes find hosts and nodes.
+type hostRoutes struct{ *backend }
+
 type hostView struct {
 	Name     string       `json:"name"`
 	State    sm.Condition `json:"state"`
@@ -88,15 +91,8 @@ func viewPort(port sm.Port) portView {
 	return view
 }
 
-func (h *handler) inventory() (*sm.Inventory, error) {
-	if inventory := h.manager.Inventory(); inventory != nil {
-		return inventory, nil
-	}
-	return nil, unavailable.errorf("the fabric has not been discovered yet")
-}
-
 // filtered returns the inventory, and the filter of a request.
-func (h *handler) filtered(r *http.Request) (*sm.Inventory, sm.Filter, error) {
+func (h hostRoutes) filtered(r *http.Request) (*sm.Inventory, sm.Filter, error) {
 	var filter sm.Filter
 	err := errors.Join(
 		optional(r, "name", &filter.Name, asText),
@@ -110,7 +106,7 @@ func (h *handler) filtered(r *http.Request) (*sm.Inventory, sm.Filter, error) {
 	return inventory, filter, err
 }
 
-func (h *handler) hosts(w http.ResponseWriter, r *http.Request) error {
+func (h hostRoutes) hosts(w http.ResponseWriter, r *http.Request) error {
 	inventory, filter, err := h.filtered(r)
 	if err != nil {
 		return err
@@ -121,7 +117,7 @@ func (h *handler) hosts(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *handler) host(w http.ResponseWriter, r *http.Request) error {
+func (h hostRoutes) host(w http.ResponseWriter, r *http.Request) error {
 	inventory, err := h.inventory()
 	if err != nil {
 		return err
@@ -133,7 +129,7 @@ func (h *handler) host(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, http.StatusOK, viewHost(host))
 }
 
-func (h *handler) nodes(w http.ResponseWriter, r *http.Request) error {
+func (h hostRoutes) nodes(w http.ResponseWriter, r *http.Request) error {
 	inventory, filter, err := h.filtered(r)
 	if err != nil {
 		return err
@@ -153,20 +149,7 @@ func (h *handler) nodes(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-// namedNode returns the node whose GUID, or one of whose ports' GUIDs, the path has.
-func (h *handler) namedNode(r *http.Request) (sm.Node, error) {
-	guid, err := parameter(r, "guid", mad.ParseGUID)
-	if err != nil {
-		return sm.Node{}, err
-	}
-	inventory, err := h.inventory()
-	if err != nil {
-		return sm.Node{}, err
-	}
-	return inventory.Node(guid)
-}
-
-func (h *handler) node(w http.ResponseWriter, r *http.Request) error {
+func (h hostRoutes) node(w http.ResponseWriter, r *http.Request) error {
 	node, err := h.namedNode(r)
 	if err != nil {
 		return err
@@ -174,7 +157,7 @@ func (h *handler) node(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, http.StatusOK, viewNode(node))
 }
 
-func (h *handler) forgetNode(w http.ResponseWriter, r *http.Request) error {
+func (h hostRoutes) forgetNode(w http.ResponseWriter, r *http.Request) error {
 	guid, err := parameter(r, "guid", mad.ParseGUID)
 	if err != nil {
 		return err

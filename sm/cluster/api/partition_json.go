@@ -39,7 +39,8 @@ func (r rate) MarshalJSON() ([]byte, error) { return json.Marshal(mad.Rate(r).Gb
 
 func (m *mtu) UnmarshalJSON(text []byte) error {
 	parsed, err := mad.ParseMTU(string(text))
-	if *m = mtu(parsed); err != nil || strconv.Itoa(parsed.Bytes()) != string(text) {
+	*m = mtu(parsed)
+	if err != nil || strconv.Itoa(parsed.Bytes()) != string(text) {
 		return fmt.Errorf("the mtu %.20s is not one of the numbers 256, 512, 1024, 2048 and 4096", text)
 	}
 	return nil
@@ -47,7 +48,8 @@ func (m *mtu) UnmarshalJSON(text []byte) error {
 
 func (r *rate) UnmarshalJSON(text []byte) error {
 	parsed, err := mad.ParseRate(string(text) + "G")
-	if *r = rate(parsed); err != nil {
+	*r = rate(parsed)
+	if err != nil {
 		return fmt.Errorf("the rate_gbps %.20s is not the rate of a link, such as the number 10, 100 or 400", text)
 	}
 	return nil

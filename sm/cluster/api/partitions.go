@@ -13,14 +13,17 @@ import (
 	"github.com/ibkit/ibkit/partition"
 )
 
-func (h *handler) policy() (*partition.Policy, error) {
+// partitionRoutes read and change one partition at a time.
+type partitionRoutes struct{ *backend }
+
+func (h partitionRoutes) policy() (*partition.Policy, error) {
 	if policy := h.manager.Snapshot().Partitions(); policy != nil {
 		return policy, nil
 	}
 	return nil, unavailable.errorf("the partition policy has not been loaded yet")
 }
 
-func (h *handler) partitions(w http.ResponseWriter, r *http.Request) error {
+func (h partitionRoutes) partitions(w http.ResponseWriter, r *http.Request) error {
 	policy, err := h.policy()
 	if err != nil {
 		return err
@@ -53,7 +56,7 @@ func parseKey(text string) (mad.PKey, error) {
 func noPartition(key mad.PKey) error { return notFound.errorf("there is no partition %v", key.Base()) }
 
 // named returns the partition that the path names, and sets its entity tag.
-func (h *handler) named(w http.ResponseWriter, r *http.Request) (*partition.Partition, error) {
+func (h partitionRoutes) named(w http.ResponseWriter, r *http.Request) (*partition.Partition, error) {
 	key, err := parameter(r, "key", parseKey)
 	if err != nil {
 		return nil, err
@@ -70,7 +73,7 @@ func (h *handler) named(w http.ResponseWriter, r *http.Request) (*partition.Part
 	return p, nil
 }
 
-func (h *handler) partition(w http.ResponseWriter, r *http.Request) error {
+func (h partitionRoutes) partition(w http.ResponseWriter, r *http.Request) error {
 	p, err := h.named(w, r)
 	if err != nil {
 		return err
@@ -78,7 +81,7 @@ func (h *handler) partition(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, http.StatusOK, viewPartition(p))
 }
 
-func (h *handler) members(w http.ResponseWriter, r *http.Request) error {
+func (h partitionRoutes) members(w http.ResponseWriter, r *http.Request) error {
 	p, err := h.named(w, r)
 	if err != nil {
 		return err
@@ -91,7 +94,7 @@ func (h *handler) members(w http.ResponseWriter, r *http.Request) error {
 	return replyPage(w, r, slices.Collect(maps.Values(latest)), key, viewMember)
 }
 
-func (h *handler) putPartition(w http.ResponseWriter, r *http.Request) error {
+func (h partitionRoutes) putPartition(w http.ResponseWriter, r *http.Request) error {
 	view, err := readBody[partitionView](r)
 	if err == nil {
 		err = view.check(view.MTU, view.Rate)
@@ -117,7 +120,7 @@ func (h *handler) putPartition(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *handler) deletePartition(w http.ResponseWriter, r *http.Request) error {
+func (h partitionRoutes) deletePartition(w http.ResponseWriter, r *http.Request) error {
 	return h.edit(w, r, func(policy *partition.Policy, key mad.PKey) error {
 		if old := policy.Partition(key); old != nil && r.Header.Get("If-Match") == "" {
 			return needsCondition.errorf("to delete partition %v, send its ETag or * as If-Match", old)
@@ -126,7 +129,7 @@ func (h *handler) deletePartition(w http.ResponseWriter, r *http.Request) error 
 	})
 }
 
-func (h *handler) putMember(w http.ResponseWriter, r *http.Request) error {
+func (h partitionRoutes) putMember(w http.ResponseWriter, r *http.Request) error {
 	port, err := parameter(r, "port", parsePortName)
 	if err != nil {
 		return err
@@ -150,7 +153,7 @@ func (h *handler) putMember(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *handler) deleteMember(w http.ResponseWriter, r *http.Request) error {
+func (h partitionRoutes) deleteMember(w http.ResponseWriter, r *http.Request) error {
 	port, err := parameter(r, "port", parsePortName)
 	if err != nil {
 		return err
@@ -172,7 +175,7 @@ func (h *handler) deleteMember(w http.ResponseWriter, r *http.Request) error {
 
 // edit changes the partition that the path names, and answers once the ports hold the change.
 // The request's conditions are checked within the manager's transaction.
-func (h *handler) edit(w http.ResponseWriter, r *http.Request, change func(*partition.Policy, mad.PKey) error) error {
+func (h partitionRoutes) edit(w http.ResponseWriter, r *http.Request, change func(*partition.Policy, mad.PKey) error) error {
 	key, err := parameter(r, "key", parseKey)
 	if err != nil {
 		return err
@@ -235,25 +238,4 @@ func checkConditions(header http.Header, p *partition.Partition) error {
 		return changed.errorf("partition %v exists", p)
 	}
 	return nil
-}
-
-// absent returns the members that are not on the fabric: a host that is off, or a GUID that is not a port's.
-func (h *handler) absent(p *partition.Partition) (guids []mad.GUID) {
-	fabric := h.manager.Snapshot().Fabric()
-	if fabric == nil {
-		return nil
-	}
-	present := map[mad.GUID]bool{}
-	for end := range fabric.EndPorts() {
-		present[end.GUID] = true
-		for virtual := range end.VirtualPorts() {
-			present[virtual.Info.GUID] = true
-		}
-	}
-	for _, member := range p.Members {
-		if member.GUID != 0 && !present[member.GUID] {
-			guids = append(guids, member.GUID)
-		}
-	}
-	return guids
 }

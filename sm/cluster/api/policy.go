@@ -9,6 +9,9 @@ import (
 	"github.com/ibkit/ibkit/sm"
 )
 
+// policyRoutes tell where the policy comes from, and end a hold.
+type policyRoutes struct{ *backend }
+
 type policyView struct {
 	Revision uint64   `json:"revision"`
 	Held     bool     `json:"held"`
@@ -20,7 +23,7 @@ func viewPolicy(s *sm.PolicyStatus) policyView {
 	return policyView{s.Revision(), s.Held(), len(s.Edited()), viewAll(s.Warnings(), error.Error)}
 }
 
-func (h *handler) policyStatus(w http.ResponseWriter, _ *http.Request) error {
+func (h policyRoutes) policyStatus(w http.ResponseWriter, _ *http.Request) error {
 	return reply(w, http.StatusOK, viewPolicy(h.manager.Snapshot().Policy()))
 }
 
@@ -34,7 +37,7 @@ type originView struct {
 	Dropped []portName   `json:"dropped"`
 }
 
-func (h *handler) policyEdits(w http.ResponseWriter, r *http.Request) error {
+func (h policyRoutes) policyEdits(w http.ResponseWriter, r *http.Request) error {
 	policy := h.manager.Snapshot().Policy()
 	return replyPage(w, r, policy.Edited(), func(_ int, key mad.PKey) string { return key.String() }, func(key mad.PKey) originView {
 		o := policy.Origin(key)
@@ -56,14 +59,6 @@ type proposalView struct {
 	CutOff   []accessView `json:"cut_off"`
 }
 
-func (h *handler) viewProposal(p *sm.Proposal) proposalView {
-	inventory := h.manager.Inventory()
-	view := func(a sm.Access) accessView {
-		return accessView{a.Partition, nameOf(a.Member), inventory.HostOf(a.Member.GUID), a.Member.Membership, a.Absent}
-	}
-	return proposalView{p.ID, viewAll(p.Admitted, view), viewAll(p.CutOff, view)}
-}
-
 // namedRemedy returns the remedy that a request names.
 func namedRemedy(r *http.Request) (sm.Remedy, error) {
 	name, limited := r.PathValue("remedy"), r.URL.Query().Has("key")
@@ -83,7 +78,7 @@ func namedRemedy(r *http.Request) (sm.Remedy, error) {
 	return sm.Remedy{}, notFound.errorf(`the remedies are "adopt", "apply" and "drop"`)
 }
 
-func (h *handler) proposeRemedy(w http.ResponseWriter, r *http.Request) error {
+func (h policyRoutes) proposeRemedy(w http.ResponseWriter, r *http.Request) error {
 	remedy, err := namedRemedy(r)
 	if err != nil {
 		return err
@@ -97,7 +92,7 @@ func (h *handler) proposeRemedy(w http.ResponseWriter, r *http.Request) error {
 	})
 }
 
-func (h *handler) acceptRemedy(w http.ResponseWriter, r *http.Request) error {
+func (h policyRoutes) acceptRemedy(w http.ResponseWriter, r *http.Request) error {
 	remedy, err := namedRemedy(r)
 	if err != nil {
 		return err

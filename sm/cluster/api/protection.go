@@ -9,18 +9,21 @@ import (
 	"github.com/ibkit/ibkit/sm"
 )
 
+// protectionRoutes tell how the fabric is protected, and replace its secret.
+type protectionRoutes struct{ *backend }
+
 // protection tells how the fabric is protected. It holds no key.
 type protection struct {
 	Protected bool       `json:"protected"`
 	Managers  []mad.GUID `json:"managers"`
 }
 
-func (h *handler) protection(w http.ResponseWriter, _ *http.Request) error {
+func (h protectionRoutes) protection(w http.ResponseWriter, _ *http.Request) error {
 	s := h.manager.Snapshot()
 	return sendJSON(w, http.StatusOK, "application/json", protection{s.Protected(), append([]mad.GUID{}, s.AdmittedManagers()...)})
 }
 
-func (h *handler) rotateSecret(w http.ResponseWriter, r *http.Request) error {
+func (h protectionRoutes) rotateSecret(w http.ResponseWriter, r *http.Request) error {
 	var dismissed []mad.GUID
 	if r.URL.Query().Has("dismiss") {
 		port, err := parameter(r, "dismiss", mad.ParseGUID)

@@ -9,6 +9,9 @@ import (
 	"github.com/ibkit/ibkit/sm"
 )
 
+// statusRoutes tell how the manager is, and take its commands.
+type statusRoutes struct{ *backend }
+
 type statusView struct {
 	Self       mad.GUID      `json:"self"`
 	Role       mad.SMState   `json:"role"`
@@ -34,7 +37,7 @@ type managerView struct {
 
 func isMaster(s *sm.Snapshot) bool { return s.Role() == mad.SMMaster }
 
-func (h *handler) status(w http.ResponseWriter, r *http.Request) error {
+func (h statusRoutes) status(w http.ResponseWriter, r *http.Request) error {
 	last, s := h.manager.LastRecorded(), h.manager.Snapshot()
 	if r.URL.Query().Get("of") == "master" && !isMaster(s) {
 		return &sm.NotMasterError{Master: s.Master()}
@@ -56,14 +59,14 @@ type probeView struct {
 	Role mad.SMState `json:"role"`
 }
 
-func (h *handler) health(w http.ResponseWriter, _ *http.Request) error {
+func (h statusRoutes) health(w http.ResponseWriter, _ *http.Request) error {
 	if err := h.manager.Health(); err != nil {
 		return unavailable.errorf("%v", err)
 	}
 	return reply(w, http.StatusOK, probeView{h.manager.Snapshot().Role()})
 }
 
-func (h *handler) readiness(w http.ResponseWriter, r *http.Request) error {
+func (h statusRoutes) readiness(w http.ResponseWriter, r *http.Request) error {
 	s, role := h.manager.Snapshot(), r.URL.Query().Get("role")
 	switch {
 	case role != "" && role != "master":
@@ -81,7 +84,7 @@ type problemView struct {
 
 func viewProblem(p sm.Problem) problemView { return problemView{p.Error(), referTo(p.Port)} }
 
-func (h *handler) problems(w http.ResponseWriter, r *http.Request) error {
+func (h statusRoutes) problems(w http.ResponseWriter, r *http.Request) error {
 	s := h.manager.Snapshot()
 	switch r.URL.Query().Get("kind") {
 	case "", "problem":
@@ -115,13 +118,7 @@ func conclude(w http.ResponseWriter, status int, absent []mad.GUID, err error) e
 	})
 }
 
-func (h *handler) command(run func(context.Context) error) action {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		return conclude(w, http.StatusOK, nil, h.wait(r, run))
-	}
-}
-
-func (h *handler) handover(w http.ResponseWriter, r *http.Request) (err error) {
+func (h statusRoutes) handover(w http.ResponseWriter, r *http.Request) (err error) {
 	var to mad.GUID
 	if r.URL.Query().Has("to") {
 		if to, err = parameter(r, "to", mad.ParseGUID); err != nil {

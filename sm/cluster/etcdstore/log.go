@@ -47,7 +47,8 @@ func (s *Store) transact(ctx context.Context, conditions []clientv3.Cmp, operati
 	for range attempts {
 		limited, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), s.timeout)
 		response, err = s.kv.Txn(limited).If(conditions...).Then(operations...).Commit()
-		if cancel(); ctx.Err() != nil || !unserved(err) {
+		cancel()
+		if ctx.Err() != nil || !unserved(err) {
 			break
 		}
 	}
@@ -82,7 +83,8 @@ func (s *Store) look(ctx context.Context, gets ...clientv3.Op) (found []*mvccpb.
 				}
 				now.epoch, now.epochRevision = sm.Epoch(epoch), kv.ModRevision
 			case s.keys.head():
-				if now.head, err = decodeHead(kv.Value); err != nil {
+				now.head, err = decodeHead(kv.Value)
+				if err != nil {
 					return nil, fmt.Errorf("key %q: %w", kv.Key, err)
 				}
 				now.headRevision = kv.ModRevision

@@ -40,7 +40,8 @@ func applyRecord(values map[string][]byte, record []byte) bool {
 		var keySize, size, front, back uint64
 		for _, field := range []*uint64{&keySize, &size, &front, &back} {
 			var n int
-			if *field, n = binary.Uvarint(record); n <= 0 || *field > 1<<40 {
+			*field, n = binary.Uvarint(record)
+			if n <= 0 || *field > 1<<40 {
 				return false
 			}
 			record = record[n:]
