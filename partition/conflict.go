@@ -64,11 +64,10 @@ func (c claimant) String() string {
 }
 
 func (r rule) check(before, after *Policy) error {
-	conflicts := r.conflicts(after, nil)
-	if len(conflicts) == 0 {
+	if !r.overlaps(after) {
 		return nil
 	}
-	old := r.conflicts(before, after)
+	conflicts, old := r.conflicts(after, nil), r.conflicts(before, after)
 	var texts []string
 	for who, keys := range conflicts {
 		if slices.ContainsFunc(keys, func(key mad.PKey) bool { return !slices.Contains(old[who], key) }) {
@@ -86,7 +85,7 @@ func (r rule) check(before, after *Policy) error {
 
 // conflicts returns the keys of those that have more than one. It also looks at the ports that another policy names.
 func (r rule) conflicts(p, other *Policy) map[claimant][]mad.PKey {
-	if p == nil || !r.concernsSeveral(p) {
+	if p == nil {
 		return nil
 	}
 	index := p.indexOf(r.concerns)
@@ -96,10 +95,7 @@ func (r rule) conflicts(p, other *Policy) map[claimant][]mad.PKey {
 	}
 	claimed := map[claimant][]mad.PKey{}
 	for _, port := range ports {
-		who := claimant{port: port}
-		if r.hostOf != nil && r.hostOf(port) != "" {
-			who = claimant{host: r.hostOf(port)}
-		}
+		who := r.claimant(port)
 		for _, seat := range index.Seats(port, mad.NodeCA, false) {
 			if r.claims(seat) && !slices.Contains(claimed[who], seat.Key) {
 				claimed[who] = append(claimed[who], seat.Key)
@@ -113,12 +109,36 @@ func (r rule) conflicts(p, other *Policy) map[claimant][]mad.PKey {
 	return claimed
 }
 
-func (r rule) concernsSeveral(p *Policy) bool {
-	count := 0
-	for i := 0; i < len(p.Partitions) && count < 2; i++ {
-		if r.concerns(&p.Partitions[i]) {
-			count++
+func (r rule) claimant(port mad.GUID) claimant {
+	if r.hostOf != nil {
+		if host := r.hostOf(port); host != "" {
+			return claimant{host: host}
 		}
 	}
-	return count == 2
+	return claimant{port: port}
+}
+
+// overlaps reports whether two of the partitions concerned may have a member in common. It is quick, since every edit asks.
+func (r rule) overlaps(p *Policy) bool {
+	var parts []*Partition
+	members := 0
+	for i := range p.Partitions {
+		if part := &p.Partitions[i]; r.concerns(part) {
+			parts, members = append(parts, part), members+len(part.Members)
+		}
+	}
+	if len(parts) < 2 {
+		return false
+	}
+	seen := make(map[claimant]*Partition, members)
+	for _, part := range parts {
+		for _, member := range part.Members {
+			who := r.claimant(member.GUID)
+			if other := seen[who]; member.Ports.covers(mad.NodeCA) || member.Ports == 0 && other != nil && other != part {
+				return true
+			}
+			seen[who] = part
+		}
+	}
+	return false
 }

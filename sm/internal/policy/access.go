@@ -132,9 +132,17 @@ func (r *roster) grant(guid mad.GUID, port role) (g grant) {
 	return g
 }
 
+func (r *roster) tellsRolesApart() bool {
+	return r.isDefault || r.byKeyword != [partition.Self + 1]int{}
+}
+
 // shift compares what two rosters give a port, whatever its role. Moving a key to or from index 0 counts as a gain.
 func shift(before, after *roster, guid mad.GUID) (gains, loses bool) {
-	for _, port := range roles {
+	distinct := roles
+	if !before.tellsRolesApart() && !after.tellsRolesApart() {
+		distinct = roles[:1]
+	}
+	for _, port := range distinct {
 		was, now := before.grant(guid, port), after.grant(guid, port)
 		gains = gains || now.level > was.level || now.level != none && now.index0 != was.index0
 		loses = loses || now.level < was.level
