@@ -3,29 +3,68 @@
 package main
 
 import (
+	"encoding/json"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/ibkit/ibkit/internal/interop"
 )
 
-// The requests go to one manager on a simulated fabric, without TLS.
-func TestFirstTenantOfTheManual(t *testing.T) {
+// The commands are those of the page's tasks. An answer that the page shows must be a part of the real one.
+func TestTasksOfTheManual(t *testing.T) {
 	page, err := os.ReadFile("../../../../docs/cluster.md")
 	require.NoError(t, err)
-	policy := regexp.MustCompile(`echo '(.*)' > partitions.conf`).FindSubmatch(page)
-	require.NotNil(t, policy)
-	s := serve(t, nil, nil, "--sim=ft2-16", "-P", interop.TempFile(t, "partitions.conf", string(policy[1])+"\n"))
-	s.until("GET /v1/status", `"up":true`)
-	for _, request := range regexp.MustCompile(`(?m)^ *api -X [^'\n]*('[^']*')?`).FindAll(page, -1) {
-		script := `api() { curl --noproxy '*' --silent --fail-with-body "$@"; }` + "\n" + strings.ReplaceAll(string(request), "https://sm1:9470", s.URL)
-		assert.Contains(t, interop.Run(t, "sh", "-c", script).OK(), `"confirmed":true`, "%s", request)
+	tasks, _, found := strings.Cut(string(page), "\n## A pair on etcd")
+	require.True(t, found)
+	start := regexp.MustCompile(`(?m)^echo '(.*)' > partitions.conf\ngo run ./cmd/clustersm (.*) -P partitions.conf &\n(api\(\) .*)$`).FindStringSubmatch(tasks)
+	require.NotNil(t, start)
+	s := serve(t, nil, nil, append(strings.Fields(start[2]), "-P", interop.TempFile(t, "partitions.conf", start[1]+"\n"))...)
+	s.until("GET /v1/link-health", "healthy")
+	api := strings.NewReplacer("localhost:9470", s.URL, "curl", "curl --noproxy '*' --fail-with-body").Replace(start[3])
+	var answer string
+	var commands int
+	for _, block := range regexp.MustCompile("(?s)```(sh|json)\n(.*?)```").FindAllStringSubmatch(tasks, -1)[1:] {
+		if block[1] == "json" {
+			var shown, got any
+			require.NoError(t, json.Unmarshal([]byte(block[2]), &shown), block[2])
+			require.NoError(t, json.Unmarshal([]byte(answer), &got), answer)
+			require.True(t, isPartOf(shown, got), "the page shows %s\nand the answer is %s", block[2], answer)
+			continue
+		}
+		for _, command := range strings.Split(strings.TrimSpace(block[2]), "\napi ") {
+			// A variable lasts from one command to the next.
+			if strings.HasPrefix(command, "move=") {
+				api += "\n" + command
+				continue
+			}
+			answer, commands = interop.Run(t, "sh", "-c", api+"\napi "+strings.TrimPrefix(command, "api ")).OK(), commands+1
+			require.NotContains(t, answer, `"confirmed":false`, command)
+		}
 	}
-	members := s.Do("GET /v1/partitions/0x10/members", "").Body
-	assert.Equal(t, []string{"0x0002c90300000009", "0x0002c9030000000d"}, regexp.MustCompile(`0x\w{16}`).FindAllString(members, -1))
+	require.Equal(t, strings.Count(tasks, "\napi "), commands)
+}
+
+// isPartOf takes values as package json decodes them. The text "…" stands for any.
+func isPartOf(part, whole any) bool {
+	switch part := part.(type) {
+	case map[string]any:
+		fields, _ := whole.(map[string]any)
+		for name, value := range part {
+			if fields[name] == nil || !isPartOf(value, fields[name]) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := whole.([]any)
+		return !slices.ContainsFunc(part, func(item any) bool {
+			return !slices.ContainsFunc(items, func(other any) bool { return isPartOf(item, other) })
+		})
+	}
+	return part == "…" || part == whole
 }
