@@ -65,7 +65,7 @@ func (b *board) announce(duty context.Context, from *status.Event, next *Snapsho
 		next.lastEvent++
 		event.Sequence, event.Links = next.lastEvent, slices.Clone(cut(event.Links, recordedLinks, &event))
 		b.events[next.lastEvent%keptEvents] = event
-		b.log.Log(duty, from.Level, from.Message)
+		b.log.Log(duty, from.Level, event.Message)
 	}
 }
 

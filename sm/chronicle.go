@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -59,7 +60,7 @@ func (c *chronicle) index(s *Snapshot) *partition.Index {
 // describe returns an event as users see it, without its Sequence and its ID.
 func (c *chronicle) describe(from *status.Event, s *Snapshot) Event {
 	event := Event{
-		Time: cmp.Or(from.Time, time.Now()), Kind: EventKind(from.Kind), Message: from.Message, Manager: s.self, Role: s.role,
+		Time: cmp.Or(from.Time, time.Now()), Kind: EventKind(from.Kind), Message: withNames(from.Message, *c.names()), Manager: s.self, Role: s.role,
 		Node: from.Where.Node, Port: from.Where.Number, Policy: exportedChange(from.Policy),
 	}
 	known := c.tracker.Latest()
@@ -88,6 +89,23 @@ func (c *chronicle) describe(from *status.Event, s *Snapshot) Event {
 	delete(concerned.hosts, "")
 	event.Hosts, event.Partitions = slices.Sorted(maps.Keys(concerned.hosts)), slices.Sorted(maps.Keys(concerned.partitions))
 	return event
+}
+
+// nodeInText matches what [topology.Node.String] gives.
+var nodeInText = regexp.MustCompile(`"(?:[^"\\]|\\.)*" \(0x[0-9a-f]{16}\)`)
+
+// withNames puts the names of a map in the place of the descriptions in a message.
+func withNames(message string, names topology.NameMap) string {
+	if len(names) == 0 {
+		return message
+	}
+	return nodeInText.ReplaceAllStringFunc(message, func(node string) string {
+		guid, _ := mad.ParseGUID(node[strings.LastIndexByte(node, '(')+1 : len(node)-1]) // 0 has no name
+		if names[guid] == "" {
+			return node
+		}
+		return fmt.Sprintf("%q (%v)", names[guid], guid)
+	})
 }
 
 // concerned collects the hosts and the partitions of an event.

@@ -36,7 +36,7 @@ type Config struct {
 	QoS *qos.Settings
 	// QoSPolicy, if set, gives each path its service level and limits.
 	QoSPolicy *qos.Policy
-	// Names names nodes in the place of their descriptions, in the [Inventory] and in the links of events. Unmanaged switches need
+	// Names names nodes in the place of their descriptions, in the [Inventory] and in events. Unmanaged switches need
 	// it. So do hosts whose owners are not trusted to describe their adapters truthfully, as in "gpu01 mlx5_0".
 	Names topology.NameMap
 	// Store keeps what a restart or a successor needs. With nil it is kept in memory only.

@@ -91,6 +91,10 @@ func TestOneCauseIsOneEvent(t *testing.T) {
 		}}, event.Links[0])
 		assert.Equal(t, 400.0, requireOne(t, m.during(func() { c.Restore(port) }), sm.EventLinkUp, 1).Links[0].Gbps)
 
+		uplink := sm.DrainTarget{Node: leaf.GUID(), Port: 8}
+		event = requireOne(t, m.during(func() { require.NoError(t, m.Drain(t.Context(), uplink, sm.DrainOptions{})) }), sm.EventDrained, 1)
+		assert.Contains(t, event.Message, `between "rack 7" (0x`)
+
 		watched := m.Snapshot().LastEvent()
 		event = requireOne(t, m.during(func() { c.Reboot(leaf) }), sm.EventSwitchRestart, 8)
 		assert.Equal(t, c.names(4, 8), event.Hosts)

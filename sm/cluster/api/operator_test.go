@@ -105,18 +105,21 @@ func TestBatchesAndTheirHistory(t *testing.T) {
 		c.Do("POST /v1/sweep", "", bearer).Is(http.StatusOK)
 
 		for query, want := range map[string]string{
-			"after=0":   "role up partitions:token e882bcaa protection partitions:token scheduler partitions:token scheduler command:token scheduler",
-			"since=30m": "partitions:token scheduler command:token scheduler",
+			"kind=partitions,command": "partitions:token e882bcaa partitions:token scheduler partitions:token scheduler command:token scheduler",
+			"since=30m":               "partitions:token scheduler command:token scheduler",
 			"until=2000-01-01T01:30:00+01:00&kind=role,up": "role up",
 			"host=" + r.name(3) + "&partition=0x11":        "partitions:token scheduler",
 		} {
 			var got []string
-			for after := "&limit=2"; after != ""; {
-				page := smtest.Decode[client.EventPage](r.Do("GET /v1/history?"+strings.TrimPrefix(query, "after=0")+after, ""))
+			for after := "&limit=2&after=0"; after != ""; {
+				page := smtest.Decode[client.EventPage](r.Do("GET /v1/history?"+query+after, ""))
 				for _, event := range page.Items {
 					got = append(got, strings.Join(append([]string{event.Kind}, event.Actors...), ":"))
 				}
-				after = map[bool]string{true: "&limit=2&after=" + page.Next}[page.Next != ""]
+				after = ""
+				if page.Next != "" {
+					after = "&limit=2&after=" + page.Next
+				}
 			}
 			require.Equal(t, want, strings.Join(got, " "), query)
 		}

@@ -91,6 +91,7 @@ func TestStandbyPassesRequestsOn(t *testing.T) {
 	require.Equal(t, url, "https://"+mine.Text())
 
 	d.viaStandby(url, d.identity.TLS.Certificates...).Do("DELETE /v1/partitions/0x10", "", "If-Match: "+tag).Is(http.StatusOK)
+	client.Do("GET /v1/history?partition=0x10", "", bearer).Is(http.StatusOK, `"actors":["certificate test through certificate test"]`)
 	client.Do("POST /v1/handover", "", bearer).Is(http.StatusOK)
 	client.Do("GET /v1/groups", "", bearer).Is(http.StatusOK)
 }
