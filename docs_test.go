@@ -68,7 +68,8 @@ func TestGoCodeOfTheManualCompiles(t *testing.T) {
 		fields := append(strings.Fields(line), "")
 		path := fields[0]
 		exports[path] = fields[2]
-		public := strings.HasPrefix(path, module) && !strings.Contains(path, "internal") && fields[1] != "main"
+		// The snippets have a variable with the name of package client.
+		public := strings.HasPrefix(path, module) && !strings.Contains(path, "internal") && fields[1] != "main" && fields[1] != "client"
 		if public || slices.Contains([]string{"context", "errors", "fmt", "log", "os", "testing", "time", "github.com/prometheus/client_golang/prometheus"}, path) {
 			imports += fmt.Sprintf("import %q;", path)
 		}

@@ -80,6 +80,25 @@ func TestPlanKeys(t *testing.T) {
 	assert.Equal(t, keys{0xffff, 0x8001}, plan(t, "a=1 : 2=both;", partition.Options{Self: 2}).Keys(2))
 }
 
+func TestTheIndexAgreesWithThePlan(t *testing.T) {
+	fabric := star(t)
+	rapid.Check(t, func(t *rapid.T) {
+		policy := drawPolicy(t, []mad.GUID{1, 2, 3, 4, 0x99})
+		plan, err := policy.Plan(fabric, partition.Options{})
+		require.NoError(t, err)
+		for port := range fabric.EndPorts() {
+			var keys []mad.PKey
+			for _, seat := range policy.Index().Seats(port.GUID, port.Node.Info.NodeType, port == fabric.Local) {
+				if seat.Membership != partition.Limited {
+					seat.Key = seat.Key.Full()
+				}
+				keys = append(keys, seat.Key)
+			}
+			require.ElementsMatch(t, plan.Keys(port.GUID), keys)
+		}
+	})
+}
+
 func TestLookupsAgreeWithTheKeys(t *testing.T) {
 	fabric, guids := star(t), []mad.GUID{1, 2, 3, 4, 0x10, 0x99}
 	rapid.Check(t, func(t *rapid.T) {

@@ -46,11 +46,13 @@ func (c *gpuCloud) names(from, to int) (names []string) {
 	return names
 }
 
-// startPair starts a master and a standby on the first host.
+// startPair starts a master and a standby on the first host. The default partition is closed, so the fabric is protected.
 func (c *gpuCloud) startPair(stores [2]sm.Store) (master, standby *manager) {
-	master = c.start(c.port(0, 0), sm.Config{Store: stores[0], Priority: 1})
+	keys := sm.KeyConfig{AllowedManagers: []mad.GUID{c.port(0, 0).GUID, c.port(0, 1).GUID}}
+	closed := &partition.Policy{Partitions: []partition.Partition{{Key: mad.DefaultPKey}}}
+	master = c.start(c.port(0, 0), sm.Config{Store: stores[0], Priority: 1, Keys: keys, Partitions: closed})
 	master.await((*sm.Snapshot).Up)
-	standby = c.start(c.port(0, 1), sm.Config{Store: stores[1]})
+	standby = c.start(c.port(0, 1), sm.Config{Store: stores[1], Keys: keys, Partitions: closed})
 	standby.await((*sm.Snapshot).Warm)
 	time.Sleep(3 * time.Second)
 	return master, standby
@@ -71,9 +73,16 @@ func (m *manager) during(act func()) []sm.Event {
 	return m.History(sm.HistoryQuery{After: last}).Events
 }
 
+func messages(events []sm.Event) (all []string) {
+	for _, event := range events {
+		all = append(all, event.Message)
+	}
+	return all
+}
+
 func requireOne(t *testing.T, events []sm.Event, kind sm.EventKind, links int) sm.Event {
 	t.Helper()
-	require.Len(t, events, 1, "%+v", events)
+	require.Len(t, events, 1, "%v", messages(events))
 	require.Equal(t, kind, events[0].Kind, events[0].Message)
 	require.Len(t, events[0].Links, links)
 	return events[0]
@@ -132,7 +141,7 @@ func TestHistoryOutlivesItsMasters(t *testing.T) {
 		require.NoError(t, first.Drain(ctx, sm.DrainTarget{Node: c.trunks()[0].Node.GUID(), Port: c.trunks()[0].Number}, sm.DrainOptions{}))
 		require.NoError(t, first.ApplyBatch(ctx, c.move(2, 3)))
 		want := first.History(sm.HistoryQuery{Since: began}).Events
-		require.Len(t, want, 5)
+		require.Len(t, want, 5, "%v", messages(want))
 		first.crash()
 
 		check := func(m *manager) {
