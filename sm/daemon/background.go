@@ -32,7 +32,7 @@ func goesToBackground(d *Daemon) bool {
 }
 
 // startInBackground returns when the second process has claimed the port, or with its exit status if that fails.
-func startInBackground(ctx context.Context, d *Daemon) error {
+func startInBackground(ctx context.Context) error {
 	path, err := ownPath()
 	if err != nil {
 		return err

@@ -107,7 +107,7 @@ func (d *Daemon) start(ctx context.Context, assemble Assembly) (err error) {
 		return err
 	}
 	if goesToBackground(d) {
-		return startInBackground(ctx, d)
+		return startInBackground(ctx)
 	}
 	startLog(d)
 	defer func() { endLog(d, err) }()
