@@ -110,7 +110,9 @@ func (m *Manager) Run(ctx context.Context) error {
 	defer stop()
 	parts := m.parts()
 	parts.Listener = listener
-	release, err := m.election.Start(running, master.New(parts), m.config.Load().Priority)
+	core := master.New(parts)
+	core.AskMaster(ctx)
+	release, err := m.election.Start(running, core, m.config.Load().Priority)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 package sm_test
 
 import (
+	"context"
+	"io"
 	"log/slog"
 	"strings"
 	"sync"
@@ -15,6 +17,7 @@ import (
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sa"
 	"github.com/ibkit/ibkit/sm"
+	"github.com/ibkit/ibkit/umad"
 )
 
 // sharedSettings is what a takeover must not change unless it is told to.
@@ -123,4 +126,35 @@ func TestRestartKeepsTheSettingsThatATakeoverKept(t *testing.T) {
 		r.start(r.hosts[15], config).await(upAsMaster)
 		assert.Equal(t, unusualSettings, r.sharedSettings())
 	})
+}
+
+// OpenSM hands over as soon as a port says that a manager runs on it, and from then on it answers no query.
+func TestTheMasterIsAskedBeforeThePortIsClaimed(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		r.SetFilter(isCopying)
+		first := r.bringUp(unusualSettings.config())
+		conn := umad.NewConn(claimHook{r.Attach(r.hosts[15]), first.crash})
+		defer conn.Close()
+		second, err := sm.New(conn, sm.Config{Priority: 9})
+		require.NoError(t, err)
+		ctx, stop := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		defer running.Wait()
+		defer stop()
+		running.Go(func() { assert.NoError(t, second.Run(ctx)) })
+		_, err = second.Await(ctx, upAsMaster)
+		require.NoError(t, err)
+		assert.Equal(t, unusualSettings, r.sharedSettings())
+	})
+}
+
+// claimHook is a port that calls a function just before a manager claims it.
+type claimHook struct {
+	umad.Port
+	before func()
+}
+
+func (h claimHook) ClaimSM() (io.Closer, error) {
+	h.before()
+	return h.Port.ClaimSM()
 }

@@ -9,14 +9,13 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sa"
-	"github.com/ibkit/ibkit/smp"
-	"github.com/ibkit/ibkit/topology"
 	"github.com/ibkit/ibkit/umad"
 )
 
 const (
 	// broadcastTimeout is short, because a manager that starts must not wait long for a master that has died.
-	broadcastTimeout = 100 * time.Millisecond
+	broadcastTimeout  = 100 * time.Millisecond
+	groupTableTimeout = time.Second
 	// broadcastPoll is the time between two readings by a standby.
 	broadcastPoll = 30 * time.Second
 )
@@ -27,32 +26,26 @@ type broadcasts struct {
 	latest atomic.Pointer[[]mad.MCMemberRecord]
 }
 
-// read asks the master for the groups of the partitions that the local port is in. OpenSM tells of no others.
+// read asks the master for the groups. OpenSM tells only of those whose partitions the local port is in.
 // If the master does not answer, what it said before stays.
-func (b *broadcasts) read(ctx context.Context, conn *umad.Conn, local *topology.Port, mKeys []mad.Key) {
+func (b *broadcasts) read(ctx context.Context, conn *umad.Conn) {
 	port, err := conn.Info()
 	if err != nil || port.State != mad.PortActive || !port.SMLID.IsUnicast() {
 		return
 	}
-	// If the table cannot be read, the default partition is still asked for.
-	tables := smp.Options{Timeout: broadcastTimeout, Attempts: 1, MKeys: mKeys}.NewClient(conn)
-	keys, _ := tables.PKeys(ctx, smp.Directed(), 0, int(local.Node.Info.PartitionCap))
-	keys = append(keys, mad.DefaultPKey)
-	for i := range keys {
-		keys[i] = keys[i].Base()
-	}
-	slices.Sort(keys)
+	// One record comes first. It shows that the master is alive, and it arrives whole where a table would be cut.
 	client := sa.Options{LID: port.SMLID, Timeout: broadcastTimeout, Attempts: 3}.NewClient(conn)
-	var groups []mad.MCMemberRecord
-	for _, key := range slices.DeleteFunc(slices.Compact(keys), func(key mad.PKey) bool { return !key.IsValid() }) {
-		group, err := sa.Get(ctx, client, mad.MCMemberRecord{MGID: mad.IPoIBBroadcastGID(key, mad.ScopeLink)}, mad.MCMemberMaskMGID)
-		if errors.Is(err, umad.ErrTimeout) || ctx.Err() != nil {
-			return
-		}
-		if err == nil {
-			groups = append(groups, group)
-		}
+	first, err := sa.Get(ctx, client, mad.MCMemberRecord{MGID: mad.IPoIBBroadcastGID(mad.DefaultPKey, mad.ScopeLink)}, mad.MCMemberMaskMGID)
+	if err != nil && !errors.As(err, new(mad.Status)) {
+		return
 	}
+	groups, _ := sa.Options{LID: port.SMLID, Timeout: groupTableTimeout, Attempts: 2}.NewClient(conn).Groups(ctx, sa.GroupQuery{})
+	if ctx.Err() != nil {
+		return
+	}
+	groups = slices.Clone(slices.DeleteFunc(append(groups, first), func(group mad.MCMemberRecord) bool {
+		return group.MGID != mad.IPoIBBroadcastGID(group.PKey, group.MGID.Scope())
+	}))
 	b.latest.Store(&groups)
 }
 

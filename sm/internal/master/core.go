@@ -265,6 +265,15 @@ func (c *Core) tellManagers(duty context.Context) {
 	c.Election.Discovered(duty, c.observer.Local(), c.managers())
 }
 
+// AskMaster learns from another master what no device shows. It must return before the port is claimed,
+// because OpenSM hands over to a better manager as soon as it sees one.
+func (c *Core) AskMaster(ctx context.Context) {
+	port, err := c.Conn.Info()
+	if err == nil && port.SMLID != port.LID {
+		c.broadcasts.read(ctx, c.Conn)
+	}
+}
+
 // audit has all tables in use read back.
 func (c *Core) audit(class dispatch.Class) {
 	for end := range c.observer.Ends() {

@@ -127,10 +127,7 @@ func (c *Core) Rehearse(ctx context.Context, inspect func(*authority.Authority, 
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	done := errors.New("done")
-	if err := c.findLocal(ctx); err != nil {
-		return Outcome{}, nil, err
-	}
-	c.broadcasts.read(ctx, c.Conn, c.observer.Local(), c.Archive.Keys.Current().Given())
+	c.broadcasts.read(ctx, c.Conn) // The master may run on this very port.
 	t := c.newTerm(ctx, 0)
 	defer t.admin.server.Close()
 	t.verdict.rehearsed = func(o Outcome, err error) {

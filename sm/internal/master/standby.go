@@ -119,10 +119,10 @@ func (c *Core) Explore(duty context.Context) {
 	if !walked {
 		return
 	}
-	// A master of lower priority hands over as soon as the election has begun, so it is asked first.
-	local := c.explored.Local
-	if slices.ContainsFunc(c.managers(), func(other *topology.Port) bool { return other.LID() == local.Info.MasterSMLID }) {
-		c.broadcasts.read(duty, c.Conn, local, c.Archive.Keys.Current().Given())
+	// If the link was down when the manager started, this is the first chance to ask.
+	isMaster := func(other *topology.Port) bool { return other.LID() == c.explored.Local.Info.MasterSMLID }
+	if c.broadcasts.latest.Load() == nil && slices.ContainsFunc(c.managers(), isMaster) {
+		c.broadcasts.read(duty, c.Conn)
 	}
 	c.tellManagers(duty)
 }
@@ -210,7 +210,7 @@ func (s *standby) publish() {
 	c.Election.Warmed(s.duty)
 	if !c.loop.Now().Before(s.broadcastsDue) {
 		s.broadcastsDue = c.loop.Now().Add(broadcastPoll)
-		c.Tasks.Go(func() { c.broadcasts.read(s.duty, c.Conn, fabric.Local, c.Archive.Keys.Current().Given()) })
+		c.Tasks.Go(func() { c.broadcasts.read(s.duty, c.Conn) })
 	}
 	pause := standbyRest
 	if !settled {
