@@ -55,11 +55,11 @@ func (r reply) equal(other reply) bool {
 	return r.status == other.status && r.cut == other.cut && (r.cut || reflect.DeepEqual(r.records, other.records))
 }
 
-func asker(t *testing.T, conns map[string]*umad.Conn) func(question) reply {
+func asker(t *testing.T, conns map[string]*umad.Conn, key mad.Key) func(question) reply {
 	return func(q question) (r reply) {
 		options := sa.Options{Timeout: 10 * time.Second, Attempts: 1}
 		if q.trusted {
-			options.Key = saKey
+			options.Key = key
 		}
 		response, err := options.NewClient(conns[q.from]).Do(t.Context(), q.Request)
 		if errors.As(err, &r.status) {
@@ -120,11 +120,15 @@ func TestSAAgreesWithOpenSM(t *testing.T) {
 func compareSAs(t *testing.T, setup interop.OpenSM, g *generator, explained map[string]int) {
 	const questions = 8000
 	sim, conns := startSAFabric(t), map[string]*umad.Conn{}
+	key := saKey
+	if setup.Partitions != "" {
+		key, setup.Config = siteSAKey, append(setup.Config, fmt.Sprintf("sa_key %#x", uint64(siteSAKey)))
+	}
 	refsm := serveSA(t, sim, setup)
 	for _, node := range []string{"sm", "alpha", "beta", "gamma", "delta"} {
 		conns[node] = sim.Dial(node)
 	}
-	ask := asker(t, conns)
+	ask := asker(t, conns, key)
 	g.learn(ask)
 	asked, ours := anchors(), make([]reply, questions)
 	for len(asked) < questions {

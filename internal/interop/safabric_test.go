@@ -51,8 +51,8 @@ Switch 6 "right" # "right" base port 0 lid 2 lmc 0
 [5] "left"[5] # "left" lid 1 4xQDR
 `
 
-// saKey is the SA_Key that OpenSM has by default.
-const saKey mad.Key = 1
+// saKey is the SA_Key that OpenSM has by default. Under partitions that separate hosts we trust only one such as siteSAKey.
+const saKey, siteSAKey mad.Key = 1, 0x5a17
 
 var (
 	alphaGID  = mad.NewGID(mad.DefaultSubnetPrefix, 0x201)

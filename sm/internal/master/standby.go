@@ -150,6 +150,7 @@ func (c *Core) StandBy(duty context.Context) {
 type standby struct {
 	reader
 	auditing, warm, locked bool
+	lockedSince            time.Time
 	broadcastsDue          time.Time
 }
 
@@ -157,7 +158,7 @@ func (s *standby) advance() {
 	c := s.core
 	switch {
 	case s.auditing:
-		if c.dispatcher.Idle(dispatch.BringUp) {
+		if c.dispatcher.Idle(dispatch.BringUp) && !s.awaitsSecret() {
 			s.auditing = false
 			s.publish()
 		}
@@ -220,6 +221,24 @@ func (s *standby) publish() {
 		c.rate = standbyRate
 	}
 	s.pause(pause)
+}
+
+// awaitsSecret gives the master a moment to send the secret, before a standby that lacks it says that it is warm and locked out.
+func (s *standby) awaitsSecret() bool {
+	const patience, pause = 3 * time.Second, 20 * time.Millisecond
+	l := s.core.loop
+	if !s.core.Election.Admission().IsLockedOut() {
+		s.lockedSince = time.Time{}
+		return false
+	}
+	if s.lockedSince.IsZero() {
+		s.lockedSince = l.Now()
+	}
+	waiting := l.Now().Sub(s.lockedSince) < patience
+	if waiting {
+		l.WakeAt(l.Now().Add(pause))
+	}
+	return waiting
 }
 
 // lockedOut says what a standby without the keys needs.

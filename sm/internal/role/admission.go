@@ -45,9 +45,9 @@ type standing struct {
 	// hasSecret is set if its latest answer proved that, and lacksSince is the time of the first that did not.
 	hasSecret  bool
 	lacksSince time.Time
-	// foreign is set if it cannot be given the secret.
-	foreign  bool
-	reported bool
+	// foreign is set if it cannot be given the secret, and ours from a call that has worked until the election has been told.
+	foreign, ours bool
+	reported      bool
 }
 
 // portKeys is how the local port and the one that [ports.Gate] names were last seen.
@@ -156,6 +156,7 @@ func (a *Admission) Called(port mad.GUID, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	s := a.standingOf(port)
+	s.ours = err == nil
 	switch {
 	case errors.Is(err, link.ErrForeign):
 		s.foreign = true
@@ -254,13 +255,18 @@ func (a *Admission) isBarred(port mad.GUID, keys *keyring.Keys) bool {
 	return keys.PerPort() && !a.ports.locksOut(keys) && (s == nil || !s.hasSecret || s.foreign) && !a.lifted
 }
 
-// bar keeps the election from giving the subnet to a manager that could not write to it.
-func (a *Admission) bar(machine *election.Machine, now time.Time) {
+// advise keeps the election from giving the subnet to a manager that could not write to it. It also tells a master which
+// managers are of its make, since those can be handed the subnet before a poll has shown that they are ready.
+func (a *Admission) advise(machine *election.Machine, now time.Time) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, peer := range machine.Peers() {
 		if barred := a.isBarred(peer.GUID, a.keys()); barred != peer.Barred {
 			machine.Bar(now, peer.GUID, barred)
+		}
+		if s := a.standings[peer.GUID]; s != nil && s.ours {
+			s.ours = false
+			machine.Recognize(now, peer.GUID, true)
 		}
 	}
 }

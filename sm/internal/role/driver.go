@@ -173,7 +173,7 @@ func (d *Driver) elect(event func(*election.Machine, time.Time)) bool {
 	if d.machine == nil {
 		return false
 	}
-	d.admission.bar(d.machine, time.Now())
+	d.admission.advise(d.machine, time.Now())
 	event(d.machine, time.Now())
 	d.admission.follow(d.machine)
 	for _, action := range d.machine.Actions() {
