@@ -24,8 +24,9 @@ import (
 )
 
 var (
-	chaosSeeds = flag.Uint64("chaos.seeds", 6, "how many seeds TestChaos runs")
-	chaosFirst = flag.Uint64("chaos.first", 0, "the first seed of TestChaos")
+	chaosSeeds   = flag.Uint64("chaos.seeds", 6, "how many seeds TestChaos runs")
+	chaosDerived = flag.Bool("chaos.derived", false, "set no keys in TestChaos, so that the managers derive them")
+	chaosFirst   = flag.Uint64("chaos.first", 0, "the first seed of TestChaos")
 )
 
 const chaosEvents = 24
@@ -106,6 +107,9 @@ func newChaos(r *rig, seed uint64) *chaos {
 			Keys:  siteKeys,
 			Links: sm.LinkConfig{Flaps: -1}, Sweep: sm.SweepConfig{Interval: 2 * time.Second},
 			Election: sm.ElectionConfig{MasterPriority: masterPriority, PollInterval: 200 * time.Millisecond},
+		}
+		if *chaosDerived {
+			s.config.Keys = sm.KeyConfig{}
 		}
 		for _, host := range hosts(0, 3, 6, 9, 10) {
 			if !c.shared {
