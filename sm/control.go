@@ -117,7 +117,7 @@ func (m *Manager) Reload(ctx context.Context, config Config) error {
 		filed, err = t.Ledger().Reload(ctx, next.stored())
 	}
 	if t != nil && err == nil {
-		t.Ledger().SaveMKeys(ctx)
+		t.Ledger().Keys.SaveMKeys(ctx)
 		problems, failure := t.Reconfigure(ctx)
 		err = m.outcome(withProblem(problems, filed.Problem), failure)
 	}

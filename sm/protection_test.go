@@ -349,3 +349,50 @@ func TestReplacingTheSecretRaisesNoAlarmAndShowsNoKey(t *testing.T) {
 		}
 	})
 }
+
+func TestOverwrittenTablesAreNamed(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		m, front := r.bringUp(r.tenants(nil)), r.hosts[7].Peer
+		r.gather(someGroup, r.hosts[0])
+		require.NoError(t, m.Sweep(t.Context()))
+		r.Reboot(r.hosts[4].Peer.Node)
+		r.Cut(r.trunks()[0])
+		r.settle()
+		require.NoError(t, m.Sweep(t.Context()))
+		require.Empty(t, m.events(sm.EventOverwritten), "the manager's own work, and a reboot, are no such thing")
+
+		r.SetPKeys(front, mad.DefaultPKey.Full())
+		r.SetRoute(front.Node, r.LID(r.hosts[1]), front.Number)
+		require.NoError(t, m.Sweep(t.Context()))
+		var named []string
+		for _, event := range m.events(sm.EventOverwritten) {
+			require.Equal(t, front.Node.GUID(), event.Node)
+			named = append(named, fmt.Sprint(event.Port, strings.Contains(event.Message, "P_Key table")))
+		}
+		assert.ElementsMatch(t, []string{fmt.Sprint(front.Number, true), "0 false"}, named)
+		r.requireHealthy()
+	})
+}
+
+func TestAGroupThatCannotBeMadeIsReported(t *testing.T) {
+	small := testfabric.Options{Device: func(_ *topology.Node, d *testfabric.Device) { d.MulticastFDBCap = min(d.MulticastFDBCap, 32) }}
+	simulate(t, "ft2-16", small, func(t *testing.T, r *rig) {
+		config := r.tenants(nil)
+		config.SA.Limits.Groups = 100
+		m, client := r.bringUp(config), r.saClient(r.hosts[1])
+		var err error
+		for n := byte(0); err == nil; n++ {
+			_, err = client.Join(t.Context(), sa.JoinRequest{MGID: mad.GID{0xff, 0x12, 15: n}, Create: &sa.GroupSettings{PKey: sharedKey.Full()}})
+		}
+		m.within(time.Second, warnsOf(sm.ErrCapacity))
+		assert.True(t, m.Snapshot().Up(), "the other partitions have their shares")
+
+		require.NoError(t, m.UpdatePartitions(t.Context(), func(p *partition.Policy) error {
+			for key := range mad.PKey(40) {
+				p.Partitions = append(p.Partitions, partition.Partition{Key: 0x100 + key, IPoIB: true, Members: together(r.hosts[key%16]).Partitions[0].Members})
+			}
+			return nil
+		}))
+		m.within(time.Second, suffers(sm.ErrCapacity))
+	})
+}

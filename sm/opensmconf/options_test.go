@@ -338,3 +338,13 @@ func BenchmarkLoad(b *testing.B) {
 		}
 	}
 }
+
+func TestAllowedManagers(t *testing.T) {
+	for text, want := range map[string][]mad.GUID{
+		"(null)": nil, "0": nil, "0x0002c90300000009": {0x2c90300000009}, "0x9,0xa": {9, 10}, "0x9, 0xa, # the pair": {9, 10}, `"0x9 0xa"`: {9, 10},
+	} {
+		assert.Equal(t, want, load(t, site(t, "opensm.conf", "allowed_sm_guids "+text)).Config.Keys.AllowedManagers, text)
+	}
+	_, err := site(t, "opensm.conf", "lmc 0\nallowed_sm_guids 0x9,0002c90300000009").Load()
+	assert.ErrorContains(t, err, "opensm.conf:2:22")
+}

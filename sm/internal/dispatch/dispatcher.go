@@ -32,9 +32,7 @@ type Dispatcher struct {
 	wire   *wire
 	queues []*Queue
 
-	// limitsSerial counts the calls of SetLimits, each of which may bring other keys.
-	limitsSerial uint32
-	guess        keyGuess
+	keys keyPicker
 
 	registry *perport.Registry
 	agents   *perport.Table[agent]
@@ -65,6 +63,7 @@ func New(conn *umad.Conn, l *loop.Loop, registry *perport.Registry, meters *stat
 		registry: registry, agents: perport.Ends[agent](registry), beyond: map[*topology.Port]*agent{},
 		failures: map[jobKey]*failure{}, silent: map[*agent]bool{},
 	}
+	d.keys = keyPicker{limits: &d.limits, agentOf: d.agentOf}
 	d.NewQueue(pinger{}, nil)
 	return d
 }
@@ -72,7 +71,7 @@ func New(conn *umad.Conn, l *loop.Loop, registry *perport.Registry, meters *stat
 // SetLimits applies to the SMPs from now on.
 func (d *Dispatcher) SetLimits(limits Limits) {
 	d.limits = limits
-	d.limitsSerial++
+	d.keys.serial++
 }
 
 // NewQueue adds a source. If exclusive is not nil, the jobs of the two never overlap at one port.

@@ -85,7 +85,7 @@ func (d *Dispatcher) launch(a *agent, w wish, job Job) {
 	if job.Set {
 		d.meters.Sets.Add(1)
 	}
-	f.trial = d.newTrial(f)
+	f.trial = d.keys.newTrial(f)
 	d.attempt(f)
 }
 
@@ -179,9 +179,13 @@ func (d *Dispatcher) takeAnswer(a *answer) {
 		}
 	case a.err != nil:
 		d.finish(f, a.err)
-	case d.searchesOn(f, a.data[:]):
+	case d.keys.searchesOn(f, a.data[:]):
+		d.wire.end(f)
+		if f.state != toResend {
+			d.setState(f, toResend, 0)
+		}
 	default:
-		d.noteKey(f)
+		d.keys.noteAnswer(f)
 		d.finish(f, f.job.Attribute.Decode(a.data[:]))
 	}
 }

@@ -52,36 +52,43 @@ func (t *keyTrial) limit(attempts int) int {
 	return attempts * len(t.keys)
 }
 
-// keyGuess remembers which of the operator's M_Keys last worked after another had not.
-type keyGuess struct{ good, wanted mad.Key }
+// keyPicker sets up the trial of each flight.
+type keyPicker struct {
+	limits  *Limits
+	agentOf func(*topology.Port) *agent
+	// serial counts the changes of the limits, each of which may bring other keys.
+	serial uint32
+	// good is the operator's M_Key that last worked after another had not, among those that start with wanted.
+	good, wanted mad.Key
+}
 
-func (d *Dispatcher) candidates(end *topology.Port) []mad.Key {
+func (p *keyPicker) candidates(end *topology.Port) []mad.Key {
 	if end == nil {
-		return d.limits.MKeys(0)
+		return p.limits.MKeys(0)
 	}
-	a := d.agentOf(end)
-	if a.keysAt != d.limitsSerial {
-		a.keys, a.keysAt = d.limits.MKeys(end.GUID), d.limitsSerial
+	a := p.agentOf(end)
+	if a.keysAt != p.serial {
+		a.keys, a.keysAt = p.limits.MKeys(end.GUID), p.serial
 	}
 	return a.keys
 }
 
-func (d *Dispatcher) newTrial(f *flight) keyTrial {
+func (p *keyPicker) newTrial(f *flight) keyTrial {
 	a, job := f.agent, &f.job
 	end := cmp.Or(job.To, a.end())
 	// An SMP that checks where a cable or a route leads may reach another port, which must not learn this one's key.
-	if end != nil && !job.Set && (a.beyond || job.To != nil || d.limits.Keyless) && end.Info.MKeyProtectBits < 2 {
+	if end != nil && !job.Set && (a.beyond || job.To != nil || p.limits.Keyless) && end.Info.MKeyProtectBits < 2 {
 		end = nil
 	}
-	t := keyTrial{keys: d.candidates(end)}
+	t := keyTrial{keys: p.candidates(end)}
 	first := t.keys[0]
 	switch {
 	case end != nil && end.Info.MKey != 0:
 		first, t.sure = end.Info.MKey, end.Info.MKeyProtectBits < 2
 	case end != nil && job.Set && ports.HidesKey(end):
 		t.locked = true
-	case d.guess.wanted == first && slices.Contains(t.keys, d.guess.good):
-		first = d.guess.good
+	case p.wanted == first && slices.Contains(t.keys, p.good):
+		first = p.good
 	}
 	if first != t.keys[0] {
 		t.keys = slices.Insert(slices.DeleteFunc(slices.Clone(t.keys), func(key mad.Key) bool { return key == first }), 0, first)
@@ -92,35 +99,30 @@ func (d *Dispatcher) newTrial(f *flight) keyTrial {
 	return t
 }
 
-// noteKey is called when a flight has been answered.
-func (d *Dispatcher) noteKey(f *flight) {
+// noteAnswer remembers which key has worked.
+func (p *keyPicker) noteAnswer(f *flight) {
 	if f.timeouts > 0 && len(f.trial.keys) > 1 && !f.trial.sure {
-		d.guess = keyGuess{good: f.trial.at(f.timeouts, 0), wanted: d.candidates(f.agent.end())[0]}
+		p.good, p.wanted = f.trial.at(f.timeouts, 0), p.candidates(f.agent.end())[0]
 	}
 }
 
-// searchesOn reports whether the answer to a Get of an end port's PortInfo hides the M_Key, and has it sent again with the next key.
-func (d *Dispatcher) searchesOn(f *flight, answer []byte) bool {
+// searchesOn reports whether the answer to a Get of an end port's PortInfo hides the M_Key. The flight is then to be sent with the next key.
+func (p *keyPicker) searchesOn(f *flight, answer []byte) bool {
 	t := &f.trial
-	if len(t.keys) == 1 || f.job.Set || d.limits.Keyless || !f.isForOwnPortInfo() {
+	if len(t.keys) == 1 || f.job.Set || p.limits.Keyless || !f.isForOwnPortInfo() {
 		return false
 	}
 	var info mad.PortInfo
 	if info.Decode(answer) != nil || info.MKey != 0 || info.MKeyProtectBits != 1 {
 		return false
 	}
-	if t.searching && f.state == toResend {
-		return true // it is a second answer to the key before
-	}
-	// After a timeout with several keys, it is not known which of them the answer belongs to.
-	if f.timeouts == 0 || t.sure && f.timeouts < d.limits.Attempts {
+	switch {
+	case t.searching && f.state == toResend: // it is a second answer to the key before
+	case f.timeouts == 0, t.sure && f.timeouts < p.limits.Attempts:
 		t.keys = t.keys[1:]
+	default: // several keys have been sent, and the answer may belong to any
 	}
 	t.searching, t.sure, f.timeouts = true, true, 0
-	d.wire.end(f)
-	if f.state != toResend {
-		d.setState(f, toResend, 0)
-	}
 	return true
 }
 

@@ -66,7 +66,7 @@ type agent struct {
 	failures int
 	silence  *silence
 
-	// keys holds the M_Keys that the end port may have, as of a value of Dispatcher.limitsSerial.
+	// keys holds the M_Keys that the end port may have, as of a value of keyPicker.serial.
 	keys   []mad.Key
 	keysAt uint32
 }

@@ -72,7 +72,7 @@ func TestTheStoredForm(t *testing.T) {
 	read, err := Decode(value)
 	require.NoError(t, err)
 	assert.Equal(t, ring, read)
-	for size := range len(value) {
+	for size := range value {
 		_, err = Decode(value[:size])
 		require.ErrorIs(t, err, store.ErrCorrupt, size)
 	}

@@ -60,20 +60,23 @@ func ReadKeys(config keyring.Config, values keeper.Values) (*keyring.Keys, error
 	return keyring.New(config, stored.ring, stored.mkeys), nil
 }
 
+// KeyWriter stores the keys during one term.
+type KeyWriter struct{ ledger *Ledger }
+
 // HasRead reports whether the term has read the Store, and so knows any secret that is there.
-func (l *Ledger) HasRead() bool { return l.read.Load() }
+func (k KeyWriter) HasRead() bool { return k.ledger.read.Load() }
 
 // HoldsRing reports whether a ring is what the Store and the standbys have been given.
-func (l *Ledger) HoldsRing(ring *keyring.Ring) bool {
-	return bytes.Equal(ring.Encode(), l.values.latest().Values[keyRing])
+func (k KeyWriter) HoldsRing(ring *keyring.Ring) bool {
+	return bytes.Equal(ring.Encode(), k.ledger.values.latest().Values[keyRing])
 }
 
 // SaveRing stores a ring and copies it to the standbys, and only then puts it in force.
-func (l *Ledger) SaveRing(ctx context.Context, ring *keyring.Ring) error {
-	value, holder := ring.Encode(), l.archive.Keys
+func (k KeyWriter) SaveRing(ctx context.Context, ring *keyring.Ring) error {
+	value, holder := ring.Encode(), k.ledger.archive.Keys
 	holder.mu.Lock()
 	holder.seen = value
-	saving := l.Put(keyRing, value)
+	saving := k.ledger.Put(keyRing, value)
 	holder.mu.Unlock()
 	if err := saving.Stored.Wait(ctx); err != nil {
 		return err
@@ -81,22 +84,22 @@ func (l *Ledger) SaveRing(ctx context.Context, ring *keyring.Ring) error {
 	_ = saving.Copied.Wait(ctx) // which fails only if the term has ended
 	holder.merge(ring)
 	// A first secret cannot go over a link with the well-known key. The standbys get it as they are called with the new one.
-	return l.Put(keyRing, value).Copied.Wait(ctx)
+	return k.ledger.Put(keyRing, value).Copied.Wait(ctx)
 }
 
 // SaveMKeys stores the operator's M_Key and the latest ones before it, and waits a while for that.
-func (l *Ledger) SaveMKeys(ctx context.Context) {
-	value := encodeMKeys(l.archive.Keys.Current().Given())
-	if bytes.Equal(value, l.values.keeper.Saved(keyMKeys)) && bytes.Equal(value, l.values.latest().Values[keyMKeys]) {
+func (k KeyWriter) SaveMKeys(ctx context.Context) {
+	value := encodeMKeys(k.ledger.archive.Keys.Current().Given())
+	if bytes.Equal(value, k.ledger.values.keeper.Saved(keyMKeys)) && bytes.Equal(value, k.ledger.values.latest().Values[keyMKeys]) {
 		return
 	}
 	limited, cancel := context.WithTimeout(ctx, keeper.Limit)
 	defer cancel()
-	saving := l.Put(keyMKeys, value)
+	saving := k.ledger.Put(keyMKeys, value)
 	_, _ = saving.Stored.Wait(limited), saving.Copied.Wait(limited) // a key that is not stored is a warning
 }
 
 // MKeyStored reports whether a restart would know an M_Key of the operator's.
-func (l *Ledger) MKeyStored(key mad.Key) bool {
-	return key == 0 || l.term.Rehearsal || bytes.HasPrefix(l.values.keeper.Saved(keyMKeys), encodeMKeys([]mad.Key{key}))
+func (k KeyWriter) MKeyStored(key mad.Key) bool {
+	return key == 0 || k.ledger.term.Rehearsal || bytes.HasPrefix(k.ledger.values.keeper.Saved(keyMKeys), encodeMKeys([]mad.Key{key}))
 }

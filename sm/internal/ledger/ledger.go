@@ -61,6 +61,8 @@ type Succession struct {
 type Ledger struct {
 	// Policy decides on the partition policy.
 	Policy *authority.Authority
+	// Keys stores the secret and the M_Keys.
+	Keys KeyWriter
 
 	ctx     context.Context // ends with the term
 	term    Term
@@ -93,6 +95,7 @@ type News struct {
 func New(ctx context.Context, a *Archive, term Term) *Ledger {
 	held, contents, lease := a.Lead()
 	l := &Ledger{ctx: ctx, term: term, archive: a, lease: lease, values: &valueSet{self: a.self, term: held, contents: contents, written: map[string]bool{}, history: a.Chronicle.History}}
+	l.Keys = KeyWriter{l}
 	to := a.store
 	if term.Rehearsal {
 		to = copyInMemory(ctx, contents)

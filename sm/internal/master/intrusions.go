@@ -40,7 +40,7 @@ func (n *intrusions) violation(notice *mad.Notice, issuer *topology.Port, find f
 		from = "an unknown port"
 	}
 	// Managers try the keys that a port may have while those are being changed.
-	if sender != nil && notice.Trap == mad.TrapBadMKey && c.isColleague(sender) {
+	if sender != nil && notice.Trap == mad.TrapBadMKey && n.isColleague(sender) {
 		return
 	}
 	at := "LID " + notice.IssuerLID.String()
@@ -52,7 +52,8 @@ func (n *intrusions) violation(notice *mad.Notice, issuer *topology.Port, find f
 }
 
 // isColleague reports whether a port is this manager's, or that of one which has proved the keys.
-func (c *Core) isColleague(end *topology.Port) bool {
+func (n *intrusions) isColleague(end *topology.Port) bool {
+	c := n.core
 	return end == c.observer.Local() || c.Election.Admission().HasProved(end.GUID)
 }
 

@@ -77,7 +77,7 @@ func (p *protection) advance() (keysChanged bool) {
 			p.separates = separatesHosts(policy)
 		}
 		p.keys, p.policy, p.step = keys, policy, p.entry.step
-		if p.step >= opening && p.ledger.HasRead() {
+		if p.step >= opening && p.ledger.Keys.HasRead() {
 			p.decide()
 		}
 		p.use = p.chooseUse()
@@ -116,7 +116,7 @@ func (p *protection) decide() {
 	case p.separates && (!p.policy.Undecided || len(p.core.managers()) == 0):
 		next = ring.Renewed().Admitting(p.founders()...)
 	}
-	if next != ring || !p.ledger.HoldsRing(ring) {
+	if next != ring || !p.ledger.Keys.HoldsRing(ring) {
 		p.change = &ringChange{from: ring, to: next, since: p.core.loop.Now()}
 		p.save(p.change)
 	}
@@ -145,7 +145,7 @@ func (p *protection) save(change *ringChange) {
 	c := p.core
 	change.saving = true
 	c.Tasks.Go(func() {
-		err := p.ledger.SaveRing(p.ctx, change.to)
+		err := p.ledger.Keys.SaveRing(p.ctx, change.to)
 		post(p.ctx, c, func() {
 			if err == nil || change.failure == nil {
 				p.verdict.reopen()
@@ -199,7 +199,7 @@ func (p *protection) announce(change *ringChange) {
 func (p *protection) chooseUse() desired.KeyUse {
 	config := &p.keys.Config
 	switch {
-	case config.M != 0 && !p.ledger.MKeyStored(config.M):
+	case config.M != 0 && !p.ledger.Keys.MKeyStored(config.M):
 		return desired.KeepKeys
 	case config.M != 0, config.Off, !p.keys.PerPort() && p.isUnwanted():
 		return desired.GivenKey
