@@ -73,6 +73,7 @@ type history struct {
 	mu      sync.Mutex
 	changes []*change
 	edits   mad.GUID
+	running map[*topology.Port]*manager
 	// damaged is set once a Store may have lost anything, and rebooted once a tenant's host has.
 	damaged, rebooted bool
 	// held has the keys of each host after its latest Set, and linked the changes whose host could then reach another.
@@ -83,7 +84,10 @@ type history struct {
 }
 
 func newHistory(c *chaos, hosts []*topology.Port) *history {
-	return &history{chaos: c, hosts: hosts, held: map[*topology.Port][]mad.PKey{}, linked: map[*change]bool{}, staleLeft: map[*topology.Port]int{}}
+	return &history{
+		chaos: c, hosts: hosts, running: map[*topology.Port]*manager{},
+		held: map[*topology.Port][]mad.PKey{}, linked: map[*change]bool{}, staleLeft: map[*topology.Port]int{},
+	}
 }
 
 // file returns a version of the partitions file. One that is cut short lacks the partition that edits change.
@@ -107,11 +111,7 @@ func (h *history) isTogether(host *topology.Port, m *manager) bool {
 
 func (h *history) begin(c *change) {
 	c.reached = h.isTogether(c.host, c.by)
-	// A manager whose Store has been emptied does not know that there are others.
-	c.damaged = slices.ContainsFunc(h.chaos.seats, func(s *seat) bool {
-		stored := s.disk.policy()
-		return stored == nil || len(stored.Managers()) < len(h.chaos.seats)
-	})
+	c.damaged = h.checkAcquainted() != nil
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c.damaged = c.damaged && h.damaged
@@ -120,12 +120,13 @@ func (h *history) begin(c *change) {
 
 func (h *history) finish(c *change, err error) {
 	h.chaos.note("%v makes %v; error: %v", c.by.port.GUID, c, err)
-	holds := slices.Contains(h.chaos.PKeys(c.host), c.key.Full())
+	holds, fabric := slices.Contains(h.chaos.PKeys(c.host), c.key.Full()), c.by.Snapshot().Fabric()
+	seen := fabric != nil && fabric.Node(c.host.Node.GUID()) != nil
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	degraded, inForce := errors.AsType[*sm.DegradedError](err)
 	onlyUnstored := inForce && len(degraded.Problems) == 1 && degraded.Problems[0].Port == nil
-	if !c.admits && errors.Is(err, sm.ErrStoreUnavailable) && (!inForce || onlyUnstored && holds && c.reached && h.stands(c, allMarks)) {
+	if !c.admits && errors.Is(err, sm.ErrStoreUnavailable) && (!inForce || onlyUnstored && holds && seen && c.reached && !h.isOpposed(c, c.by.port)) {
 		h.fail("the store has stopped %v", c)
 	}
 	c.acknowledged, c.reached = err == nil, c.reached && (holds == c.admits || h.chaos.PortInfo(c.host).State == mad.PortDown)
@@ -255,7 +256,30 @@ func (h *history) stands(c *change, among marks) bool {
 	})
 }
 
-const allMarks = ^marks(0)
+// isOpposed reports whether a master may have a reason to undo c: a change that c has not seen, or
+// a revocation from before c while it holds its policy, since a hold stops no removal.
+func (h *history) isOpposed(c *change, master *topology.Port) bool {
+	return slices.ContainsFunc(h.changes, func(other *change) bool {
+		opposes := other.host == c.host && other.key == c.key && other.admits != c.admits
+		return opposes && (!c.saw.has(other) || c.admits && h.running[master].Snapshot().Policy().Held())
+	})
+}
+
+func (h *history) noteStart(m *manager) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.running[m.port] = m
+}
+
+// checkAcquainted wants every Store to know of all managers. One that does not has nobody to wait for after a power cut.
+func (h *history) checkAcquainted() error {
+	for _, s := range h.chaos.seats {
+		if stored := s.disk.policy(); stored == nil || len(stored.Managers()) < len(h.chaos.seats) {
+			return fmt.Errorf("the store of %v does not know all managers", s.port.GUID)
+		}
+	}
+	return nil
+}
 
 // watch checks, after each Set, that no acknowledged change is undone on the ports.
 func (h *history) watch(p testfabric.Packet) {
@@ -277,7 +301,7 @@ func (h *history) watch(p testfabric.Packet) {
 	for _, c := range h.changes {
 		had, has := slices.Contains(was, c.key.Full()), slices.Contains(now, c.key.Full())
 		switch {
-		case c.host != p.To || had == has || has == c.admits || !c.binds() || !h.stands(c, allMarks):
+		case c.host != p.To || had == has || has == c.admits || !c.binds() || h.isOpposed(c, p.From):
 		case h.staleLeft[p.From] >= 0:
 			c.damaged, c.hidden, h.damaged = true, true, true // InfiniBand cannot fence off a packet that is being sent
 		default:
@@ -289,7 +313,7 @@ func (h *history) watch(p testfabric.Packet) {
 // watchCables checks that a master which has revoked a host that was cut off does not join it to its own hosts with the key.
 func (h *history) watchCables(from *topology.Port) {
 	for _, c := range h.changes {
-		if !c.acknowledged || c.admits || c.reached || c.damaged || !h.stands(c, allMarks) {
+		if !c.acknowledged || c.admits || c.reached || c.damaged || h.isOpposed(c, from) {
 			continue
 		}
 		linked := slices.ContainsFunc(h.hosts, func(other *topology.Port) bool {

@@ -125,9 +125,9 @@ func newChaos(r *rig, seed uint64) *chaos {
 			s.await((*sm.Snapshot).Up)
 		}
 	}
-	// A manager that has never met another has no way to know of one after a power cut.
-	time.Sleep(400 * time.Millisecond)
+	c.eventually(c.history.checkAcquainted)
 	for _, s := range c.seats {
+		c.history.noteStart(s.manager)
 		s.disk.backUp()
 	}
 	for _, host := range tenants {
@@ -308,6 +308,7 @@ func (c *chaos) restart(s *seat) {
 		c.registerAll()
 	}
 	s.manager = c.start(s.port, s.config)
+	c.history.noteStart(s.manager)
 }
 
 func (c *chaos) registerAll() {

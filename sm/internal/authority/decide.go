@@ -351,6 +351,8 @@ func (a *Authority) Heard(peer mad.GUID, said replica.Description, fetch func() 
 			a.merge(theirs.State)
 		}
 		a.files[peer] = said.File
+		// What the peer knows, or that it is a manager, may explain the ports.
+		a.enriched = a.enriched || len(a.differences) > 0 && (theirs != nil || !a.stored.Knows(peer))
 		a.install(a.stored.Noting(peer, said.File))
 		a.setContact(peer, heard)
 	})

@@ -21,6 +21,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/ibkit/ibkit/mad"
 )
@@ -64,7 +65,7 @@ const (
 
 	// maxMessage is far above what the limits let a manager store, and bounds what a peer can make this one allocate.
 	maxMessage = 512 << 20
-	// compressAbove spares short messages the cost of a compressor, which takes a megabyte.
+	// compressAbove spares short messages the cost of a compressor.
 	compressAbove = 32 * pieceSize
 )
 
@@ -85,6 +86,12 @@ func newPiece(session, call uint32, message []byte, index int) (p packet) {
 }
 
 func pieces(size int) int { return (size + pieceSize - 1) / pieceSize }
+
+// compressors spares each message the megabyte that a new one takes.
+var compressors = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, flate.BestSpeed) // fails only for a bad level
+	return w
+}}
 
 // sealer protects the messages of one session.
 type sealer struct{ aead cipher.AEAD }
@@ -118,7 +125,9 @@ func nonce(to direction, call uint32) []byte {
 func (s sealer) seal(to direction, call uint32, content []byte) []byte {
 	var plain bytes.Buffer
 	if len(content) > compressAbove {
-		w, _ := flate.NewWriter(&plain, flate.BestSpeed)
+		w := compressors.Get().(*flate.Writer)
+		defer compressors.Put(w)
+		w.Reset(&plain)
 		_, _ = w.Write(content) // a bytes.Buffer does not fail
 		_ = w.Close()
 		plain.WriteByte(1)

@@ -270,7 +270,7 @@ func (p *planner) evidence() ([]policy.Holding, bool) {
 	holdings, read := p.core.kinds.Keys.Evidence()
 	for i := range holdings {
 		h := &holdings[i]
-		h.Manager = h.Manager || h.Port == p.predecessor || p.policy.State.Knows(h.Port)
+		h.Manager = h.Manager || h.Port == p.predecessor
 	}
 	return holdings, read
 }

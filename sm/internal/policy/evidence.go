@@ -91,7 +91,7 @@ func Differences(s *State, ports []Holding) (differences []Difference) {
 			switch {
 			case held[key] == planned[key], port.Enforced != nil && enforced[key] == planned[key]:
 			case held[key] == 0 && len(port.Keys) >= port.Capacity:
-			case port.Manager && selfHolds(s, key, port, held[key]):
+			case (port.Manager || s.Knows(port.Port)) && selfHolds(s, key, port, held[key]):
 			default:
 				differences = append(differences, Difference{port.Port, key, held[key], planned[key]})
 			}
