@@ -85,7 +85,7 @@ func (m *Manager) editOf(ctx context.Context, batch Batch) (func(*partition.Poli
 	if _, err := m.awaitTerm(ctx); err != nil {
 		return nil, err
 	}
-	known, edits := m.Inventory(), slices.Clone(batch.Edits)
+	known, edits := &Inventory{known: m.known()}, slices.Clone(batch.Edits)
 	for i := range edits {
 		for _, selection := range [...]*Selection{&edits[i].Remove, &edits[i].Add} {
 			ports, err := known.resolve(*selection)

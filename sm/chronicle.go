@@ -173,8 +173,11 @@ func recordOf(event Event) history.Record {
 	if len(event.Message) > recordedMessage {
 		event.Message = strings.ToValidUTF8(event.Message[:recordedMessage], "")
 	}
-	for links, entries := recordedLinks, recordedEntries; record.Data == nil || len(record.Data) > history.MaxRecord/2 && entries > 0; links, entries = links/2, entries/2 {
+	for links, entries := recordedLinks, recordedEntries; entries > 0; links, entries = links/2, entries/2 {
 		record.Data, _ = json.Marshal(shortened(event, links, entries)) // which always encodes
+		if len(record.Data) <= history.MaxRecord/2 {
+			break
+		}
 	}
 	return record
 }

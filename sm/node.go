@@ -109,6 +109,11 @@ type LinkEnd struct {
 }
 
 func exportedLink(link status.Link, known *inventory.Inventory) Link {
+	// A code that has no name could not be read back from the history.
+	link.Width, link.Speed = link.Width.Best(), link.Speed.Best()
+	if link.Speed.LaneMbps() == 0 {
+		link.Speed = 0
+	}
 	return Link{
 		Ends: [2]LinkEnd{exportedEnd(link.Ends[0], known), exportedEnd(link.Ends[1], known)},
 		Up:   link.Up, Width: link.Width, Speed: link.Speed, Gbps: mad.LinkRate(link.Width, link.Speed).Gbps(),

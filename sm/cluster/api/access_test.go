@@ -136,7 +136,7 @@ func TestClientCertificates(t *testing.T) {
 }
 
 func TestRoutesTakeTheDescribedParametersOnly(t *testing.T) {
-	simulate(t, func(t *testing.T, r *rig) {
+	simulate(t, func(_ *testing.T, r *rig) {
 		for path, item := range r.Description.Paths.Map() {
 			for method, operation := range item.Operations() {
 				var names []string

@@ -68,7 +68,7 @@ func TestVersionOneIsRead(t *testing.T) {
 	require.NotNil(t, node)
 	assert.Equal(t, "gpu1", node.Host)
 	assert.Equal(t, time.Unix(2, 0), node.Gone)
-	assert.Equal(t, "4x NDR", node.Ports[0].Ability.String())
+	assert.Equal(t, "4x NDR", node.Ports[0].String())
 	assert.Equal(t, mad.GUID(1), node.Ports[0].Peer.Node)
 	for i := range value {
 		assert.NotPanics(t, func() { new(inventory.Tracker).Update(sources(nil, 9, map[string][]byte{"nodes-28": value[:i]})) })
