@@ -16,29 +16,6 @@ var (
 	ErrIndex0    = errors.New("only one partition can have index 0 of a port")
 )
 
-// CheckExclusive fails with [ErrExclusive] if p has a host in two exclusive partitions. hostOf names the host of a port.
-// If it is nil or returns "", the port counts as a host of its own.
-//
-// A conflict that before has too is let pass, so that it stands in the way of no other change. before may be nil.
-func (p *Policy) CheckExclusive(before *Policy, hostOf func(mad.GUID) string) error {
-	return rule{
-		cause: ErrExclusive, hostOf: hostOf,
-		concerns: func(part *Partition) bool { return part.Exclusive },
-		claims:   func(seat Seat) bool { return seat.Exclusive },
-	}.check(before, p)
-}
-
-// CheckIndex0 fails with [ErrIndex0] if two partitions of p want index 0 of one port. before is as for [Policy.CheckExclusive].
-func (p *Policy) CheckIndex0(before *Policy) error {
-	return rule{
-		cause: ErrIndex0,
-		concerns: func(part *Partition) bool {
-			return slices.ContainsFunc(part.Members, func(m Member) bool { return m.Index0 })
-		},
-		claims: func(seat Seat) bool { return seat.Index0 },
-	}.check(before, p)
-}
-
 // rule is something that only one partition may claim of a host.
 type rule struct {
 	cause    error

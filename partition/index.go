@@ -28,27 +28,6 @@ type Seat struct {
 	Exclusive  bool       `json:"exclusive,omitzero"`
 }
 
-// Index builds an index of the members.
-func (p *Policy) Index() *Index { return p.indexOf(func(*Partition) bool { return true }) }
-
-func (p *Policy) indexOf(chosen func(*Partition) bool) *Index {
-	x := &Index{policy: p, named: map[mad.GUID][]entry{}}
-	for i := range p.Partitions {
-		if !chosen(&p.Partitions[i]) {
-			continue
-		}
-		for j, member := range p.Partitions[i].Members {
-			at := entry{int32(i), int32(j)}
-			if member.Ports == 0 {
-				x.named[member.GUID] = append(x.named[member.GUID], at)
-			} else {
-				x.keywords = append(x.keywords, at)
-			}
-		}
-	}
-	return x
-}
-
 // Seats returns the partitions of an end port in order of key, the default one included. master says that it is the master's own port.
 func (x *Index) Seats(port mad.GUID, kind mad.NodeType, master bool) []Seat {
 	entries := slices.Clone(x.named[port])

@@ -164,6 +164,50 @@ func (p *Policy) Validate() error {
 	return nil
 }
 
+// Index builds an index of the members.
+func (p *Policy) Index() *Index { return p.indexOf(func(*Partition) bool { return true }) }
+
+func (p *Policy) indexOf(chosen func(*Partition) bool) *Index {
+	x := &Index{policy: p, named: map[mad.GUID][]entry{}}
+	for i := range p.Partitions {
+		if !chosen(&p.Partitions[i]) {
+			continue
+		}
+		for j, member := range p.Partitions[i].Members {
+			at := entry{int32(i), int32(j)}
+			if member.Ports == 0 {
+				x.named[member.GUID] = append(x.named[member.GUID], at)
+			} else {
+				x.keywords = append(x.keywords, at)
+			}
+		}
+	}
+	return x
+}
+
+// CheckExclusive fails with [ErrExclusive] if p has a host in two exclusive partitions. hostOf names the host of a port.
+// If it is nil or returns "", the port counts as a host of its own.
+//
+// A conflict that before has too is let pass, so that it stands in the way of no other change. before may be nil.
+func (p *Policy) CheckExclusive(before *Policy, hostOf func(mad.GUID) string) error {
+	return rule{
+		cause: ErrExclusive, hostOf: hostOf,
+		concerns: func(part *Partition) bool { return part.Exclusive },
+		claims:   func(seat Seat) bool { return seat.Exclusive },
+	}.check(before, p)
+}
+
+// CheckIndex0 fails with [ErrIndex0] if two partitions of p want index 0 of one port. before is as for [Policy.CheckExclusive].
+func (p *Policy) CheckIndex0(before *Policy) error {
+	return rule{
+		cause: ErrIndex0,
+		concerns: func(part *Partition) bool {
+			return slices.ContainsFunc(part.Members, func(m Member) bool { return m.Index0 })
+		},
+		claims: func(seat Seat) bool { return seat.Index0 },
+	}.check(before, p)
+}
+
 // groupCount includes the broadcast group.
 func (p *Partition) groupCount() int {
 	broadcast := mad.IPoIBBroadcastGID(p.Key, mad.ScopeLink)
