@@ -27,8 +27,10 @@ import (
 const (
 	// firstLoadLimit is how long the start waits for the Store.
 	firstLoadLimit = time.Second
-	// stopLimit is how long a stop waits for a successor, then for a loop that is stuck, and then for the log.
+	// stopLimit is how long a stop waits for a successor, and for the log.
 	stopLimit = 3 * time.Second
+	// taskLimit is how long it waits for work that cannot be interrupted, such as the encoding of a very large policy.
+	taskLimit = 30 * time.Second
 )
 
 // Manager is a subnet manager on one port. Its methods are safe for concurrent use.
@@ -146,7 +148,7 @@ func (m *Manager) awaitTasks() error {
 	select {
 	case <-done:
 		return nil
-	case <-time.After(stopLimit):
+	case <-time.After(taskLimit):
 		return role.ErrStuck
 	}
 }

@@ -42,8 +42,7 @@ func TestLimitsOfTheManagersFiles(t *testing.T) {
 		refusal      string
 	}{
 		{"partition file", check + "-P big", 64 << 20, 256 << 20, filled("a=1,ipoib:NONE; # a comment\n"), "the limit is 64 MiB"},
-		// A manager gives its tasks a few seconds of the clock to end. For this policy that is too little on a busy machine.
-		{"members", "--sim=ft2-1k --dry-run -P big", 1 << 21, 30e6, func(n int) string {
+		{"members", bringUp + "-P big", 1 << 21, 30e6, func(n int) string {
 			return "a=1:" + numbered(min(n, 1<<21)/2, "%d,ALL,") + strings.Repeat("1,", max(0, n-1<<21)*9/10) + ";\n"
 		}, "too many members"},
 		{"partitions", bringUp + "-P big", 32766, 1e6, func(n int) string { return numbered(n, "p%d,ipoib:%[1]d;\n") }, "no P_Key is left"},
