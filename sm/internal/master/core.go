@@ -173,7 +173,7 @@ func (c *Core) Changed(port *topology.Port) {
 func (c *Core) Forget(port *topology.Port, cause observe.Cause) {
 	c.all.Forget(port, cause)
 	if c.term != nil && cause == observe.Left && port.Number == 0 {
-		c.term.sweeps.suspectVisit()
+		c.term.sweeps.suspectRival()
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 const (
 	// spotChecks is how many switches a light sweep asks for their master.
 	spotChecks = 8
-	// firstEarlySweep is how soon a full sweep follows the sign of a visit. Each further one waits twice
+	// firstEarlySweep is how soon a full sweep follows a sign of another master. Each further one waits twice
 	// as long, until a regular one comes first, so that a bad cable does not keep the manager sweeping.
 	firstEarlySweep = 10 * time.Second
 	earlyDoublings  = 7
@@ -29,10 +29,10 @@ type sweeps struct {
 	walkDue, auditDue            bool
 	walking, auditNext, auditing bool
 
-	// visitedAt is the first sign since the last full sweep that another master may have been within reach for a
+	// suspectedAt is the first sign since the last full sweep that another master may have been within reach for a
 	// moment. What it wrote to a host leaves no sign on a switch, and it may never have been polled.
-	visitedAt time.Time
-	early     int
+	suspectedAt time.Time
+	early       int
 }
 
 func (s *sweeps) requestAudit() { s.auditDue = true }
@@ -40,9 +40,9 @@ func (s *sweeps) requestAudit() { s.auditDue = true }
 // recheck asks for a walk alone.
 func (s *sweeps) recheck() { s.walkDue = true }
 
-func (s *sweeps) suspectVisit() {
-	if s.visitedAt.IsZero() && !s.auditedAt.IsZero() {
-		s.visitedAt = s.core.loop.Now()
+func (s *sweeps) suspectRival() {
+	if s.suspectedAt.IsZero() && !s.auditedAt.IsZero() {
+		s.suspectedAt = s.core.loop.Now()
 	}
 }
 
@@ -83,7 +83,7 @@ func (s *sweeps) advance() {
 	case s.isDue(s.auditedAt, settings.Audit):
 		s.early = 0
 		s.start(true)
-	case !s.visitedAt.IsZero() && s.isDue(s.visitedAt, firstEarlySweep<<min(s.early, earlyDoublings)):
+	case !s.suspectedAt.IsZero() && s.isDue(s.suspectedAt, firstEarlySweep<<min(s.early, earlyDoublings)):
 		s.early++
 		s.start(true)
 	case s.auditDue || s.walkDue:
@@ -94,7 +94,7 @@ func (s *sweeps) advance() {
 func (s *sweeps) start(audit bool) {
 	s.walkDue, s.walking, s.auditNext = false, true, audit
 	if audit {
-		s.auditDue, s.auditedAt, s.visitedAt = false, s.core.loop.Now(), time.Time{}
+		s.auditDue, s.auditedAt, s.suspectedAt = false, s.core.loop.Now(), time.Time{}
 	}
 	s.core.observer.Walk(dispatch.Audit)
 }

@@ -352,7 +352,7 @@ func (t *Term) conclude() {
 		t.tellManagers()
 	}
 	if c.observer.TakeUnexplained() && t.verdict.configured {
-		t.sweeps.suspectVisit()
+		t.sweeps.suspectRival()
 	}
 	if c.all.State().CarriedOver != nil {
 		c.all.Want(func(s *desired.State) { s.CarriedOver = nil })
