@@ -10,6 +10,7 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
@@ -116,7 +117,7 @@ func (m *Manager) RotateSecret(ctx context.Context, dismiss ...mad.GUID) error {
 // liftKeys removes the derived M_Keys from the ports if whoever follows this master will lack the secret. That is so for a standby
 // of another make, and with forgotten for a restart of this manager. to is the wanted successor, or 0. The keys return after restore.
 func (m *Manager) liftKeys(ctx context.Context, to mad.GUID, forgotten bool) (restore func()) {
-	able, foreign := m.election.Admission().Successors()
+	able, foreign := m.awaitSuccessors(ctx, to)
 	needed := slices.Contains(foreign, to) || to == 0 && len(able) == 0 && (len(foreign) > 0 || forgotten)
 	t := m.term()
 	if t == nil || !needed || !m.archive.Keys.Current().PerPort() {
@@ -125,6 +126,20 @@ func (m *Manager) liftKeys(ctx context.Context, to mad.GUID, forgotten bool) (re
 	ctx, cancel := context.WithTimeout(ctx, liftLimit)
 	defer cancel()
 	return t.LiftKeys(ctx)
+}
+
+// awaitSuccessors gives a standby that is about to get the secret a moment, unless another will do.
+func (m *Manager) awaitSuccessors(ctx context.Context, to mad.GUID) (able, foreign []mad.GUID) {
+	const patience, pause = 1500 * time.Millisecond, 5 * time.Millisecond // the patience covers a poll of the election
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		able, foreign, pending := m.election.Admission().Successors()
+		awaited := slices.Contains(pending, to) || to == 0 && len(able) == 0 && len(pending) > 0
+		if !awaited || m.term() == nil || !m.archive.Keys.Current().PerPort() || !loop.Sleep(ctx, pause) {
+			return able, foreign
+		}
+	}
 }
 
 // isForgetful reports whether what a Store holds ends with its manager.

@@ -34,7 +34,7 @@ type duo struct {
 
 func startDuo(t *testing.T) *duo {
 	subnet, store := smtest.NewSubnet(t, smtest.Small), &sm.MemoryStore{Shared: true}
-	config := sm.Config{Store: store, Keys: sm.KeyConfig{Unprotected: true}, Election: sm.ElectionConfig{MasterPriority: 15, FailoverAfter: 2 * time.Second}}
+	config := sm.Config{Store: store, Election: sm.ElectionConfig{MasterPriority: 15, FailoverAfter: 2 * time.Second}}
 	d := &duo{t: t, identity: testcert.New(t), description: smtest.Describe(t)}
 	d.master = subnet.Start(t, 0, config).Until((*sm.Snapshot).Up)
 	d.standby = subnet.Start(t, 9, config).Until((*sm.Snapshot).Warm)

@@ -307,8 +307,9 @@ func (a *Admission) ForeignHeir() mad.GUID {
 	return a.heir
 }
 
-// Successors returns the standbys that could take over as the ports are, and those of another make, which need the keys removed.
-func (a *Admission) Successors() (able, foreign []mad.GUID) {
+// Successors returns the standbys that could take over as the ports are, those of another make, which
+// need the keys removed, and those that have yet to get the secret or to show it.
+func (a *Admission) Successors() (able, foreign, pending []mad.GUID) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, peer := range a.peers {
@@ -318,9 +319,11 @@ func (a *Admission) Successors() (able, foreign []mad.GUID) {
 			foreign = append(foreign, peer.GUID)
 		case s.hasSecret:
 			able = append(able, peer.GUID)
+		default:
+			pending = append(pending, peer.GUID)
 		}
 	}
-	return able, foreign
+	return able, foreign, pending
 }
 
 // SetLifted tells whether the ports have had their keys removed, or have yet to get them, so that any standby can take over.
