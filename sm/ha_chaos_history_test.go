@@ -125,7 +125,7 @@ func (h *history) finish(c *change, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	degraded, inForce := errors.AsType[*sm.DegradedError](err)
-	onlyUnstored := inForce && len(degraded.Problems) == 1 && degraded.Problems[0].Port == nil
+	onlyUnstored := inForce && c.key == sharedKey && len(degraded.Problems) == 1 && degraded.Problems[0].Port == nil
 	if !c.admits && errors.Is(err, sm.ErrStoreUnavailable) && (!inForce || onlyUnstored && holds && seen && c.reached && !h.isOpposed(c, c.by.port)) {
 		h.fail("the store has stopped %v", c)
 	}

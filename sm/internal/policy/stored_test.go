@@ -3,9 +3,11 @@ package policy
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -137,4 +139,18 @@ func BenchmarkEditAmong4000Partitions(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		stored = stored.Next(edit(b, stored.State, 1, admit(mad.PKey(1+i%4000), mad.GUID(3+i))))
 	}
+}
+
+// The fixture has a file, edits, pending changes, a manager and a hold. It must stay as it is, since Stores hold such values.
+func TestFormat2(t *testing.T) {
+	text, err := os.ReadFile("testdata/format-2.json")
+	require.NoError(t, err)
+	var values map[string][]byte
+	require.NoError(t, json.Unmarshal(text, &values))
+	stored, err := Decode(values, noFile())
+	require.NoError(t, err)
+	assert.Equal(t, []mad.GUID{2, 3}, members(stored.State, red))
+	assert.Equal(t, []mad.GUID{4}, members(stored.State, blue))
+	assert.Equal(t, []mad.GUID{peer}, stored.Hold().Awaited)
+	assert.Equal(t, FileInForce, stored.Standing(first, NewFile(conf(t, closed+"red=0x10, ipoib : 1=full, 2=full;")).Digest()))
 }

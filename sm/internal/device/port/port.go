@@ -155,7 +155,8 @@ func (*Kind) Owes(*topology.Port, mad.AttributeID) bool { return false }
 
 // Forget implements [device.Kind]. The observer has the record of PortInfo.
 func (k *Kind) Forget(port *topology.Port, cause observe.Cause) {
-	if cause == observe.Left || cause == observe.NewTerm {
+	// A port that this manager has not got into use may have been brought up by a rival with the same LID.
+	if cause == observe.Left || cause == observe.NewTerm || cause == observe.Rival && !ports.InUse(port) {
 		r := k.records.Of(port)
 		r.claimed, r.reregister = false, false
 		delete(k.restarts, port)
