@@ -1,7 +1,6 @@
 package sm
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -42,70 +41,6 @@ type Selection struct {
 	// Hosts stands for all the ports of each, as [Inventory.Ports] gives them.
 	Hosts []string
 	Ports []mad.GUID
-}
-
-// ApplyBatch makes the changes with [Manager.UpdatePartitions], and so in one commit, and returns once the ports hold them.
-// A port that leaves a partition gets no new key until all that leave it have lost theirs, so no host is ever in both.
-//
-// Apart from the errors of that method and of [Inventory.Ports], it fails with [partition.ErrNotFound] and [ErrInvalidBatch].
-func (m *Manager) ApplyBatch(ctx context.Context, batch Batch) error {
-	edit, err := m.editOf(ctx, batch)
-	if err == nil && batch.Expect != "" {
-		_, err = m.tryBatch(ctx, edit, batch.Expect)
-	}
-	if err != nil {
-		return err
-	}
-	return m.UpdatePartitions(ctx, edit)
-}
-
-// TryBatch shows who would gain and lose a key through [Manager.ApplyBatch], or why that would be refused. It changes nothing.
-func (m *Manager) TryBatch(ctx context.Context, batch Batch) (*Proposal, error) {
-	edit, err := m.editOf(ctx, batch)
-	if err != nil {
-		return nil, err
-	}
-	return m.tryBatch(ctx, edit, batch.Expect)
-}
-
-func (m *Manager) tryBatch(ctx context.Context, edit func(*partition.Policy) error, expect string) (*Proposal, error) {
-	proposal, err := m.TryPartitions(ctx, edit)
-	if err != nil {
-		return nil, err
-	}
-	// One with no effect left has been applied already.
-	if expect != "" && expect != proposal.ID && len(proposal.Admitted)+len(proposal.CutOff) > 0 {
-		return nil, ErrProposalOutdated
-	}
-	return proposal, nil
-}
-
-// editOf looks the hosts up.
-func (m *Manager) editOf(ctx context.Context, batch Batch) (func(*partition.Policy) error, error) {
-	if _, err := m.awaitTerm(ctx); err != nil {
-		return nil, err
-	}
-	known, edits := &Inventory{known: m.known()}, slices.Clone(batch.Edits)
-	for i := range edits {
-		for _, selection := range [...]*Selection{&edits[i].Remove, &edits[i].Add} {
-			ports, err := known.resolve(*selection)
-			if err != nil {
-				return nil, err
-			}
-			*selection = Selection{Ports: ports}
-		}
-	}
-	return func(policy *partition.Policy) error {
-		for i := range edits {
-			if err := edits[i].apply(policy); err != nil {
-				return err
-			}
-		}
-		if err := policy.Validate(); err != nil {
-			return fmt.Errorf("%w: %w", ErrInvalidBatch, err)
-		}
-		return nil
-	}, nil
 }
 
 func (v *Inventory) resolve(selection Selection) ([]mad.GUID, error) {
@@ -162,13 +97,4 @@ func (e *PartitionEdit) changeMembers(part *partition.Partition) {
 			named[port], part.Members = false, append(part.Members, partition.Member{GUID: port, Membership: e.Membership, Index0: e.Index0})
 		}
 	}
-}
-
-// checkPolicy refuses a change that makes two partitions conflict. A file may give index 0 twice, as it may for OpenSM.
-func (m *Manager) checkPolicy(before, after *partition.Policy, fromFile bool) error {
-	err := after.CheckExclusive(before, m.chronicle.tracker.Latest().HostOf)
-	if err != nil || fromFile {
-		return err
-	}
-	return after.CheckIndex0(before)
 }

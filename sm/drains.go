@@ -1,14 +1,12 @@
 package sm
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/ibkit/ibkit/internal/errlist"
 	"github.com/ibkit/ibkit/mad"
-	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
 )
@@ -115,61 +113,4 @@ func (e *CutOffError) Error() string {
 		hosts[i] = errors.New(host.String())
 	}
 	return errlist.Text("that would cut off hosts", hosts)
-}
-
-// Drain moves all traffic between hosts off a switch or a cable, unicast and multicast, and returns when it has.
-// The links stay Active, and a switch stays within reach. The drain lasts through reboots of the
-// switch, and is stored. To drain a target again replaces its reason and its expiry.
-//
-// It is refused with a [*CutOffError] if hosts depend on the target. After a [*DegradedError] the drain is in
-// force and some traffic has not moved, and after [ErrStoreUnavailable] it is in force and not stored yet.
-// The manager keeps trying in both cases. If ctx ends or the manager loses its role, ask [Manager.Drains].
-func (m *Manager) Drain(ctx context.Context, target DrainTarget, options DrainOptions) error {
-	if err := options.check(); err != nil {
-		return err
-	}
-	t, err := m.awaitTerm(ctx)
-	if err != nil {
-		return err
-	}
-	return m.drainOutcome(t.Upkeep().Drain(ctx, target.place(), options.Reason, options.For))
-}
-
-func (m *Manager) drainOutcome(problems []status.Problem, err error) error {
-	if hosts, refused := errors.AsType[master.CutOffError](err); refused {
-		return &CutOffError{hosts}
-	}
-	return m.outcome(problems, err)
-}
-
-// Undrain ends every drain of a switch or a cable, whatever its cause, and returns when the routes have followed.
-// The manager drains a cable again if its trouble goes on. Undraining a switch leaves the drains of its cables.
-// After [ErrStoreUnavailable] the drain has ended, and that is not stored yet.
-func (m *Manager) Undrain(ctx context.Context, target DrainTarget) error {
-	t, err := m.awaitTerm(ctx)
-	if err != nil {
-		return err
-	}
-	return m.outcome(nil, t.Upkeep().Undrain(ctx, target.place()))
-}
-
-// Drains returns the drains with their progress, oldest first. Only the master has them.
-func (m *Manager) Drains(ctx context.Context) ([]Drain, error) {
-	t, err := m.awaitTerm(ctx)
-	if err != nil {
-		return nil, err
-	}
-	all, err := t.Upkeep().Drains(ctx)
-	var list []Drain
-	for _, d := range all {
-		drain := Drain{
-			Target: targetAt(d.Target), Peer: targetAt(d.Peer), Cause: DrainCause(d.Cause), Reason: d.Reason,
-			Since: d.Since, Expires: d.Expires, State: DrainState(d.Progress), Routes: d.Routes, Groups: d.Groups,
-		}
-		if d.Obstacle != nil {
-			drain.Obstacle = d.Obstacle.Error()
-		}
-		list = append(list, drain)
-	}
-	return list, m.outcome(nil, err)
 }

@@ -1,7 +1,6 @@
 package sm
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,40 +33,6 @@ type Inventory struct {
 	verdicts map[status.Place]*health.Verdict
 }
 
-// Inventory returns what the manager knows now, or nil before the first discovery. It sends nothing.
-// What has gone is kept in the Store, and so is remembered across restarts and takeovers. Only a master knows the links' health.
-func (m *Manager) Inventory() *Inventory {
-	v := &Inventory{}
-	v.known = m.chronicle.tracker.Update(func() inventory.Sources {
-		v.snapshot = m.Snapshot()
-		return m.sources(v.snapshot)
-	})
-	if v.snapshot.fabric == nil {
-		return nil
-	}
-	v.members = m.chronicle.index(v.snapshot)
-	if t := m.term(); t != nil {
-		v.verdicts = m.verdicts.of(t.Upkeep().Links(), verdictsByPlace)
-	}
-	return v
-}
-
-func (m *Manager) known() *inventory.Inventory {
-	return m.chronicle.tracker.Update(func() inventory.Sources { return m.sources(m.Snapshot()) })
-}
-
-func (m *Manager) sources(s *Snapshot) inventory.Sources {
-	return inventory.Sources{Fabric: s.fabric, Time: s.seenAt, Names: m.chronicle.names(), Stored: m.archive.Contents().Values, Master: s.Configured()}
-}
-
-// unsavedInventory returns the next of its values to store.
-func (m *Manager) unsavedInventory(budget int) map[string][]byte {
-	if !m.Snapshot().Configured() {
-		return nil
-	}
-	return m.chronicle.tracker.Unsaved(func() inventory.Sources { return m.sources(m.Snapshot()) }, budget)
-}
-
 func verdictsByPlace(round *linkwatch.Round) map[status.Place]*health.Verdict {
 	if round == nil {
 		return nil
@@ -79,22 +44,6 @@ func verdictsByPlace(round *linkwatch.Round) map[status.Place]*health.Verdict {
 		}
 	}
 	return verdicts
-}
-
-// ForgetNode drops what is remembered of a node, by its node GUID or a port GUID: an absent one altogether, and of one that
-// is present its lost cables and its earlier names. It changes no partition.
-func (m *Manager) ForgetNode(ctx context.Context, guid mad.GUID) error {
-	if _, err := m.awaitTerm(ctx); err != nil {
-		return err
-	}
-	node := m.known().Node(guid)
-	if node == nil {
-		return fmt.Errorf("node %v: %w", guid, ErrUnknown)
-	}
-	m.chronicle.tracker.Forget(node.GUID)
-	m.noteCommand(ctx, fmt.Sprintf("forgetting %q (%v)", node.Name, node.GUID))
-	m.saveHistory(ctx)
-	return nil
 }
 
 // Filter selects the hosts or nodes that meet all its conditions. The zero value selects all.

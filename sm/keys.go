@@ -3,14 +3,12 @@ package sm
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/keyring"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
-	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
@@ -43,9 +41,6 @@ func ReadKeys(ctx context.Context, store Store, config KeyConfig) (Keys, error) 
 	keys, err := ledger.ReadKeys(config.resolved(), state.Values)
 	return Keys{keys}, err
 }
-
-// Keys returns the keys that the manager has now.
-func (m *Manager) Keys() Keys { return Keys{m.archive.Keys.Current()} }
 
 // MKeys returns the M_Keys that an end port may have, for [smp.Options]. The first is the one that it should have.
 func (k Keys) MKeys(port mad.GUID) []mad.Key { return slices.Clone(k.keys.Candidates(port)) }
@@ -82,64 +77,6 @@ func (b *board) ShowKeys(keys *keyring.Keys) {
 			s.admitted = keys.Ring.Admitting(keys.Config.Allowed...).Managers()
 		}
 	})
-}
-
-// RotateSecret replaces the secret, and with it every derived key. The new one is stored and copied to the standbys before
-// any port gets its key. The managers on the dismissed ports do not get it, and are no longer admitted.
-//
-// It returns a [*DegradedError] if problems remain. Ports that are away get their keys when they return.
-func (m *Manager) RotateSecret(ctx context.Context, dismiss ...mad.GUID) error {
-	t, err := m.awaitTerm(ctx)
-	if err != nil {
-		return err
-	}
-	keys := m.archive.Keys.Current()
-	if !keys.Ring.Active() {
-		return ErrNoSecret
-	}
-	for _, port := range dismiss {
-		switch {
-		case port == m.port.GUID:
-			return fmt.Errorf("%w: port %v is the master's own: hand over first", ErrNotDismissible, port)
-		case slices.Contains(keys.Config.Allowed, port):
-			return fmt.Errorf("%w: port %v is among the allowed managers of the configuration: remove it there first", ErrNotDismissible, port)
-		case !slices.Contains(keys.Ring.Managers(), port):
-			return fmt.Errorf("%w: port %v is not among the admitted managers", ErrNotDismissible, port)
-		}
-	}
-	if err := t.Ledger().Failure(); err != nil {
-		return fmt.Errorf("replacing the secret: %w: %w", ErrStoreUnavailable, err)
-	}
-	m.noteCommand(ctx, "a new secret")
-	return m.outcome(t.RotateSecret(ctx, dismiss))
-}
-
-// liftKeys removes the derived M_Keys from the ports if whoever follows this master will lack the secret. That is so for a standby
-// of another make, and with forgotten for a restart of this manager. to is the wanted successor, or 0. The keys return after restore.
-func (m *Manager) liftKeys(ctx context.Context, to mad.GUID, forgotten bool) (restore func()) {
-	able, foreign := m.awaitSuccessors(ctx, to)
-	needed := slices.Contains(foreign, to) || to == 0 && len(able) == 0 && (len(foreign) > 0 || forgotten)
-	t := m.term()
-	if t == nil || !needed || !m.archive.Keys.Current().PerPort() {
-		return func() {}
-	}
-	ctx, cancel := context.WithTimeout(ctx, liftLimit)
-	defer cancel()
-	return t.LiftKeys(ctx)
-}
-
-// awaitSuccessors gives a standby that is about to get the secret a moment, unless another will do.
-func (m *Manager) awaitSuccessors(ctx context.Context, to mad.GUID) (able, foreign []mad.GUID) {
-	const patience, pause = 1500 * time.Millisecond, 5 * time.Millisecond // the patience covers a poll of the election
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	for {
-		able, foreign, pending := m.election.Admission().Successors()
-		awaited := slices.Contains(pending, to) || to == 0 && len(able) == 0 && len(pending) > 0
-		if !awaited || m.term() == nil || !m.archive.Keys.Current().PerPort() || !loop.Sleep(ctx, pause) {
-			return able, foreign
-		}
-	}
 }
 
 // isForgetful reports whether what a Store holds ends with its manager.

@@ -6,15 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ibkit/ibkit/election"
+	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/history"
+	"github.com/ibkit/ibkit/sm/internal/inventory"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
 	"github.com/ibkit/ibkit/sm/internal/linkwatch"
 	"github.com/ibkit/ibkit/sm/internal/logqueue"
+	"github.com/ibkit/ibkit/sm/internal/loop"
 	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/role"
 	"github.com/ibkit/ibkit/sm/internal/status"
@@ -160,4 +164,68 @@ func (m *Manager) Health() error { return m.election.Health() }
 func (m *Manager) term() *master.Term {
 	t, _ := m.election.Term().(*master.Term)
 	return t
+}
+
+// liftKeys removes the derived M_Keys from the ports if whoever follows this master will lack the secret. That is so for a standby
+// of another make, and with forgotten for a restart of this manager. to is the wanted successor, or 0. The keys return after restore.
+func (m *Manager) liftKeys(ctx context.Context, to mad.GUID, forgotten bool) (restore func()) {
+	able, foreign := m.awaitSuccessors(ctx, to)
+	needed := slices.Contains(foreign, to) || to == 0 && len(able) == 0 && (len(foreign) > 0 || forgotten)
+	t := m.term()
+	if t == nil || !needed || !m.archive.Keys.Current().PerPort() {
+		return func() {}
+	}
+	ctx, cancel := context.WithTimeout(ctx, liftLimit)
+	defer cancel()
+	return t.LiftKeys(ctx)
+}
+
+// awaitSuccessors gives a standby that is about to get the secret a moment, unless another will do.
+func (m *Manager) awaitSuccessors(ctx context.Context, to mad.GUID) (able, foreign []mad.GUID) {
+	const patience, pause = 1500 * time.Millisecond, 5 * time.Millisecond // the patience covers a poll of the election
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		able, foreign, pending := m.election.Admission().Successors()
+		awaited := slices.Contains(pending, to) || to == 0 && len(able) == 0 && len(pending) > 0
+		if !awaited || m.term() == nil || !m.archive.Keys.Current().PerPort() || !loop.Sleep(ctx, pause) {
+			return able, foreign
+		}
+	}
+}
+
+// saveHistory gives the latest events a moment to reach the successor.
+func (m *Manager) saveHistory(ctx context.Context) {
+	if t := m.term(); t != nil {
+		t.Ledger().Flush(ctx)
+	}
+}
+
+// unsavedInventory returns the next of its values to store.
+func (m *Manager) unsavedInventory(budget int) map[string][]byte {
+	if !m.Snapshot().Configured() {
+		return nil
+	}
+	return m.chronicle.tracker.Unsaved(func() inventory.Sources { return m.sources(m.Snapshot()) }, budget)
+}
+
+// logPolicyWarnings logs each warning about the policy when it is new. It looks once a second at most, since a look reads all edits.
+func (m *Manager) logPolicyWarnings(ctx context.Context) {
+	var seen *PolicyStatus
+	var logged []string
+	for loop.Sleep(ctx, time.Second) {
+		snapshot, err := m.Await(ctx, func(s *Snapshot) bool { return s.policy != seen && !s.policy.view.Undecided })
+		if err != nil {
+			return
+		}
+		seen = snapshot.policy
+		var texts []string
+		for _, warning := range seen.Warnings() {
+			texts = append(texts, warning.Error())
+			if !slices.Contains(logged, warning.Error()) {
+				m.log.Warn(warning.Error())
+			}
+		}
+		logged = texts
+	}
 }

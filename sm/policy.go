@@ -4,65 +4,18 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/authority"
-	"github.com/ibkit/ibkit/sm/internal/device/pkey"
 	"github.com/ibkit/ibkit/sm/internal/keeper"
 	"github.com/ibkit/ibkit/sm/internal/ledger"
-	"github.com/ibkit/ibkit/sm/internal/loop"
-	"github.com/ibkit/ibkit/sm/internal/master"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/status"
 )
 
-// UpdatePartitions changes the partition policy, and returns once the ports hold the change.
-// edit gets a copy of the policy, one caller at a time; if it fails, nothing changes.
-// It waits for the partitions that have changed, and for all if there are none.
-//
-// What edit changes is kept apart from Config.Partitions and on top of it, a removal too, until another edit
-// or [DropEdits] undoes it. The order of partitions is not kept, nor that of members where it makes no difference.
-// An edit that puts a host into two exclusive partitions fails with [partition.ErrExclusive], and one that gives
-// index 0 of a port to two partitions with [partition.ErrIndex0].
-//
-// The change is first stored and copied to the standbys, with those of other callers. A [*DegradedError] means
-// that it is in force, and names the ports that do not hold it yet. A change that only takes access away is in force
-// even if the Store fails or the policy is held, which is then among the problems. After any other error it was refused,
-// except that either may be so if ctx ends or the manager loses its role.
-func (m *Manager) UpdatePartitions(ctx context.Context, edit func(*partition.Policy) error) error {
-	t, err := m.awaitTerm(ctx)
-	if err != nil {
-		return err
-	}
-	m.known() // which tells the hosts of the members
-	outcome, err := t.Ledger().Policy.Edit(ctx, edit)
-	return m.awaitKeys(ctx, t, outcome, err)
-}
-
-// TryPartitions shows who would gain and lose a key if [Manager.UpdatePartitions] were called with edit. It changes nothing.
-func (m *Manager) TryPartitions(ctx context.Context, edit func(*partition.Policy) error) (*Proposal, error) {
-	return m.propose(ctx, func(a *authority.Authority, ports []policy.Holding) (authority.Proposal, error) {
-		m.known()
-		return a.Try(ctx, edit, ports)
-	})
-}
-
 // WithActor returns a context that names who asks for the changes that are made with it, such as a credential. Their events carry the name.
 func WithActor(ctx context.Context, name string) context.Context { return status.WithActor(ctx, name) }
-
-func (m *Manager) awaitKeys(ctx context.Context, t *master.Term, outcome authority.Outcome, refusal error) error {
-	if refusal != nil {
-		return m.outcome(nil, refusal)
-	}
-	changed := pkey.Partitions{}
-	for _, key := range outcome.Keys {
-		changed[key] = true
-	}
-	problems, err := t.AwaitKeys(ctx, changed)
-	return m.outcome(withProblem(problems, outcome.Problem), err)
-}
 
 // withProblem adds one of the whole subnet, unless it is nil or there already.
 func withProblem(problems []status.Problem, err error) []status.Problem {
@@ -70,27 +23,6 @@ func withProblem(problems []status.Problem, err error) []status.Problem {
 		return problems
 	}
 	return append([]status.Problem{{Err: err}}, problems...)
-}
-
-// logPolicyWarnings logs each warning about the policy when it is new. It looks once a second at most, since a look reads all edits.
-func (m *Manager) logPolicyWarnings(ctx context.Context) {
-	var seen *PolicyStatus
-	var logged []string
-	for loop.Sleep(ctx, time.Second) {
-		snapshot, err := m.Await(ctx, func(s *Snapshot) bool { return s.policy != seen && !s.policy.view.Undecided })
-		if err != nil {
-			return
-		}
-		seen = snapshot.policy
-		var texts []string
-		for _, warning := range seen.Warnings() {
-			texts = append(texts, warning.Error())
-			if !slices.Contains(logged, warning.Error()) {
-				m.log.Warn(warning.Error())
-			}
-		}
-		logged = texts
-	}
 }
 
 // PolicyStatus is a partition policy with its origins. It never changes.

@@ -44,47 +44,12 @@ type Access struct {
 	Absent bool
 }
 
-// Propose shows what a remedy would do. It changes nothing.
-func (m *Manager) Propose(ctx context.Context, remedy Remedy) (*Proposal, error) {
-	return m.propose(ctx, func(a *authority.Authority, ports []policy.Holding) (authority.Proposal, error) {
-		return a.Propose(ctx, remedy.remedy, ports)
-	})
-}
-
-func (m *Manager) propose(ctx context.Context, ask func(*authority.Authority, []policy.Holding) (authority.Proposal, error)) (*Proposal, error) {
-	t, err := m.awaitTerm(ctx)
-	if err != nil {
-		return nil, err
-	}
-	ports, err := t.Evidence(ctx)
-	if err != nil {
-		return nil, m.outcome(nil, err)
-	}
-	proposal, err := exportedProposal(ask(t.Ledger().Policy, ports))
-	return proposal, m.outcome(nil, err)
-}
-
 // DryRunRemedy is [Manager.Propose] for a manager that does not run yet, by way of a [DryRun].
 func DryRunRemedy(ctx context.Context, conn *umad.Conn, config Config, remedy Remedy) (proposal *Proposal, err error) {
 	_, failure := rehearse(ctx, conn, config, func(a *authority.Authority, ports []policy.Holding) {
 		proposal, err = exportedProposal(a.Propose(ctx, remedy.remedy, ports))
 	})
 	return proposal, cmp.Or(failure, err)
-}
-
-// Accept carries out a remedy whose [Proposal] had the given ID, and returns once the ports hold the result,
-// as [Manager.UpdatePartitions] does. If the remedy would now have another effect, it fails with [ErrProposalOutdated].
-func (m *Manager) Accept(ctx context.Context, remedy Remedy, id string) error {
-	t, err := m.awaitTerm(ctx)
-	if err != nil {
-		return err
-	}
-	ports, err := t.Evidence(ctx)
-	if err != nil {
-		return m.outcome(nil, err)
-	}
-	outcome, err := t.Ledger().Policy.Accept(ctx, remedy.remedy, ports, id)
-	return m.awaitKeys(ctx, t, outcome, err)
 }
 
 func exportedProposal(p authority.Proposal, err error) (*Proposal, error) {

@@ -50,15 +50,6 @@ type LinkHealth struct {
 	Verdicts []health.Verdict
 }
 
-// LinkHealth returns the verdicts on the links. It sends nothing, and does not wait. Only the master has them.
-func (m *Manager) LinkHealth() (LinkHealth, error) {
-	t := m.term()
-	if t == nil {
-		return LinkHealth{}, m.notMaster()
-	}
-	return LinkHealth(orDefault(t.Upkeep().Links(), linkwatch.Round{})), nil
-}
-
 // Drift tells how far the routes were from those that routing from scratch would give. See [Config.SettleAfter].
 type Drift struct {
 	routing.Drift
@@ -66,13 +57,4 @@ type Drift struct {
 	Time time.Time
 	// Settling is set while the manager moves the routes back.
 	Settling bool
-}
-
-// Drift returns the latest measurement. It does not wait. Only the master has one.
-func (m *Manager) Drift() (Drift, error) {
-	t := m.term()
-	if t == nil {
-		return Drift{}, m.notMaster()
-	}
-	return Drift(orDefault(t.Upkeep().Drift(), master.Drift{})), nil
 }
