@@ -97,7 +97,7 @@ func TestMovingFromOpenSMAndBackWithTenants(t *testing.T) {
 	assert.Contains(t, s.Run(hostName(3), smpquery, "--ibsim", state, "-K", "PI", s.fabric.LID(leaf).String()).OK(), key)
 	assert.NotZero(t, s.Run(hostName(3), saquery, "--ibsim", "--smkey=1", "PKTR", s.fabric.LID(s.host(3)).String()).Code)
 	assert.Contains(t, s.Run(hostName(3), saquery, "--ibsim", state, "PKTR", s.fabric.LID(s.host(3)).String()).OK(), "0x7fff")
-	assert.Equal(t, leaf.GUID.String()+" "+key+"\n", s.Run(hostName(3), refsm, "--ibsim", state, "--show-m-key", leaf.GUID.String()).OK())
+	assert.Equal(t, leaf.GUID.String()+" "+key+"\n", s.Run(hostName(3), refsm, state, "--show-m-key", leaf.GUID.String()).OK())
 
 	// With OpenSM standing by, a stop is all that it takes to go back.
 	opensm.Skip()

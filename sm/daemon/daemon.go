@@ -35,7 +35,7 @@ type Daemon struct {
 	// Serve runs beside the manager, except with --once. Its context ends when the manager
 	// has stopped. If it returns an error before that, the manager hands over and stops.
 	Serve func(ctx context.Context, manager *sm.Manager) error
-	// StoreToCheck opens the Store whose partition policy --check compares with the files. If it returns nil, that is the state directory.
+	// StoreToCheck opens the Store that --check, --show-keys and --show-m-key read. If it returns nil, that is the state directory.
 	StoreToCheck func() (sm.Store, error)
 	// Log is the program's log. Main sets it before it calls the Assembly.
 	Log *slog.Logger
@@ -113,6 +113,9 @@ func (d *Daemon) start(ctx context.Context, assemble Assembly) (err error) {
 	defer func() { endLog(d, err) }()
 	d.started.Config.Isolation.DropStored = d.flags.dropStored
 	d.adopt(d.started)
+	if d.flags.keys.shows() {
+		return showKeys(ctx, d)
+	}
 	pointOutCache(d)
 	if d.Stays() {
 		d.pidFile, err = preparePIDFile(d.flags.pidFile)
@@ -139,9 +142,6 @@ func (d *Daemon) Run(ctx context.Context, manager *sm.Manager) error {
 
 // Preview prints what a manager with that configuration would write to the subnet, and writes nothing.
 func (d *Daemon) Preview(ctx context.Context, conn *umad.Conn, config sm.Config) error {
-	if d.flags.keys.shows() {
-		return showKeys(ctx, d.out, &d.flags.keys, config)
-	}
 	if d.flags.remedyName != "" {
 		return previewRemedy(ctx, d.out, d.progress, &d.flags, conn, config)
 	}

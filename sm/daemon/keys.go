@@ -47,18 +47,23 @@ func (f *flags) applyKeyFlags() error {
 		return Usagef("--rotate-secret does not go with --remove-keys, --unprotected or --dry-run")
 	}
 	f.once = f.once || k.remove
-	f.dryRun = f.dryRun || k.shows() // which opens the port and the state, and changes neither
+	f.dryRun = f.dryRun || k.shows() // Like a dry run, it creates no state directory.
 	return nil
 }
 
 func (k *keyFlags) shows() bool { return k.show || len(k.showPorts) > 0 }
 
-// showKeys prints the keys as lines of opensm.conf and of guid2mkey.
-func showKeys(ctx context.Context, out *output, keys *keyFlags, config sm.Config) error {
-	if config.Store == nil {
+// showKeys prints the keys as lines of opensm.conf and of guid2mkey. It opens no port, so it also works on a copy of the state.
+func showKeys(ctx context.Context, d *Daemon) error {
+	out, keys := d.out, &d.flags.keys
+	store, err := storeToCheck(d, d.started.Port)
+	if err != nil {
+		return err
+	}
+	if store == nil {
 		return errors.New("there is no state to take the keys from: name the manager's with --state-dir")
 	}
-	stored, err := sm.ReadKeys(ctx, config.Store, config.Keys)
+	stored, err := sm.ReadKeys(ctx, store, d.started.Config.Keys)
 	if err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ const (
 )
 
 // Main parses the command line, reads OpenSM's files, calls assemble and ends the process.
-// It answers --help, --version, --check and --create-config without calling assemble.
+// It answers --help, --version, --check, --create-config, --show-keys and --show-m-key without calling assemble.
 // The first SIGINT or SIGTERM ends assemble's context, and a second one ends the process.
 func (d *Daemon) Main(assemble Assembly) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
