@@ -17,23 +17,36 @@
 //   - [github.com/ibkit/ibkit/topology/nvidia]: reads and checks NVIDIA's adaptive routing and virtual ports.
 //   - [github.com/ibkit/ibkit/topology/health]: bit errors, cables and firmware, and a verdict for each link.
 //   - [github.com/ibkit/ibkit/topology/fabrictest]: a running fabric for your tests.
+//   - [github.com/ibkit/ibkit/topology/plaintext]: users' text files, and text from the fabric made safe to print.
 //   - [github.com/ibkit/ibkit/sm/doctor]: what is wrong with a fabric, under any manager.
 //
 // # Plan
 //
 //   - [github.com/ibkit/ibkit/routing]: forwarding tables, and their verification and repair.
-//     The engines are in its folders ftree, updn and minhop.
+//   - [github.com/ibkit/ibkit/routing/ftree]: the engine for fat trees.
+//   - [github.com/ibkit/ibkit/routing/updn]: the engine for any fabric, free of deadlock.
+//   - [github.com/ibkit/ibkit/routing/minhop]: the engine that takes the shortest paths.
 //   - [github.com/ibkit/ibkit/partition]: which ports may talk to each other.
 //   - [github.com/ibkit/ibkit/sm/qos]: service levels and lanes.
 //
 // # Manage a subnet
 //
 //   - [github.com/ibkit/ibkit/sm]: the subnet manager, to embed in a program.
+//   - [github.com/ibkit/ibkit/sm/daemon]: a program around the manager, with OpenSM's flags, signals and systemd.
 //   - [github.com/ibkit/ibkit/sm/opensmconf]: OpenSM's files, as a manager's configuration.
 //   - [github.com/ibkit/ibkit/sm/store]: where a manager keeps its state, in memory or in a directory.
 //   - [github.com/ibkit/ibkit/sm/storetest]: the checks for a Store of your own.
 //   - [github.com/ibkit/ibkit/election]: the election of a master, with no I/O.
-//   - [github.com/ibkit/ibkit/sm/cluster]: etcd, Prometheus and an HTTP API, in a module of its own.
+//
+// # Run it in a cluster manager
+//
+// These are in [github.com/ibkit/ibkit/sm/cluster], which is a module of its own.
+//
+//   - [github.com/ibkit/ibkit/sm/cluster/api]: the HTTP API.
+//   - [github.com/ibkit/ibkit/sm/cluster/client]: a client of that API.
+//   - [github.com/ibkit/ibkit/sm/cluster/ufm]: the calls of UFM that ib-kubernetes makes.
+//   - [github.com/ibkit/ibkit/sm/cluster/etcdstore]: a Store in etcd.
+//   - [github.com/ibkit/ibkit/sm/cluster/metrics]: collectors for Prometheus.
 //
 // # Assemble a manager of your own
 //

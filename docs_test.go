@@ -27,7 +27,7 @@ func pages(t *testing.T) map[string]string {
 	names, err := filepath.Glob("docs/*.md")
 	require.NoError(t, err)
 	texts := map[string]string{}
-	for _, name := range append(names, "README.md", "CONTRIBUTING.md") {
+	for _, name := range append(names, "README.md", "CONTRIBUTING.md", "CHANGELOG.md") {
 		text, err := os.ReadFile(name)
 		require.NoError(t, err)
 		texts[name] = string(text)
@@ -36,14 +36,45 @@ func pages(t *testing.T) map[string]string {
 }
 
 func TestLinksOfTheManual(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^)#:]+\.\w+)(#[^)]*)?\)`)
+	link := regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	code := regexp.MustCompile("(?s)```.*?```")
 	all := pages(t)
 	for name, text := range all {
-		for _, match := range link.FindAllStringSubmatch(text, -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(name), match[1]))
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
+			target := name
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(name), match[1])
+			}
+			_, err := os.Stat(target)
 			assert.NoError(t, err, name)
+			if match[2] != "" {
+				assert.Contains(t, anchors(all[target]), match[2], "%s links to %s", name, target)
+			}
 		}
 		assert.True(t, name == "README.md" || strings.Contains(all["README.md"], "("+name+")"), "the README does not list %s", name)
+	}
+}
+
+// anchors returns the names by which a link reaches the headings of a page.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
+}
+
+func TestTheMapListsEveryPublicPackage(t *testing.T) {
+	text, err := os.ReadFile("doc.go")
+	require.NoError(t, err)
+	list := exec.Command("go", "list", "-f", `{{if not (eq .Name "main" "ibkit")}}{{.ImportPath}}{{end}}`, "./...", "../../...")
+	list.Dir = "sm/cluster" // Its workspace holds both modules.
+	out, err := list.Output()
+	require.NoError(t, err)
+	require.NotEmpty(t, out)
+	for path := range strings.FieldsSeq(string(out)) {
+		assert.True(t, strings.Contains(path, "internal") || strings.Contains(string(text), "["+path+"]"), "doc.go does not list %s", path)
 	}
 }
 

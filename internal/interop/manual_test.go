@@ -21,9 +21,10 @@ import (
 var (
 	manualBlock   = regexp.MustCompile("(?ms)^```sh\n.*?^```|^    [^\n]*")
 	manualCommand = regexp.MustCompile(`(?m)^ *(?:\w+\$ +|sudo |SIM_HOST=\w+ |ibsim-run |diff <\(|bin/|go run \./examples/)*` +
-		`(?:refsm|failover|fabricscan|routeplan|simfabric|smpquery|saquery|sminfo|dump_fts|ibnetdiscover|iblinkinfo)\b[^#&\n]*`)
-	manualPartition = regexp.MustCompile(`(?m)^    \w+=0x.*;$`)
-	runsAndExits    = regexp.MustCompile(`--check|--dry-run|--once`)
+		`(?:refsm|minism|failover|fabricscan|routeplan|simfabric|smpquery|saquery|sminfo|dump_fts|ibnetdiscover|iblinkinfo)\b[^#&\n]*`)
+	manualPartition = regexp.MustCompile(`(?m)^ {4,}\w+=0x.*;$`)
+	runsAndExits    = regexp.MustCompile(`--check|--dry-run|--once|--show-|--remove-keys`)
+	startsManager   = regexp.MustCompile(`refsm|minism`)
 )
 
 // Each page's commands run in order, in one folder. Those meant for real hardware get a simulator instead.
@@ -54,6 +55,8 @@ type reader struct {
 	dir     string
 	env     []string
 	manager *interop.Process
+	standby *interop.Process
+	openSM  *interop.Process
 	damaged bool
 }
 
@@ -64,13 +67,13 @@ func newReader(t *testing.T, page, commands string) *reader {
 		sim, r.env = interop.StartSimfabric(t, "ft2-64"), []string{"SIM_HOST=" + firstNode}
 	}
 	r.env = append(r.env, "IBSIM_SOCKNAME="+sim.Socket, "PATH="+filepath.Join(r.dir, "path")+":"+os.Getenv("PATH")+":/usr/sbin")
-	for _, name := range []string{"failover", "routeplan", "simfabric"} {
+	for _, name := range []string{"failover", "minism", "routeplan", "simfabric"} {
 		r.write("bin/"+name, fmt.Sprintf("#!/bin/sh\nexec %q \"$@\"\n", interop.Build(t, name)))
 	}
 	for _, name := range []string{"refsm", "fabricscan", "smpquery", "saquery", "sminfo"} {
 		r.write("bin/"+name, fmt.Sprintf("#!/bin/sh\ncase \"$*\" in *--sim*) ;; *) set -- --ibsim \"$@\" ;; esac\nexec %q \"$@\"\n", interop.Build(t, name)))
 	}
-	r.write("path/refsm", "#!/bin/sh\nexec bin/refsm \"$@\"\n")
+	r.write("path/refsm", "#!/bin/sh\ncase \"$*\" in *--sim*) ;; *) set -- --state-dir \"${STATE:-state}\" \"$@\" ;; esac\nexec bin/refsm \"$@\"\n")
 	for _, name := range []string{"smpquery", "saquery", "sminfo", "dump_fts", "ibnetdiscover"} {
 		r.write("path/"+name, "#!/bin/sh\nexec ibsim-run /usr/sbin/"+name+" \"$@\"\n")
 	}
@@ -86,7 +89,8 @@ func newReader(t *testing.T, page, commands string) *reader {
 	r.writeFabric("damaged.net", fabric)
 	r.write("cache/.keep", "")
 	if strings.Contains(commands, "opensm-cache") || strings.Contains(commands, "dump_fts") {
-		sim.StartOpenSM(interop.OpenSM{Node: secondNode, Args: []string{"-p", "5"}, Dir: filepath.Join(r.dir, "cache")}).Await("SUBNET UP")
+		r.openSM = sim.StartOpenSM(interop.OpenSM{Node: secondNode, Args: []string{"-p", "5"}, Dir: filepath.Join(r.dir, "cache")})
+		r.openSM.Await("SUBNET UP")
 	}
 	return r
 }
@@ -106,14 +110,18 @@ func (r *reader) writeFabric(name string, fabric *topology.Fabric) {
 func (r *reader) run(command string) {
 	r.t.Log(command)
 	line := strings.NewReplacer("go run ./examples/", "bin/", "/etc/opensm/", "", "/var/cache/opensm", "cache", " -g PORT-GUID", "",
-		"sudo ", "", "first$", "", "second$", "SIM_HOST=node00040").Replace(command)
+		"/var/lib/ibkit/0x0002c90300000005", "state", "sudo ", "",
+		"first$", "", "second$", "SIM_HOST=node00015 STATE=second", "red$", "SIM_HOST=node00001").Replace(command)
 	start := func(script string) *interop.Process {
 		return interop.Start(r.t, interop.Command{Name: "bash", Args: []string{"-e", "-o", "pipefail", "-c", script}, Env: r.env, Dir: r.dir})
+	}
+	if strings.Contains(line, "--remove-keys") {
+		r.stopManagers()
 	}
 	switch {
 	case strings.Contains(line, "simfabric"):
 		start("exec " + line).Await("Serving")
-	case !strings.Contains(line, "refsm") || runsAndExits.MatchString(line):
+	case !startsManager.MatchString(line) || runsAndExits.MatchString(line):
 		result := start(line).Wait()
 		r.damaged = r.damaged || strings.Contains(line, " disable ")
 		if finds := strings.Contains(line, " diff ") || strings.HasSuffix(line, " doctor"); r.damaged && finds && result.Code == 1 {
@@ -122,7 +130,8 @@ func (r *reader) run(command string) {
 			result.OK()
 		}
 	case strings.HasPrefix(command, "second$"):
-		start("exec env " + line).Await("now standby")
+		r.standby = start("exec env " + line)
+		r.standby.Await("the standby is warm")
 	default:
 		if r.manager != nil {
 			r.manager.Stop().OK()
@@ -134,4 +143,14 @@ func (r *reader) run(command string) {
 			r.manager.Await("SUBNET UP")
 		}
 	}
+}
+
+// stopManagers stops the standbys first, so that nobody is handed the subnet.
+func (r *reader) stopManagers() {
+	for _, process := range []*interop.Process{r.openSM, r.standby, r.manager} {
+		if process != nil {
+			process.Stop()
+		}
+	}
+	r.openSM, r.standby, r.manager = nil, nil, nil
 }

@@ -149,7 +149,7 @@ func (s *Server) dropHost(h *host) {
 	s.subscriptions.set(h.guid, nil)
 }
 
-// Serve attaches the server to a listener, in place of any other, until the server is closed.
+// Serve attaches the server to a listener, in place of any other, and returns at once. The server then answers until it is closed.
 // Before the first [Server.Publish] it answers only the query for [Config.Identity].
 func (s *Server) Serve(listener *Listener) error {
 	info, err := listener.conn.Info()

@@ -86,7 +86,7 @@ func NewCollector(manager *sm.Manager, subnet string) prometheus.Collector {
 	c.degradedPorts = c.add("sm_degraded_ports", "Ports that have a problem.")
 	c.nodes = c.add("sm_nodes", "Nodes of the fabric.")
 	c.partitions = c.add("sm_partitions", "Partitions of the policy.")
-	c.sweeps = c.add("sm_sweep_duration_seconds", "Time taken by passes over the subnet.")
+	c.sweeps = c.add("sm_sweep_duration_seconds", "Time from a change or the start of a sweep until it has been dealt with.")
 	c.routing = c.add("sm_routing_duration_seconds", "Time taken to compute and verify routes.")
 	c.packets = c.add("sm_packets_sent_total", "Management packets that the port has sent.")
 	c.sets = c.add("sm_sets_total", "Changes that were asked of devices.")
