@@ -81,6 +81,7 @@ func (s *Snapshot) Policy() *PolicyStatus { return s.policy }
 func (s *Snapshot) Configured() bool { return s.role == mad.SMMaster && s.configured }
 
 // Warm reports whether this manager is a standby that has read the fabric's tables, and so can take over at once.
+// On a protected fabric it also needs the keys. While it lacks them, [Snapshot.Warnings] says so.
 func (s *Snapshot) Warm() bool { return s.role == mad.SMStandby && s.warm }
 
 // Up reports whether the subnet is configured with no problem: every reachable port

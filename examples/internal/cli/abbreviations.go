@@ -9,7 +9,7 @@ import (
 )
 
 // ownFlags are those that our programs add to the flags of a C tool.
-var ownFlags = []string{"json", "ibsim", "capture", "sm_key"}
+var ownFlags = []string{"json", "ibsim", "capture", "sm_key", "state-dir"}
 
 // parseFlags parses args, and takes the start of a long flag for the whole if the program allows that.
 func parseFlags(p *Program, args []string) error {

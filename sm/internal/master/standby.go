@@ -203,7 +203,7 @@ func (s *standby) publish() {
 	s.locked = locked
 	report.Sort()
 	c.seen = &Outcome{Fabric: fabric, Tables: c.kinds.Routes.Held(fabric), Warm: true, Report: c.translate(report, fabric)}
-	if !s.warm {
+	if !s.warm && !locked {
 		s.warm = true
 		c.Log.Info("the standby is warm")
 	}
