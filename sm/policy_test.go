@@ -2,6 +2,7 @@ package sm_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"slices"
@@ -268,6 +269,21 @@ func TestANewMemberKeepsItsRegistrationsThroughATakeover(t *testing.T) {
 		second.await((*sm.Snapshot).Up)
 		got, _ := second.Groups()
 		assert.Equal(t, want, got)
+	})
+}
+
+func TestAWarmStandbyHasTheState(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		config := r.filed(1, 2)
+		config.Priority = 9
+		for key := range mad.PKey(1000) {
+			config.Partitions.Partitions = append(config.Partitions.Partitions, partition.Partition{Key: 0x100 + key, Name: "t" + rand.Text()})
+		}
+		first := r.bringUp(config)
+		second := r.start(r.hosts[11], sm.Config{Keys: siteKeys})
+		second.await((*sm.Snapshot).Warm)
+		first.crash()
+		assert.True(t, second.await((*sm.Snapshot).Configured).Up())
 	})
 }
 

@@ -23,7 +23,7 @@ func TestStandbyGetsTheStateThroughTheKernel(t *testing.T) {
 	var policy strings.Builder
 	fmt.Fprintf(&policy, "Default=0x7fff : ALL=limited, SELF=full;\nred=%v, defmember=full : %v, %v;\n", tenant.Base(), member.GUID, absent.GUID)
 	for key := 0x100; key < 0x300; key++ { // so that the policy takes many packets
-		fmt.Fprintf(&policy, "t%d=%#[1]x : %#x;\n", key, uint64(key)*0x9e3779b97f4a7c15)
+		fmt.Fprintf(&policy, "t%d=%#[1]x : %#x=full;\n", key, uint64(key)*0x9e3779b97f4a7c15)
 	}
 	const keys = "sm_key 0x5a17\nsa_key 0x5a18\nm_key 0x5a19\n"
 	master := r.startManager(refsm, settings{adapter: 0, priority: 10, partitions: policy.String(), options: keys})

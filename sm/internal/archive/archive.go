@@ -73,6 +73,8 @@ type Archive struct {
 	generation uint64
 	lease      Lease
 	unsaved    bool
+	// asked is set once a master has asked for the copy, since the manager was last master itself.
+	asked bool
 	// term is the master's term that writes here, or 0.
 	term, terms int
 	// standby is set while this manager stands by.
@@ -178,6 +180,7 @@ func (a *Archive) Lead() (Term, Contents, Lease) {
 		lease = Lease{}
 	}
 	a.terms++
+	a.asked = false
 	a.term, a.lease, a.standby, a.loaded = a.terms, Lease{}, nil, nil
 	a.generation++
 	return Term{a, a.term}, a.contents, lease
@@ -195,11 +198,19 @@ func (t Term) Set(contents Contents) {
 	}
 }
 
+// IsFilling reports whether a master has begun to talk to this manager, and has yet to send it the state that its own Store lacks.
+func (a *Archive) IsFilling() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.asked && a.lease.Master == 0 && !a.contents.Shared
+}
+
 // Describe implements [replica.Copy].
 func (a *Archive) Describe(master mad.GUID) (replica.Description, map[string][]byte) {
 	follows := a.config.Master() == master
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.asked = true
 	if a.lease.Master != master {
 		a.lease = Lease{} // the one who asks may acknowledge changes from now on
 	}

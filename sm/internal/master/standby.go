@@ -150,7 +150,7 @@ func (c *Core) StandBy(duty context.Context) {
 type standby struct {
 	reader
 	auditing, warm, locked bool
-	lockedSince            time.Time
+	lackingSince           time.Time
 	broadcastsDue          time.Time
 }
 
@@ -158,7 +158,7 @@ func (s *standby) advance() {
 	c := s.core
 	switch {
 	case s.auditing:
-		if c.dispatcher.Idle(dispatch.BringUp) && !s.awaitsSecret() {
+		if c.dispatcher.Idle(dispatch.BringUp) && !s.awaitsState() {
 			s.auditing = false
 			s.publish()
 		}
@@ -223,18 +223,18 @@ func (s *standby) publish() {
 	s.pause(pause)
 }
 
-// awaitsSecret gives the master a moment to send the secret, before a standby that lacks it says that it is warm and locked out.
-func (s *standby) awaitsSecret() bool {
+// awaitsState gives the master a moment to send its state and the secret, before a standby that lacks them says that it is warm.
+func (s *standby) awaitsState() bool {
 	const patience, pause = 3 * time.Second, 20 * time.Millisecond
 	l := s.core.loop
-	if !s.core.Election.Admission().IsLockedOut() {
-		s.lockedSince = time.Time{}
+	if !s.core.Election.Admission().IsLockedOut() && (s.warm || !s.core.Archive.IsFilling()) {
+		s.lackingSince = time.Time{}
 		return false
 	}
-	if s.lockedSince.IsZero() {
-		s.lockedSince = l.Now()
+	if s.lackingSince.IsZero() {
+		s.lackingSince = l.Now()
 	}
-	waiting := l.Now().Sub(s.lockedSince) < patience
+	waiting := l.Now().Sub(s.lackingSince) < patience
 	if waiting {
 		l.WakeAt(l.Now().Add(pause))
 	}
