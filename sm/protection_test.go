@@ -249,6 +249,24 @@ func TestWithAllStateLostAManagerGetsInAfterTheLease(t *testing.T) {
 	}
 }
 
+func TestAMasterWithANewSecretIsToldTheOldOneByItsStandby(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		old, fresh, away := r.tenants(ownStore()), r.tenants(ownStore()), r.hosts[5]
+		fresh.Priority, fresh.Keys.AllowedManagers = 14, []mad.GUID{r.hosts[0].GUID}
+		r.bringUp(old).crash()
+		r.Cut(away)
+		m := r.start(r.hosts[7], fresh)
+		time.Sleep(lease + 20*time.Second)
+		r.requireProtected(m, away)
+
+		r.start(r.hosts[0], old).await((*sm.Snapshot).Warm)
+		r.Restore(away)
+		time.Sleep(lease / 4)
+		r.requireProtected(m)
+		r.requireHealthy()
+	})
+}
+
 func TestALeaseRunsOutOnlyWithoutAManagerAndThenCostsTheSecret(t *testing.T) {
 	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
 		config := r.tenants(ownStore())

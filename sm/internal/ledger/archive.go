@@ -79,7 +79,7 @@ func NewArchive(self mad.GUID, s store.Store, config func() Config, audience Aud
 			return err
 		},
 	})
-	a.Handler = replica.NewHandler(a.Archive, isSecret)
+	a.Handler = replica.NewHandler(a.Archive, isSecret, func() []byte { return a.Keys.Current().Ring.Encode() })
 	a.Keys = &KeyHolder{archive: a, ring: new(keyring.Ring)}
 	a.changed()
 	return a

@@ -40,6 +40,19 @@ func (h *KeyHolder) Adopt(ring *keyring.Ring) { h.update(func() { h.ring = h.rin
 
 func (h *KeyHolder) merge(ring *keyring.Ring) { h.update(func() { h.ring = h.ring.Merge(ring) }) }
 
+// remember adds the secrets of another manager's stored ring as earlier ones, if this manager protects the fabric.
+func (h *KeyHolder) remember(value []byte) {
+	other, err := keyring.Decode(value)
+	if err != nil {
+		return
+	}
+	h.update(func() {
+		if h.ring.Active() {
+			h.ring = other.ReplacedBy(h.ring)
+		}
+	})
+}
+
 func (h *KeyHolder) update(change func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

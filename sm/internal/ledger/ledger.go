@@ -104,6 +104,10 @@ func New(ctx context.Context, a *Archive, term Term) *Ledger {
 	l.values.keeper = keeper.New(to, owner{l})
 	l.values.publisher = replica.NewPublisher(ctx, replica.Config{
 		Conn: term.Conn, Self: a.self, Key: func() mad.Key { return a.Keys.Current().Link() }, Enroll: term.Enroll,
+		TakeSecrets: func(ring []byte) {
+			a.Keys.remember(ring)
+			term.Notify()
+		},
 		Routes: term.Routes, IsSecret: isSecret, CanWait: isChronicle, Lease: a.config().FailoverAfter + leaseMargin,
 	}, publisher{l})
 	l.Policy = authority.New(ctx, authority.Config{

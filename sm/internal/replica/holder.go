@@ -27,17 +27,19 @@ type Secrecy func(key string, value []byte) bool
 type holder struct {
 	copy     Copy
 	isSecret Secrecy
+	secrets  func() []byte
 	started  time.Time
 }
 
 // NewHandler returns what answers the calls of a [Publisher]. It gives an empty reply to a request that it does not understand.
-func NewHandler(own Copy, isSecret Secrecy) link.Handler {
-	return (&holder{own, isSecret, time.Now()}).handle
+// secrets returns what a master is given for [Config.TakeSecrets].
+func NewHandler(own Copy, isSecret Secrecy, secrets func() []byte) link.Handler {
+	return (&holder{own, isSecret, secrets, time.Now()}).handle
 }
 
 func (h *holder) handle(master mad.GUID, key mad.Key, request []byte) []byte {
 	r, w := codec.NewReader(request), new(codec.Writer)
-	switch r.Number(askUpdate) {
+	switch r.Number(askSecrets) {
 	case askDescribe:
 		h.describe(w, master, keyring.IsWellKnown(key))
 	case askFetch:
@@ -45,6 +47,10 @@ func (h *holder) handle(master mad.GUID, key mad.Key, request []byte) []byte {
 		values = maps.Clone(values)
 		maps.DeleteFunc(values, func(key string, _ []byte) bool { return !policy.IsKey(key) })
 		writeValues(w, values)
+	case askSecrets:
+		if !keyring.IsWellKnown(key) {
+			return h.secrets()
+		}
 	case askUpdate:
 		update := h.readUpdate(r)
 		if r.End() != nil {

@@ -25,6 +25,7 @@ const (
 	askDescribe = iota + 1
 	askFetch
 	askUpdate
+	askSecrets
 )
 
 // Description is what a manager says of its copy.

@@ -99,6 +99,11 @@ func (p *peer) serve(ctx context.Context) error {
 	key := config.Key()
 	caller, err := link.Dial(ctx, config.Conn, config.Self, key, link.Peer{GUID: p.guid, Routes: func() []smp.Route { return config.Routes(p.guid) }})
 	s := &session{peer: p, caller: caller, public: keyring.IsWellKnown(key)}
+	if err == nil && !s.public && config.TakeSecrets != nil {
+		var secrets []byte
+		secrets, err = caller.Call(ctx, []byte{askSecrets})
+		config.TakeSecrets(secrets)
+	}
 	for wait := firstLook; err == nil && key == config.Key(); wait = min(2*wait, beat) {
 		err = s.describe(ctx)
 		accepted := s.description.Follows

@@ -30,6 +30,8 @@ type Config struct {
 	Key func() mad.Key
 	// Enroll, if set, gives the key to a peer that lacks it. It returns [link.ErrWrongKey] if the peer may not have it.
 	Enroll func(context.Context, mad.GUID) error
+	// TakeSecrets, if set, is given a peer's secrets before its copy is replaced. Ports that were away may still have their keys.
+	TakeSecrets func([]byte)
 	// Routes returns the ways to a peer, the fastest first.
 	Routes   func(mad.GUID) []smp.Route
 	IsSecret Secrecy

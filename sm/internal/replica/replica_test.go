@@ -71,7 +71,7 @@ func (s *standby) state() (map[string][]byte, Update) {
 
 func start(t *testing.T, key mad.Key, s *standby) (*linktest.Pair, *Publisher) {
 	pair := linktest.NewPair(t)
-	pair.Listen(t, key, NewHandler(s, isSecret))
+	pair.Listen(t, key, NewHandler(s, isSecret, func() []byte { return nil }))
 	p := NewPublisher(t.Context(), Config{
 		Conn: pair.Conn, Self: pair.Near.GUID, Key: func() mad.Key { return key }, IsSecret: isSecret, Lease: lease,
 		Routes: func(mad.GUID) []smp.Route { return []smp.Route{pair.Route} },
