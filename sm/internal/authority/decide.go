@@ -148,7 +148,8 @@ func (a *Authority) decide() {
 	if next == nil || unchanged {
 		return
 	}
-	a.commit(change{next: next, cause: cause, insists: true, enacting: func() {
+	// A decision takes effect whatever the Store does, and the keeper reports a failure.
+	_, _ = a.commit(change{next: next, cause: cause, insists: true, enacting: func() {
 		// Another master may have shown up meanwhile.
 		a.decided = a.doubted == doubted
 		if a.decided && !next.Hold().Contradicted {
