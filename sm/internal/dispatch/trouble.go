@@ -79,7 +79,8 @@ func (d *Dispatcher) noteFailure(failed *flight, err error) {
 	}
 	f.count++
 	limit, count := longestPause, f.count
-	if a.beyond {
+	// A pause also holds back the reads that would show that a lease has run out.
+	if a.beyond || errors.Is(err, ErrLocked) {
 		limit = longestPingPause
 	}
 	d.loop.After(f.backoff.Next(limit), func() {
