@@ -42,6 +42,7 @@ func (m *Manager) Sweep(ctx context.Context) error {
 		return err
 	}
 	m.noteCommand(ctx, "a sweep")
+	defer m.saveHistory(ctx) // what an operator has seen the sweep find outlives this master
 	return m.outcome(t.Sweep(ctx))
 }
 
