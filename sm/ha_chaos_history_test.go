@@ -76,6 +76,8 @@ type history struct {
 	running map[*topology.Port]*manager
 	// damaged is set once a Store may have lost anything, and rebooted once a tenant's host has.
 	damaged, rebooted bool
+	// cut is set once a file has been cut short.
+	cut bool
 	// held has the keys of each host after its latest Set, and linked the changes whose host could then reach another.
 	held   map[*topology.Port][]mad.PKey
 	linked map[*change]bool
@@ -222,6 +224,13 @@ func (h *history) noteReboot(host *topology.Port) {
 	}
 }
 
+// noteCutFile follows a file that takes sharedKey from hosts, which then look the same whether or not they were revoked.
+func (h *history) noteCutFile() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.cut = true
+}
+
 // noteCables finds the hosts that a manager cannot see.
 func (h *history) noteCables() {
 	parts := h.chaos.parts()
@@ -230,7 +239,7 @@ func (h *history) noteCables() {
 	for _, c := range h.changes {
 		part := parts[c.host.Peer.Node]
 		c.reached = c.reached && (c.acknowledged || part == parts[c.by.port.Node])
-		c.hidden = c.hidden || slices.ContainsFunc(h.chaos.seats, func(s *seat) bool { return parts[s.port.Node] != part })
+		c.hidden = c.hidden || h.cut && c.key == sharedKey || slices.ContainsFunc(h.chaos.seats, func(s *seat) bool { return parts[s.port.Node] != part })
 		h.linked[c] = true
 	}
 }
@@ -256,12 +265,14 @@ func (h *history) stands(c *change, among marks) bool {
 	})
 }
 
-// isOpposed reports whether a master may have a reason to undo c: a change that c has not seen, or
-// a revocation from before c while it holds its policy, since a hold stops no removal.
+// isOpposed reports whether a master may have a reason to undo c: a change that c has not seen. While it holds
+// its policy it also enforces a revocation from before c, and gives a host that it could not see at first no more than its own copy does.
 func (h *history) isOpposed(c *change, master *topology.Port) bool {
-	return slices.ContainsFunc(h.changes, func(other *change) bool {
+	failsClosed := c.admits && h.running[master].Snapshot().Policy().Held()
+	return failsClosed && c.hidden || slices.ContainsFunc(h.changes, func(other *change) bool {
 		opposes := other.host == c.host && other.key == c.key && other.admits != c.admits
-		return opposes && (!c.saw.has(other) || c.admits && h.running[master].Snapshot().Policy().Held())
+		// Two changes that cancel each other leave no trace on a port, and another copy may have only the first.
+		return opposes && (!c.saw.has(other) || failsClosed || c.destroyed)
 	})
 }
 

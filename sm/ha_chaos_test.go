@@ -396,6 +396,9 @@ func (c *chaos) changeFile(s *seat, random *rand.Rand) {
 	}
 	c.note("%v gets version %d of the file, cut short: %v", s.port.GUID, c.version, kind == 1)
 	s.config.Partitions = c.history.file(c.version, kind == 1)
+	if kind == 1 {
+		c.history.noteCutFile()
+	}
 	c.reload(s)
 }
 

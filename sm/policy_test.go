@@ -307,6 +307,11 @@ func TestADeadStandbyDelaysOneEditBriefly(t *testing.T) {
 		r.Reboot(r.hosts[2].Node)
 		r.settle()
 		assert.Equal(t, []int{2, 3}, r.members())
+
+		for _, config := range []sm.Config{r.filed(2, 3), r.filed(1, 2, 3)} {
+			assert.ErrorIs(t, second.Reload(t.Context(), config), sm.ErrPolicyUnconfirmed)
+			assert.Equal(t, []int{2, 3}, r.members(), "a file does not overrule the edits of the master that is awaited")
+		}
 	})
 }
 

@@ -259,6 +259,10 @@ func (a *Authority) Reload(ctx context.Context, file *policy.File, drop bool) (O
 		next = state.Offering(a.author, self, file)
 	}
 	changes := policy.Changes(state, next)
+	// An edit of the master that is awaited may override what the file grants.
+	if !policy.OnlyNarrows(changes) {
+		next = next.Covering(a.author)
+	}
 	if err := cmp.Or(checkLimits(state, next), a.config.Check(state.Policy(), next.Policy(), true)); err != nil {
 		return Outcome{}, fmt.Errorf("the file with the edits on top: %w", err)
 	}

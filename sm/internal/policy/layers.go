@@ -74,6 +74,16 @@ func (s *State) Offering(author Author, manager mad.GUID, file *File) *State {
 	return s.Imposing(author, manager, file)
 }
 
+// Covering returns s with a hold that waits for a manager moved behind all changes so far, so that none of them frees a key.
+func (s *State) Covering(author Author) *State {
+	if !s.hold.IsWaiting() {
+		return s
+	}
+	d := &draft{State: *s}
+	d.hold.Since = d.advance(author).Count
+	return new(d.State)
+}
+
 // Imposing returns s with the manager's file in force, whatever its standing. The edits stay.
 func (s *State) Imposing(author Author, manager mad.GUID, file *File) *State {
 	if s.isInForce(file.digest) {
