@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/ibkit/ibkit/election"
 	"github.com/ibkit/ibkit/mad"
@@ -97,12 +98,19 @@ func (m *Manager) notMaster() error {
 //
 // Config.Partitions takes effect only if it has changed, as its description says, and then even if the
 // Store fails. If it has changed and may not take effect, that is a problem with the cause [ErrFileDiffers].
-// The changes made with [Manager.UpdatePartitions] stay, and so does a hold.
+// The changes made with [Manager.UpdatePartitions] stay, and so does a hold. Calls that overlap take effect in the order in which they were made.
 func (m *Manager) Reload(ctx context.Context, config Config) error {
 	next, err := newSettings(config, m.port)
 	if err != nil {
 		return err
 	}
+	select {
+	case m.reloading <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	admitNext := sync.OnceFunc(func() { <-m.reloading })
+	defer admitNext()
 	t := m.term()
 	var filed authority.Outcome
 	if t != nil {
@@ -120,6 +128,7 @@ func (m *Manager) Reload(ctx context.Context, config Config) error {
 		t = now
 		filed, err = t.Ledger().Reload(ctx, next.stored())
 	}
+	admitNext()
 	if t != nil && err == nil {
 		t.Ledger().Keys.SaveMKeys(ctx)
 		problems, failure := t.Reconfigure(ctx)

@@ -45,6 +45,8 @@ type Manager struct {
 	started atomic.Bool
 	// forgetful is set if the Store ends with the manager.
 	forgetful bool
+	// reloading holds a token while a call of Reload replaces the configuration. Other calls queue for it.
+	reloading chan struct{}
 
 	logQueue  *logqueue.Queue
 	log       *slog.Logger
@@ -72,6 +74,7 @@ func New(conn *umad.Conn, config Config) (*Manager, error) {
 	}
 	m := &Manager{conn: conn, port: port, forgetful: isForgetful(config.Store), logQueue: logqueue.New(cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).Handler())}
 	m.config.Store(settings)
+	m.reloading = make(chan struct{}, 1)
 	m.log = slog.New(m.logQueue)
 	m.chronicle = &chronicle{log: history.New(port.GUID), names: func() *topology.NameMap { return &m.config.Load().Names }}
 	m.board = newBoard(m.log, port.GUID, settings, m.chronicle)

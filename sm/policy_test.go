@@ -337,3 +337,20 @@ func TestStateOfTheFirstRelease(t *testing.T) {
 		assert.True(t, r.Reaches(r.hosts[3], r.hosts[4], blue))
 	})
 }
+
+func TestOfTwoReloadsThatOverlapTheLaterCounts(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		store := ownStore()
+		narrow, wide := r.tenants(store), r.tenants(store)
+		wide.Partitions = together(r.hosts[1], r.hosts[2], r.hosts[3])
+		m := r.bringUp(narrow)
+		store.delay.Store(int64(100 * time.Millisecond))
+		first := make(chan error)
+		go func() { first <- m.Reload(t.Context(), wide) }()
+		time.Sleep(time.Millisecond)
+		require.NoError(t, m.Reload(t.Context(), narrow))
+		require.NoError(t, <-first)
+		r.settle()
+		assert.NotContains(t, r.PKeys(r.hosts[3]), sharedKey.Full())
+	})
+}
