@@ -51,17 +51,18 @@ func (p *peer) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		p.release()
 		p.publisher.master.Failed(p.guid, err)
 		wait := beat
 		if errors.Is(err, link.ErrForeign) || errors.Is(err, link.ErrWrongKey) {
+			p.release()
 			wait = foreignRetry
 		}
 		p.rest(ctx, wait, nil)
 	}
 }
 
-// release ends the wait for a peer that this master has promised nothing.
+// release ends the wait for a peer that cannot take part. Any other may hold a lease
+// from an earlier master, or from an earlier run of this one, and is waited for until that has ended.
 func (p *peer) release() {
 	p.publisher.progress(func() {
 		if !p.leased {
@@ -115,8 +116,7 @@ func (p *peer) serve(ctx context.Context) error {
 			}
 		}
 		if err == nil {
-			p.release()
-			p.rest(ctx, wait, nil)
+			p.rest(ctx, wait, p.wake)
 		}
 	}
 	if err == nil {
