@@ -188,10 +188,10 @@ func TestOnlyNVIDIAsSwitchesInUseAreAskedAboutAdaptiveRouting(t *testing.T) {
 	simulateOn(t, design, testfabric.Options{}, func(t *testing.T, r *rig) {
 		asked := map[*topology.Node]bool{}
 		r.SetFilter(func(p testfabric.Packet) bool {
-			if p.Header.AttributeID > 0xff00 {
+			if p.AttributeID > 0xff00 {
 				asked[p.To.Node] = true
 			}
-			return p.Header.AttributeID > 0xff00
+			return p.AttributeID > 0xff00
 		})
 		r.bringUp(sm.Config{}).stop()
 		require.Empty(t, asked)
@@ -206,7 +206,7 @@ func TestOnlyNVIDIAsSwitchesInUseAreAskedAboutAdaptiveRouting(t *testing.T) {
 // watchForLoops fails the test if any choice can take a packet round in a circle after any Set of a route or a group.
 func (r *rig) watchForLoops() {
 	r.OnSet(func(p testfabric.Packet) {
-		if id := p.Header.AttributeID; id == mad.AttrLinearForwardingTable || slices.Contains(adaptiveAttributes, id) {
+		if id := p.AttributeID; id == mad.AttrLinearForwardingTable || slices.Contains(adaptiveAttributes, id) {
 			err := r.CheckChoices()
 			assert.NotErrorIs(r.t, err, testfabric.ErrLoop)
 			assert.NotErrorIs(r.t, err, testfabric.ErrOutOfOrder)

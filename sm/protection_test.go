@@ -250,7 +250,7 @@ func TestWithAllStateLostAManagerGetsInAfterTheLease(t *testing.T) {
 }
 
 func TestAMasterWithANewSecretIsToldTheOldOneByItsStandby(t *testing.T) {
-	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+	simulateSmall(t, testfabric.Options{}, func(_ *testing.T, r *rig) {
 		old, fresh, away := r.tenants(ownStore()), r.tenants(ownStore()), r.hosts[5]
 		fresh.Priority, fresh.Keys.AllowedManagers = 14, []mad.GUID{r.hosts[0].GUID}
 		r.bringUp(old).crash()

@@ -312,7 +312,7 @@ func TestOnlyNVIDIAsAdaptersAreAskedForVirtualPorts(t *testing.T) {
 	}
 	simulateOn(t, design, virtualDevices(testfabric.Virtual{}), func(t *testing.T, r *rig) {
 		r.SetFilter(func(p testfabric.Packet) bool {
-			assert.NotEqual(t, mad.AttrVirtualizationInfo, p.Header.AttributeID)
+			assert.NotEqual(t, mad.AttrVirtualizationInfo, p.AttributeID)
 			return false
 		})
 		m := r.bringUp(sm.Config{Vendor: withPods})

@@ -48,7 +48,7 @@ func Example() {
 		}
 		var name mad.NodeDescription
 		if packet.MAD.Attribute(&name) == nil {
-			fmt.Printf("%v %q\n", packet.MAD.Header.Method, name)
+			fmt.Printf("%v %q\n", packet.MAD.Method, name)
 		}
 	}
 	// Output:
