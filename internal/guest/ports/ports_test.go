@@ -40,8 +40,10 @@ func TestModuleBuilds(t *testing.T) {
 	// The public packages and the programs bring in all the internal ones but the tests' helpers.
 	public := slices.DeleteFunc(strings.Fields(list), func(path string) bool { return strings.Contains(path, "/internal/") })
 	require.NotEmpty(t, public)
-	for arch := range targets {
-		t.Run(arch, func(t *testing.T) { runGo(t, arch, "build", public...) })
+	runGo(t, "386", "build", public...)
+	// Apart from the size of a word, only the ports depend on the architecture. TestWireFormatsOnOtherWords builds them for s390x.
+	for _, arch := range []string{"arm64", "ppc64le"} {
+		runGo(t, arch, "build", "./umad/...")
 	}
 }
 

@@ -15,7 +15,10 @@ import (
 )
 
 const (
+	// lingerLimit is how long a master that has handed over waits for its successor to point all ports at itself.
 	lingerLimit = 2 * time.Second
+	// lingerGrace is how much longer it answers, since a host takes a moment to act on its new SM LID.
+	lingerGrace = 250 * time.Millisecond
 	lingerPoll  = 10 * time.Millisecond
 )
 
@@ -70,10 +73,18 @@ func (a *administration) run() {
 		}
 	}
 	a.server.Freeze()
-	for deadline := time.Now().Add(lingerLimit); a.handedOver.Load() && time.Now().Before(deadline); time.Sleep(lingerPoll) {
-		if port, err := a.core.Conn.Info(); err != nil || port.SMLID != port.LID {
-			break
-		}
+	a.linger(lingerLimit, func() bool {
+		port, err := a.core.Conn.Info()
+		return err != nil || port.SMLID != port.LID
+	})
+	a.linger(lingerGrace, func() bool { return false })
+}
+
+// linger lets queries be answered after a handover, until done holds or limit has passed.
+func (a *administration) linger(limit time.Duration, done func() bool) {
+	deadline := time.Now().Add(limit)
+	for a.handedOver.Load() && time.Now().Before(deadline) && !done() {
+		time.Sleep(lingerPoll)
 	}
 }
 
