@@ -222,7 +222,8 @@ func TestTenantOutlivesTroubleWithEtcd(t *testing.T) {
 	for _, fault := range []string{"a reload in an outage", "an edit of the file", "a restored backup", "an emptied etcd"} {
 		for _, master := range []string{"running", "restarted", "replaced"} {
 			t.Logf("%s, with the master %s", fault, master)
-			strike, mend := func() {}, func() {}
+			var strike func()
+			mend := func() {}
 			switch fault {
 			case "a reload in an outage":
 				strike, mend = func() { etcd.Kill(0) }, func() {
