@@ -142,6 +142,7 @@ func TestRawLimitsFollowFromTheCodes(t *testing.T) {
 
 // Scans are half an hour apart. The cables rise tenfold in 1.5 to 6 hours, and midway every link has a burst of two hours.
 func TestTenDecayingCablesAmongThoseOf1024Hosts(t *testing.T) {
+	skipUnlessLarge(t)
 	seed, _ := strconv.ParseUint(os.Getenv("SEED"), 10, 64)
 	simulate(t, "ft2-1k", testfabric.Options{Seed: seed}, func(t *testing.T, r *rig) {
 		const pause, burstFrom, burstTo = 30 * time.Minute, 16, 20

@@ -3,6 +3,7 @@ package health_test
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -192,7 +193,16 @@ func TestInventoryPointsOutMixedVersions(t *testing.T) {
 	})
 }
 
+var large = flag.Bool("large", false, "also run the tests on fabrics of over a thousand hosts")
+
+func skipUnlessLarge(t *testing.T) {
+	if !*large {
+		t.Skip("takes some seconds; give -large")
+	}
+}
+
 func TestAScanOf8192HostsOnSlowDevices(t *testing.T) {
+	skipUnlessLarge(t)
 	simulate(t, "ft3-8k", testfabric.Options{Timing: testfabric.SlowDevices()}, func(t *testing.T, r *rig) {
 		began := time.Now()
 		scan := r.scan()
