@@ -293,7 +293,7 @@ func TestADeadStandbyDelaysOneEditBriefly(t *testing.T) {
 		r.PowerOff(r.hosts[1].Node)
 		r.settle()
 		r.SetFilter(isCopying)
-		for i, limit := range []time.Duration{time.Second + moment, moment} {
+		for i, limit := range []time.Duration{time.Second + moment, 125*time.Millisecond + moment} { // the last lease is one beat younger
 			ctx, cancel := context.WithTimeout(t.Context(), limit)
 			defer cancel()
 			require.NoError(t, first.UpdatePartitions(ctx, []func(*partition.Policy) error{expel(r.hosts[1]), func(p *partition.Policy) error {
