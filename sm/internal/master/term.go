@@ -51,7 +51,9 @@ type Term struct {
 	admissionNews atomic.Bool
 	// newManagers asks for the election to be told of the managers again before anything is written.
 	newManagers bool
-	managers    map[*topology.Port]bool
+	// rechecked is set once a term that began on a fresh fabric has walked it again for the sake of another manager.
+	rechecked bool
+	managers  map[*topology.Port]bool
 }
 
 // NewTerm implements [role.Worker].
@@ -233,6 +235,11 @@ func (t *Term) tellManagers() {
 		if t.protection.mayCall(end.GUID) {
 			peers = append(peers, end.GUID)
 		}
+	}
+	// Another manager that explored the fresh fabric at the same time may have cleared a flag before this one saw it.
+	if t.entry.unmanaged && len(t.managers) > 0 && !t.rechecked {
+		t.rechecked = true
+		t.sweeps.recheck()
 	}
 	t.core.tellManagers(t.ctx)
 	t.ledger.SetPeers(peers)

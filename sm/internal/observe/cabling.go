@@ -2,6 +2,7 @@ package observe
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
@@ -231,9 +232,11 @@ func (o *Observer) enter(port, far *topology.Port, guid mad.GUID) {
 	end.GUID, o.owners[guid] = guid, end
 	o.ports.Of(far).read = false
 	far.Info.State = min(far.Info.State, mad.PortInit)
+	// A switch can have cables before it has been read in full.
+	cabled := slices.ContainsFunc(end.Node.Ports, func(other topology.Port) bool { return other.Peer != nil })
 	o.connect(port, far)
 	known := state.complete
-	if known && end.Node.IsSwitch() {
+	if (known || cabled) && end.Node.IsSwitch() {
 		o.findPaths()
 	} else {
 		state.way, end.Path = port, port.EndPort().Path.Then(port.Number)
