@@ -40,7 +40,24 @@ func TestChaos(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // a seed needs a few megabytes, and makes many in garbage
 	for seed := *chaosFirst; seed < *chaosFirst+*chaosSeeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			simulateSmall(t, testfabric.Options{Seed: seed}, func(_ *testing.T, r *rig) { newChaos(r, seed).run() })
+			simulateSmall(t, testfabric.Options{Seed: seed}, func(_ *testing.T, r *rig) { newChaos(r, seed, *chaosDerived).run() })
+		})
+	}
+}
+
+// These seeds draw rare sequences. They do so only for as long as the chaos test draws its faults as it does now.
+func TestRareSequencesOfFaults(t *testing.T) {
+	for name, c := range map[string]struct {
+		seed    uint64
+		derived bool
+	}{
+		"a master restarts while its standby has a lease":   {seed: 719},
+		"a second manager explores a fresh fabric":          {seed: 3595},
+		"a switch is cut off before it has been read":       {seed: 3875, derived: true},
+		"a lease runs out at a switch that tells of change": {seed: 854, derived: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulateSmall(t, testfabric.Options{Seed: c.seed}, func(_ *testing.T, r *rig) { newChaos(r, c.seed, c.derived).run() })
 		})
 	}
 }
@@ -79,7 +96,7 @@ func (s *seat) runs() bool {
 	}
 }
 
-func newChaos(r *rig, seed uint64) *chaos {
+func newChaos(r *rig, seed uint64, derived bool) *chaos {
 	c := &chaos{rig: r, random: rand.New(rand.NewPCG(seed, 0))}
 	// The fabric takes a link's change for known once any manager has read it.
 	r.excuse = func(v testfabric.Violation) bool { return strings.Contains(v.Problem, "while the far end is in") }
@@ -108,7 +125,7 @@ func newChaos(r *rig, seed uint64) *chaos {
 			Links: sm.LinkConfig{Flaps: -1}, Sweep: sm.SweepConfig{Interval: 2 * time.Second},
 			Election: sm.ElectionConfig{MasterPriority: masterPriority, PollInterval: 200 * time.Millisecond},
 		}
-		if *chaosDerived {
+		if derived {
 			s.config.Keys = sm.KeyConfig{}
 		}
 		for _, host := range hosts(0, 3, 6, 9, 10) {
