@@ -312,3 +312,20 @@ func TestABlockedLogStallsNothing(t *testing.T) {
 		assert.Equal(t, mad.SMStandby, standby.Snapshot().Role())
 	})
 }
+
+func TestAMasterThatIsAskedWithoutPauseIsNotTakenForStuck(t *testing.T) {
+	onSlowDevices(t, "ft2-16", func(t *testing.T, r *rig) {
+		m := r.bringUp(sm.Config{})
+		client, route := r.tool(r.hosts[5]), smp.ToLID(r.LID(r.hosts[0]))
+		r.SetFirmware(slowWith(func(testfabric.Request) bool { return true }, 20*time.Millisecond))
+		swept := m.sweepInBackground()
+		time.Sleep(200 * time.Millisecond)
+		r.SetFirmware(testfabric.Firmware{})
+		for range 2000 {
+			require.NoError(t, client.Get(t.Context(), route, 0, new(mad.SMInfo)))
+			time.Sleep(20 * time.Millisecond)
+		}
+		require.NoError(t, <-swept)
+		assert.NoError(t, m.Health())
+	})
+}

@@ -93,17 +93,18 @@ type Driver struct {
 	identity  atomic.Pointer[identity] // what the last master said of itself
 	alarmed   atomic.Bool
 
-	mu      turn
-	machine *election.Machine // nil unless the manager runs
-	worker  Worker
-	ctx     context.Context
-	timer   *time.Timer
-	beats   [2]uint64 // of the loop and of the engine, when their progress was last reported
-	known   []election.Peer
-	master  mad.GUID
-	alarms  []election.Alarm
-	keyless bool // the master hides its SM_Key, so this manager lacks the M_Key
-	lapses  int  // that are being looked into, which holds back the lease
+	mu         turn
+	machine    *election.Machine // nil unless the manager runs
+	worker     Worker
+	ctx        context.Context
+	timer      *time.Timer
+	beats      [2]uint64 // of the loop and of the engine, when their progress was last reported
+	reportedAt time.Time
+	known      []election.Peer
+	master     mad.GUID
+	alarms     []election.Alarm
+	keyless    bool // the master hides its SM_Key, so this manager lacks the M_Key
+	lapses     int  // that are being looked into, which holds back the lease
 
 	newMaster loop.Signal
 	duties    chan func() // holds the worker's next one
@@ -173,6 +174,10 @@ func (d *Driver) elect(event func(*election.Machine, time.Time)) bool {
 	if d.machine == nil {
 		return false
 	}
+	// Every event puts the timer off, so under a stream of them it never rings.
+	if time.Since(d.reportedAt) >= time.Second {
+		d.reportProgress(d.machine, time.Now())
+	}
 	d.admission.advise(d.machine, time.Now())
 	event(d.machine, time.Now())
 	d.admission.follow(d.machine)
@@ -192,21 +197,22 @@ func (d *Driver) elect(event func(*election.Machine, time.Time)) bool {
 	return true
 }
 
-// tick reports progress unless the loop or the routing engine is busy and has not moved.
-func (d *Driver) tick() {
-	d.elect(func(machine *election.Machine, now time.Time) {
-		busy, stalled := false, false
-		for i, pulse := range [...]*status.Pulse{&d.meters.Loop, &d.meters.Engine} {
-			working, beats := pulse.Stage() != "", pulse.Beats()
-			busy, stalled = busy || working, stalled || working && beats == d.beats[i]
-			d.beats[i] = beats
-		}
-		if stalled {
-			machine.Tick(now)
-		} else {
-			machine.Progress(now, busy)
-		}
-	})
+func (d *Driver) tick() { d.elect(d.reportProgress) }
+
+// reportProgress tells the election the time, and of progress unless the loop or the routing engine is busy and has not moved.
+func (d *Driver) reportProgress(machine *election.Machine, now time.Time) {
+	d.reportedAt = now
+	busy, stalled := false, false
+	for i, pulse := range [...]*status.Pulse{&d.meters.Loop, &d.meters.Engine} {
+		working, beats := pulse.Stage() != "", pulse.Beats()
+		busy, stalled = busy || working, stalled || working && beats == d.beats[i]
+		d.beats[i] = beats
+	}
+	if stalled {
+		machine.Tick(now)
+	} else {
+		machine.Progress(now, busy)
+	}
 }
 
 func (d *Driver) act(action election.Action) {
