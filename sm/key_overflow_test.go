@@ -14,6 +14,9 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
+// unprotected is for a manager that crashes with no Store, and whose successor is not to wait for a lease.
+var unprotected = sm.KeyConfig{Unprotected: true}
+
 // smallSwitchTables gives each switch port room for eight P_Keys, and each host room for 32.
 var smallSwitchTables = testfabric.Options{Device: func(_ *topology.Node, d *testfabric.Device) {
 	d.PartitionCap, d.EnforcementCap = min(d.PartitionCap, 32), 8
@@ -49,7 +52,7 @@ func (r *rig) isEnforced(host *topology.Port) bool {
 
 // runUnenforced leaves the fabric running without enforcement, which is how OpenSM leaves a port that overflows.
 func (r *rig) runUnenforced(policy *partition.Policy) {
-	m := r.start(r.hosts[0], sm.Config{Partitions: policy, Isolation: sm.IsolationConfig{Enforcement: sm.EnforceOff}})
+	m := r.start(r.hosts[0], sm.Config{Keys: unprotected, Partitions: policy, Isolation: sm.IsolationConfig{Enforcement: sm.EnforceOff}})
 	m.await((*sm.Snapshot).Configured)
 	r.settle()
 	m.crash()
@@ -60,7 +63,7 @@ func TestATakeoverCutsNoPartitionOfAHostThatOverflowsItsSwitchPort(t *testing.T)
 		policy := r.serverOfMany(12, partition.Full)
 		r.runUnenforced(policy)
 		r.OnSet(func(testfabric.Packet) { assert.Equal(t, 12, r.servedPartitions(12)) })
-		m := r.start(r.hosts[0], sm.Config{Partitions: policy})
+		m := r.start(r.hosts[0], sm.Config{Keys: unprotected, Partitions: policy})
 		m.await(suffers(sm.ErrCapacity))
 		time.Sleep(time.Minute)
 		r.OnSet(nil)
@@ -92,7 +95,7 @@ func TestAnOverflowNeverOpensAPort(t *testing.T) {
 			return m
 		},
 		"at a takeover of a port that enforces": func(r *rig, policy *partition.Policy) *manager {
-			first := r.start(r.hosts[0], sm.Config{Partitions: policy})
+			first := r.start(r.hosts[0], sm.Config{Keys: unprotected, Partitions: policy})
 			first.await((*sm.Snapshot).Configured)
 			first.crash()
 			return r.start(r.hosts[1], sm.Config{Partitions: policy})
