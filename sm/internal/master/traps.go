@@ -42,6 +42,9 @@ type traps struct {
 	byLID     map[mad.LID]*topology.Port
 	// indexedAt is when byLID was made. A LID that it lacks has it made again, but not more often than a link is acted on.
 	indexedAt time.Time
+	// violated holds the ports whose trap for a bad M_Key has been repressed since violatedAt.
+	violated   map[mad.LID]bool
+	violatedAt time.Time
 }
 
 // trap is a notice as it has arrived. repress is nil if that has been done.
@@ -86,13 +89,24 @@ func (t *traps) drain() {
 // repress answers a trap with the M_Key of the port that the answer will reach, whichever port the trap claims to be from.
 // A port that is not known, or that hides its key, repeats its trap until it is.
 func (t *traps) repress(arrived *trap) {
-	if arrived.repress == nil {
+	if arrived.repress == nil || arrived.notice.Trap == mad.TrapBadMKey && !t.mayRepressViolation(arrived.from) {
 		return
 	}
 	end, addresses := t.issuer(arrived.from), t.core.all.State().Addresses
 	if end != nil && !ports.HidesKey(end) && (addresses == nil || addresses.Holds(end)) {
 		arrived.repress(end.Info.MKey)
 	}
+}
+
+// mayRepressViolation allows one repression for a port at a time. If another master has changed
+// the port's key, each repression is itself a violation, and the two would chase each other.
+func (t *traps) mayRepressViolation(from mad.LID) bool {
+	if now := t.core.loop.Now(); now.Sub(t.violatedAt) >= linkTrapPause {
+		t.violated, t.violatedAt = map[mad.LID]bool{}, now
+	}
+	first := !t.violated[from]
+	t.violated[from] = true
+	return first
 }
 
 func isViolation(notice *mad.Notice) bool {
