@@ -167,6 +167,10 @@ func (l *Ledger) setOpening(since time.Time) {
 func (l *Ledger) Opening() (since time.Time, opening bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// The loop must not act before it has taken what the Store held, or it would give out other LIDs.
+	if l.openingSince.IsZero() && l.news.Opened {
+		return time.Now(), true
+	}
 	return l.openingSince, !l.openingSince.IsZero()
 }
 
