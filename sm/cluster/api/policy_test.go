@@ -26,6 +26,8 @@ func (r *rig) createTenant() {
 func TestWaysOutOfAHold(t *testing.T) {
 	for remedy, cutOff := range map[string]int{"adopt": 0, "apply": 2} {
 		simulate(t, func(t *testing.T, r *rig) {
+			// The successor has no secret, and is not to depend on whether the ports had got their keys.
+			require.NoError(t, r.master.Reload(t.Context(), sm.Config{Partitions: r.master.Snapshot().Partitions(), Keys: sm.KeyConfig{Unprotected: true}}))
 			r.createTenant()
 			r.master.Crash()
 			r.Client = r.serve(r.Start(t, 0, sm.Config{}).Until((*sm.Snapshot).Configured), api.Options{})
