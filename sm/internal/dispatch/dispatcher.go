@@ -19,7 +19,7 @@ const (
 	// waryFor is for how long after an overdue answer a part of the window is kept for repairs.
 	waryFor = time.Second
 	// longestRun is how many jobs in a row a device gets before it waits for its turn again. Keeping
-	// to few devices at a time keeps their records in the processor's cache, which halves the cost of a job.
+	// to few devices at a time keeps their records in the processor's cache.
 	longestRun = 32
 )
 
