@@ -27,6 +27,7 @@ func (t *Tables) Seats() (seats []Seat) {
 	if t == nil {
 		return nil
 	}
+	seats = slices.Grow(seats, len(t.graph.Ends)+len(t.vacant))
 	for i := range t.graph.Ends {
 		if end := &t.graph.Ends[i]; end.Host {
 			seats = append(seats, Seat(t.graph.Seat(end)))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/ibkit/ibkit/mad"
@@ -18,14 +19,15 @@ type Fabric struct {
 	// Local is the port from which the fabric was seen, or nil if that is unknown.
 	Local *Port
 
-	nodes  []*Node
-	byGUID map[mad.GUID]*Node
+	nodes []*Node
+	// byGUID holds indexes of nodes, so that a clone can copy it as it is.
+	byGUID map[mad.GUID]int32
 }
 
 // Add adds a node with info.NumPorts uncabled ports. A switch's port 0 gets info.PortGUID;
 // the caller sets the port GUIDs of other nodes.
 func (f *Fabric) Add(info mad.NodeInfo, description string) (*Node, error) {
-	if f.byGUID[info.NodeGUID] != nil {
+	if f.Node(info.NodeGUID) != nil {
 		return nil, fmt.Errorf("%w: two nodes are %v", ErrDuplicateGUID, info.NodeGUID)
 	}
 	node := &Node{Info: info, Description: description, Ports: make([]Port, int(info.NumPorts)+1)}
@@ -41,17 +43,18 @@ func (f *Fabric) Add(info mad.NodeInfo, description string) (*Node, error) {
 
 func (f *Fabric) insert(node *Node) {
 	if f.byGUID == nil {
-		f.byGUID = map[mad.GUID]*Node{}
+		f.byGUID = map[mad.GUID]int32{}
 	}
 	node.index = len(f.nodes)
 	f.nodes = append(f.nodes, node)
-	f.byGUID[node.GUID()] = node
+	f.byGUID[node.GUID()] = int32(node.index)
 }
 
 // RemoveFunc removes the nodes for which remove returns true, and their cables.
 // The others keep their order, but not their [Node.Index].
 func (f *Fabric) RemoveFunc(remove func(*Node) bool) {
-	f.nodes = slices.DeleteFunc(f.nodes, func(node *Node) bool {
+	// The look-up by GUID needs the list as it is for as long as remove may be called.
+	f.nodes = slices.DeleteFunc(slices.Clone(f.nodes), func(node *Node) bool {
 		if !remove(node) {
 			return false
 		}
@@ -65,7 +68,7 @@ func (f *Fabric) RemoveFunc(remove func(*Node) bool) {
 		return true
 	})
 	for i, node := range f.nodes {
-		node.index = i
+		node.index, f.byGUID[node.GUID()] = i, int32(i)
 	}
 }
 
@@ -73,7 +76,12 @@ func (f *Fabric) RemoveFunc(remove func(*Node) bool) {
 func (f *Fabric) Nodes() []*Node { return f.nodes }
 
 // Node returns the node with the given node GUID, or nil.
-func (f *Fabric) Node(guid mad.GUID) *Node { return f.byGUID[guid] }
+func (f *Fabric) Node(guid mad.GUID) *Node {
+	if index, found := f.byGUID[guid]; found {
+		return f.nodes[index]
+	}
+	return nil
+}
 
 // Switches yields the switches.
 func (f *Fabric) Switches() iter.Seq[*Node] {
@@ -127,12 +135,11 @@ func (f *Fabric) Clone() *Fabric {
 	}
 	// Each repair of a fabric starts with a clone, so all nodes and all ports are allocated at once.
 	nodes, ports := make([]Node, len(f.nodes)), make([]Port, count)
-	clone := &Fabric{nodes: make([]*Node, 0, len(f.nodes)), byGUID: make(map[mad.GUID]*Node, len(f.nodes))}
+	clone := &Fabric{nodes: make([]*Node, len(f.nodes)), byGUID: maps.Clone(f.byGUID)}
 	for i, node := range f.nodes {
 		n := len(node.Ports)
-		nodes[i] = *node
+		nodes[i], clone.nodes[i] = *node, &nodes[i]
 		nodes[i].Ports, ports = ports[:n:n], ports[n:]
-		clone.insert(&nodes[i])
 	}
 	twin := func(port *Port) *Port {
 		if port == nil {

@@ -74,22 +74,40 @@ func newLayout(fabric *topology.Fabric) *layout {
 		l.places[node.Index()] = place(i)
 	}
 	l.indexEnds(fabric)
-	for i := range l.ends {
-		e := &l.ends[i]
-		e.hop = l.hopFrom(e.port)
-		if e.port.Node.IsSwitch() {
-			e.next = l.places[e.port.Node.Index()]
-		}
-	}
+	l.fillHops()
+	l.addVirtualEnds()
+	return l
+}
+
+// fillHops first reads the ports in the order in which they lie in memory, and only then follows their cables.
+func (l *layout) fillHops() {
 	l.hops = make([][]hop, len(l.switches))
 	for i, node := range l.switches {
 		l.hops[i] = make([]hop, len(node.Ports))
 		for number := range node.Ports {
-			l.hops[i][number] = l.hopFrom(&node.Ports[number])
+			l.hops[i][number] = hop{portCapacity(&node.Ports[number]), nowhere}
 		}
 	}
-	l.addVirtualEnds()
-	return l
+	for i, node := range l.switches {
+		for number := range node.Ports {
+			if l.hops[i][number].next == nowhere {
+				l.follow(&l.hops[i][number], &node.Ports[number], place(i))
+			}
+		}
+	}
+	for i := range l.ends {
+		e := &l.ends[i]
+		switch port, peer := e.port, e.port.Peer; {
+		case port.Node.IsSwitch():
+			e.hop = hop{portCapacity(port), l.places[port.Node.Index()]}
+		case peer != nil && peer.Node.IsSwitch():
+			next := l.places[peer.Node.Index()]
+			e.hop = hop{l.hops[next][peer.Number].capacity, next}
+		default:
+			e.hop = hop{portCapacity(port), nowhere}
+			l.follow(&e.hop, port, nowhere)
+		}
+	}
 }
 
 func (l *layout) addVirtualEnds() {
@@ -131,24 +149,26 @@ func (l *layout) indexPhysicalEnds() {
 	}
 }
 
-func (l *layout) hopFrom(port *topology.Port) hop {
-	h, peer := hop{portCapacity(port), nowhere}, port.Peer
+// follow completes a hop that has its own port's capacity, and the hop back if it leads to a switch. from is the place of port's switch.
+func (l *layout) follow(h *hop, port *topology.Port, from place) {
+	peer := port.Peer
 	switch {
 	case port.Number == 0:
 		peer = port
 	case peer == nil:
-		return h
+		return
+	case peer.Node.IsSwitch():
+		h.next = l.places[peer.Node.Index()]
+		back := &l.hops[h.next][peer.Number]
+		h.capacity = h.and(back.capacity)
+		*back = hop{h.capacity, from}
+		return
 	default:
 		h.capacity = h.and(portCapacity(peer))
-		if peer.Node.IsSwitch() {
-			h.next = l.places[peer.Node.Index()]
-			return h
-		}
 	}
 	if e := l.endOf(peer); e != nil {
 		h.next = ^place(e.index)
 	}
-	return h
 }
 
 // portCapacity takes what is unknown to be the least.

@@ -61,6 +61,8 @@ type Addresses struct {
 	Prefix mad.SubnetPrefix
 	// Master is the LID of the manager's own port.
 	Master mad.LID
+	// Unserved holds the GUIDs of the end ports for which no LID was left.
+	Unserved []mad.GUID
 }
 
 // Assign chooses the addresses of the end ports that are present. See [lids.Assign]. previous may be nil.
@@ -71,7 +73,13 @@ func Assign(fabric *topology.Fabric, present func(*topology.Port) bool, memory l
 	}
 	plan := lids.Assign(fabric, options)
 	master, _ := plan.LID(fabric.Local)
-	return &Addresses{Plan: plan, Prefix: addressing.Prefix, Master: master}
+	addresses := &Addresses{Plan: plan, Prefix: addressing.Prefix, Master: master}
+	for end := range fabric.EndPorts() {
+		if lid, considered := plan.LID(end); considered && lid == 0 {
+			addresses.Unserved = append(addresses.Unserved, end.GUID)
+		}
+	}
+	return addresses
 }
 
 // Holds reports whether an end port has its LID and knows its master. Nil Addresses are held by none.

@@ -68,8 +68,10 @@ type RouteRequest struct {
 	// Previous is the routes to repair, or nil to balance from scratch.
 	Previous *Routes
 	// Avoid names cables between switches that are to carry no route.
-	Avoid  []*topology.Port
-	Drains []drains.Drain
+	Avoid []*topology.Port
+	// Inactive names the cables between switches that are not Active yet.
+	Inactive []*topology.Port
+	Drains   []drains.Drain
 	// Seats, Settle and Scratch are those of [routing.Request].
 	Seats   []routing.Seat
 	Settle  int
@@ -123,7 +125,7 @@ func Route(ctx context.Context, request RouteRequest) (*Routes, error) {
 	if loop := report.SwitchLoop; loop != nil {
 		routes.Report.Warn(nil, fmt.Errorf("%w: packets from and to switches could deadlock, in a credit loop of %d cables through %v", ErrRouting, len(loop), loop[0]))
 	}
-	routes.Tables, routes.Engine, routes.Inactive = result.Tables(), result.Engine(), inactiveTrunks(request.Fabric, asked.Avoid)
+	routes.Tables, routes.Engine, routes.Inactive = result.Tables(), result.Engine(), without(request.Inactive, asked.Avoid)
 	routes.Forwarding = routes.Tables.WithVirtualPorts()
 	routes.verified, routes.Seats, routes.Fresh, routes.Drift = report, routes.Tables.Seats(), previous == nil, result.Drift()
 	routes.Foreign = routes.Foreign && (request.Settle == 0 || routes.Drift.LIDs > 0)
@@ -171,17 +173,11 @@ func (r *Routes) avoidSmallSwitches(fabric *topology.Fabric) (cables []*topology
 	return cables
 }
 
-func inactiveTrunks(fabric *topology.Fabric, avoid []*topology.Port) (inactive []*topology.Port) {
+// without returns the cables that are not among those to avoid. Either end can name a cable.
+func without(cables, avoid []*topology.Port) []*topology.Port {
 	avoided := make(map[*topology.Port]bool, len(avoid))
 	for _, port := range avoid {
 		avoided[port] = true
 	}
-	for node := range fabric.Switches() {
-		for port, peer := range node.Links() {
-			if !ports.IsActive(port) && peer.Node.IsSwitch() && node.Index() <= peer.Node.Index() && !avoided[port] && !avoided[peer] {
-				inactive = append(inactive, port)
-			}
-		}
-	}
-	return inactive
+	return slices.DeleteFunc(slices.Clone(cables), func(port *topology.Port) bool { return avoided[port] || avoided[port.Peer] })
 }

@@ -79,6 +79,14 @@ type Writer interface {
 	Owes(*topology.Port, mad.AttributeID) bool
 }
 
+// ReconsiderSwitch tells that a kind may now answer ShapeSwitch differently. Unlike
+// Reconsider it costs little where that changes nothing, so it can be called for all switches.
+func ReconsiderSwitch(writer Writer, end *topology.Port, class dispatch.Class) {
+	if writer.Owes(end, mad.AttrSwitchInfo) {
+		writer.Reconsider(end, class)
+	}
+}
+
 // Env is what a kind is made with.
 type Env struct {
 	Registry   *perport.Registry

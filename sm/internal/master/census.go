@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/sm/internal/observe"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/topology"
@@ -23,11 +24,14 @@ type census struct {
 	drainer *drainer
 	verdict *verdict
 
-	// fabric is the last that was looked over, and slow the lower ends of its links that run below their ability.
+	// fabric is the last that was looked over.
 	fabric *topology.Fabric
-	slow   []*topology.Port
+	// unrated holds the ports whose links may have another rate than is on record.
+	unrated observe.Backlog
+	// slow holds the lower ends of the links that run below their ability.
+	slow []*topology.Port
 	// rates holds the last rate of each cable, by its lower end, also while it is down.
-	rates map[status.Place]cableRate
+	rates map[*topology.Port]cableRate
 	gone  map[mad.GUID]goneSwitch
 
 	losses tally
@@ -39,7 +43,7 @@ type census struct {
 
 type cableRate struct {
 	topology.Ability
-	peer status.Place
+	peer *topology.Port
 }
 
 type goneSwitch struct {
@@ -49,48 +53,63 @@ type goneSwitch struct {
 	neighbours []status.Place
 }
 
-// lookOver compares a fabric that is about to be published with the one before.
-func (c *census) lookOver(fabric *topology.Fabric) {
-	if fabric == c.fabric {
-		return
+// changed follows what the observer learns of a port. Both ends of a link have a say in
+// its ability, and so has port 0 of their switches, which tells whether extended speeds count.
+func (c *census) changed(port *topology.Port) {
+	if port.Number == 0 {
+		for exit := range port.Node.Links() {
+			c.changed(exit)
+		}
 	}
-	c.compareRates(fabric)
-	if c.fabric != nil {
+	if port.Peer != nil {
+		c.unrated.Add(port)
+		c.unrated.Add(port.Peer)
+	}
+}
+
+// lookOver compares the switches of a fabric that is about to be published with those of the one before.
+func (c *census) lookOver(fabric *topology.Fabric) {
+	if c.fabric != nil && c.fabric != fabric {
 		c.compareSwitches(fabric)
 	}
 	c.fabric = fabric
 }
 
-func (c *census) compareRates(fabric *topology.Fabric) {
-	news := digest{what: "links whose rate has changed or is too low"}
-	c.slow = nil
-	for port, peer := range fabric.Links() {
-		if port.Width == 0 || port.Speed == 0 {
-			continue
-		}
-		if status.CableOf(port, peer) != status.PlaceOf(port) {
-			port, peer = peer, port
-		}
-		level, now := slog.LevelInfo, cableRate{topology.Ability{Width: port.Width, Speed: port.Speed}, status.PlaceOf(peer)}
-		enabled, _ := port.Ability()
-		if enabled.Exceeds(port) {
-			level, c.slow = slog.LevelWarn, append(c.slow, port)
-		}
-		was := c.rates[status.PlaceOf(port)]
-		switch {
-		case was == now:
-			continue
-		case was.peer == now.peer:
-			news.add(level, port, fmt.Sprintf("the link between %v and %v has gone from %v to %v", port, peer, was.Ability, now.Ability))
-		case level == slog.LevelWarn:
-			news.add(level, port, fmt.Sprintf("the link between %v and %v runs at %v, and both ends can do %v", port, peer, now.Ability, enabled))
-		}
-		c.rates[status.PlaceOf(port)] = now
+// compareRates tells of the links whose rate has changed since the last call, and lists the slow ones.
+func (c *census) compareRates() {
+	observer, news := c.core.observer, digest{what: "links whose rate has changed or is too low"}
+	for _, port := range c.slow {
+		c.unrated.Add(port)
 	}
-	if len(c.rates) > 8*len(fabric.Nodes())+1<<16 {
-		maps.DeleteFunc(c.rates, func(place status.Place, _ cableRate) bool { return place.In(fabric) == nil })
+	c.slow = nil
+	for port := range observer.Drain(&c.unrated) {
+		peer := port.Peer
+		if peer != nil && port.Width != 0 && port.Speed != 0 && status.CableOf(port, peer) == status.PlaceOf(port) && observer.Present(peer) {
+			c.compareRate(port, &news)
+		}
+	}
+	if len(c.rates) > 8*len(observer.Fabric().Nodes())+1<<16 {
+		maps.DeleteFunc(c.rates, func(port *topology.Port, _ cableRate) bool { return observer.Remembered(status.PlaceOf(port)) != port })
 	}
 	news.emit(c.core.Audience, status.EventLinkRate)
+}
+
+func (c *census) compareRate(port *topology.Port, news *digest) {
+	peer := port.Peer
+	level, now := slog.LevelInfo, cableRate{topology.Ability{Width: port.Width, Speed: port.Speed}, peer}
+	enabled, _ := port.Ability()
+	if enabled.Exceeds(port) {
+		level, c.slow = slog.LevelWarn, append(c.slow, port)
+	}
+	switch was := c.rates[port]; {
+	case was == now:
+		return
+	case was.peer == now.peer:
+		news.add(level, port, fmt.Sprintf("the link between %v and %v has gone from %v to %v", port, peer, was.Ability, now.Ability))
+	case level == slog.LevelWarn:
+		news.add(level, port, fmt.Sprintf("the link between %v and %v runs at %v, and both ends can do %v", port, peer, now.Ability, enabled))
+	}
+	c.rates[port] = now
 }
 
 func (c *census) compareSwitches(fabric *topology.Fabric) {
@@ -171,7 +190,7 @@ func (c *census) report(report *status.Report) {
 	for _, port := range c.slow {
 		enabled, _ := port.Ability()
 		text := fmt.Sprintf("the link to %v runs at %v %v, and both ends can do %v", port.Peer, port.Width, port.Speed, enabled)
-		slow.add(slog.LevelWarn, c.core.observer.Find(status.PlaceOf(port)), text)
+		slow.add(slog.LevelWarn, port, text)
 	}
 	for _, host := range slices.SortedFunc(maps.Keys(c.flapping), status.Place.Compare) {
 		flapping.add(slog.LevelWarn, c.core.observer.Find(host), fmt.Sprintf("the link of adapter %v port %d flaps", host.Node, host.Number))

@@ -221,11 +221,9 @@ func (r *router) giveUpOnCables() {
 }
 
 func (r *router) stallInactive() {
-	for end := range r.core.observer.Switches() {
-		for port := range end.Node.Links() {
-			if ports.IsTrunk(port) && !ports.IsActive(port) {
-				r.stalled[port] = true
-			}
+	for _, port := range r.core.observer.Unfinished() {
+		if ports.IsTrunk(port) && !ports.IsActive(port) {
+			r.stalled[port], r.stalled[port.Peer] = true, true
 		}
 	}
 }
@@ -252,6 +250,11 @@ func (r *router) start(provisional bool, settle int) {
 	}
 	request.Drains, request.Seats, request.Settle = r.drains.List(), r.seats, settle
 	request.Previous, request.Avoid = r.previous(request.Fabric, provisional), r.avoided(request.Fabric)
+	for _, port := range c.observer.Unfinished() {
+		if twin := status.PlaceOf(port).In(request.Fabric); twin != nil && ports.IsTrunk(twin) {
+			request.Inactive = append(request.Inactive, twin)
+		}
+	}
 	if !provisional {
 		c.all.State().Addresses.Apply(request.Fabric)
 		r.fresh = false

@@ -385,7 +385,7 @@ func (t *Term) report(routes *desired.Routes) status.Report {
 	t.upkeep.report(&report, routes)
 	// A link that is not Active needs naming only if it has no known cause.
 	if len(report.Problems)+len(routes.Report.Problems) == 0 {
-		for port := range c.observer.Unfinished() {
+		for _, port := range c.observer.Unfinished() {
 			if c.observer.Blind(port) {
 				report.Fail(port, errUnreadNeighbour)
 			} else {
@@ -427,6 +427,7 @@ func (t *Term) changed(port *topology.Port) {
 	c := t.core
 	t.verdict.reopen()
 	t.router.changed(port)
+	t.upkeep.census.changed(port)
 	if !ports.IsEnd(port) || !c.observer.Present(port) {
 		return
 	}

@@ -48,7 +48,7 @@ func newUpkeep(t *Term) *Upkeep {
 		store:    &upkeepStore{core: c, ledger: t.ledger, drainer: d, router: t.router},
 		census: &census{
 			core: c, drainer: d, verdict: t.verdict,
-			rates: map[status.Place]cableRate{}, gone: map[mad.GUID]goneSwitch{}, flapping: map[status.Place]time.Time{},
+			rates: map[*topology.Port]cableRate{}, gone: map[mad.GUID]goneSwitch{}, flapping: map[status.Place]time.Time{},
 		},
 		health: &linkHealth{core: c, ctx: t.ctx, drainer: d, verdict: t.verdict, reconfigured: loop.NewSignal(), clear: map[drains.Key]int{}},
 	}
@@ -82,6 +82,7 @@ func (u *Upkeep) link(port, peer *topology.Port, change observe.LinkChange) {
 
 // report adds the warnings that go with routes which are being served, so that their fabric no longer changes.
 func (u *Upkeep) report(report *status.Report, routes *desired.Routes) {
+	u.census.compareRates()
 	if !routes.Provisional {
 		u.census.lookOver(routes.Tables.Fabric())
 		u.health.fabric.Store(routes.Tables.Fabric())

@@ -91,7 +91,7 @@ func (o *Observer) takeSighting(port *topology.Port, info *mad.NodeInfo) {
 	far := o.farPort(info)
 	if far != nil && far == port.Peer && far.EndPort().GUID == info.PortGUID {
 		o.ports.Of(port).cableInDoubt = false
-		o.listener.Changed(port)
+		o.changed(port)
 		return
 	}
 	if port.Peer != nil {
@@ -266,8 +266,8 @@ func (o *Observer) connect(a, b *topology.Port) {
 	o.version++
 	o.prober.learn(a)
 	o.announce(a, LinkCame)
-	o.listener.Changed(a)
-	o.listener.Changed(b)
+	o.changed(a)
+	o.changed(b)
 }
 
 // announce tells the listener of a cable between admitted ports, once for each change.
@@ -306,8 +306,8 @@ func (o *Observer) unplug(port *topology.Port) {
 	if peer.Node.IsSwitch() {
 		o.want(peer.EndPort(), needSwitchInfo, o.urgency(peer))
 	}
-	o.listener.Changed(port)
-	o.listener.Changed(peer)
+	o.changed(port)
+	o.changed(peer)
 	o.reconsider(port)
 	o.reconsider(peer)
 }
@@ -398,6 +398,7 @@ func (o *Observer) reach(end *topology.Port) {
 		o.newcomers, o.newSwitches = true, o.newSwitches || end.Node.IsSwitch()
 		return
 	}
+	o.roster = nil
 	// It was out of reach for a moment only, and its traps may have been lost meanwhile.
 	served := ports.Served(end)
 	for i := range served {
@@ -417,7 +418,9 @@ func (o *Observer) lose(end *topology.Port) {
 	state := o.ends.Of(end)
 	state.reachable, state.way = false, nil
 	o.membership++
-	o.leavers = o.leavers || state.admitted
+	if state.admitted {
+		o.leavers, o.roster = true, nil
+	}
 	o.dispatcher.Drop(end)
 	served := ports.Served(end)
 	for i := range served {
@@ -451,7 +454,8 @@ func (o *Observer) Admit() bool {
 		if !state.reachable || state.admitted || !state.complete || state.way != nil && !o.ends.Of(state.way).complete {
 			continue
 		}
-		state.admitted, admitted = true, append(admitted, end)
+		state.admitted, o.roster = true, nil
+		admitted = append(admitted, end)
 	}
 	for _, end := range admitted {
 		o.version++
@@ -489,7 +493,7 @@ func (o *Observer) Dismiss() (dismissed bool) {
 
 func (o *Observer) dismiss(end *topology.Port) {
 	state := o.ends.Of(end)
-	state.admitted, state.visited = false, 0
+	state.admitted, state.visited, o.roster = false, 0, nil
 	o.version++
 	o.announceAll(end, LinkDeparted)
 	served := ports.Served(end)

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
@@ -70,6 +71,10 @@ type Observer struct {
 	ports  *perport.Table[portState]
 	owners map[mad.GUID]*topology.Port // by port GUID
 	claims claims
+	// roster is nil from a change of what is present until it is next needed.
+	roster *roster
+	// unfinished holds the ports that may belong to Unfinished.
+	unfinished Backlog
 
 	walk                walk
 	acknowledge         func(*topology.Node) bool
@@ -117,7 +122,12 @@ func (o *Observer) virtualChanged(end *topology.Port, differs, others bool) {
 	if others {
 		o.membership++
 	}
-	o.listener.Changed(end)
+	o.changed(end)
+}
+
+func (o *Observer) changed(port *topology.Port) {
+	o.unfinished.Add(port)
+	o.listener.Changed(port)
 }
 
 // SetLocal starts the Fabric with the node that the manager runs on.
@@ -204,24 +214,39 @@ func (o *Observer) Blind(port *topology.Port) bool {
 
 // Ends yields the end ports that are present.
 func (o *Observer) Ends() iter.Seq[*topology.Port] {
-	return func(yield func(*topology.Port) bool) {
-		for end := range o.fabric.EndPorts() {
-			if o.Present(end) && !yield(end) {
-				return
-			}
-		}
-	}
+	return func(yield func(*topology.Port) bool) { o.yieldPresent(o.currentRoster().ends, yield) }
 }
 
 // Switches yields port 0 of each switch that is present.
 func (o *Observer) Switches() iter.Seq[*topology.Port] {
-	return func(yield func(*topology.Port) bool) {
-		for node := range o.fabric.Switches() {
-			if end := &node.Ports[0]; o.Present(end) && !yield(end) {
-				return
-			}
+	return func(yield func(*topology.Port) bool) { o.yieldPresent(o.currentRoster().switches, yield) }
+}
+
+// yieldPresent passes over the ports that leave while the others are being yielded.
+func (o *Observer) yieldPresent(ends []*topology.Port, yield func(*topology.Port) bool) {
+	listed := o.roster
+	for _, end := range ends {
+		if (o.roster == listed || o.Present(end)) && !yield(end) {
+			return
 		}
 	}
+}
+
+func (o *Observer) currentRoster() *roster {
+	if o.roster != nil {
+		return o.roster
+	}
+	o.roster = &roster{ends: make([]*topology.Port, 0, len(o.fabric.Nodes()))}
+	for end := range o.fabric.EndPorts() {
+		if !o.Present(end) {
+			continue
+		}
+		o.roster.ends = append(o.roster.ends, end)
+		if end.Node.IsSwitch() {
+			o.roster.switches = append(o.roster.switches, end)
+		}
+	}
+	return o.roster
 }
 
 // Ports yields all ports that are present.
@@ -238,20 +263,24 @@ func (o *Observer) Ports() iter.Seq[*topology.Port] {
 	}
 }
 
-// Unfinished yields the present ports that are blind, or have a link which is not Active.
-func (o *Observer) Unfinished() iter.Seq[*topology.Port] {
-	return func(yield func(*topology.Port) bool) {
-		for port := range o.Known() {
-			// Most ports are settled by the first test, which touches nothing but themselves.
-			sound := port.Info.State == mad.PortActive && port.Peer != nil && o.ports.Of(port).announced
-			if sound || !o.Present(port) || !o.Blind(port) && (!ports.HasLink(port) || port.Info.State == mad.PortActive) {
-				continue
-			}
-			if !yield(port) {
-				return
-			}
+// Drain empties a backlog, and yields those of its ports that are present.
+func (o *Observer) Drain(backlog *Backlog) iter.Seq[*topology.Port] {
+	listed, all := backlog.take()
+	if all {
+		return o.Ports()
+	}
+	return slices.Values(slices.DeleteFunc(listed, func(port *topology.Port) bool { return !o.registry.Holds(port.Node) || !o.Present(port) }))
+}
+
+// Unfinished returns the present ports that are blind, or have a link which is not Active.
+func (o *Observer) Unfinished() (unfinished []*topology.Port) {
+	for port := range o.Drain(&o.unfinished) {
+		if o.Blind(port) || ports.HasLink(port) && port.Info.State != mad.PortActive {
+			unfinished = append(unfinished, port)
+			o.unfinished.Add(port)
 		}
 	}
+	return unfinished
 }
 
 // Known yields all ports of the Fabric, present or not.

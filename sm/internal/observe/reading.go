@@ -223,6 +223,8 @@ func (o *Observer) Next(port *topology.Port, class dispatch.Class) (dispatch.Job
 	for state.needs[class] != 0 && o.ends.Of(port).reachable {
 		step := need(1) << bits.TrailingZeros8(uint8(state.needs[class]))
 		owed := state.needs
+		// The port is not Current until such a step has been taken, so whoever waits for that must hear of it even if nothing is new.
+		awaited := state.awaits(step&(needIdentity|needPortInfo), dispatch.BringUp) && (step == needIdentity || class == dispatch.Audit)
 		for i := range state.needs {
 			state.needs[i] &^= step
 		}
@@ -233,6 +235,9 @@ func (o *Observer) Next(port *topology.Port, class dispatch.Class) (dispatch.Job
 		record := job.Done
 		job.Done = func(err error) error {
 			err = record(err)
+			if err == nil && awaited && o.registry.Holds(port.Node) {
+				o.changed(port)
+			}
 			// A switch that takes no Set must still be read. It tells of the change again at the next poll.
 			for i := 0; err != nil && step != needAcknowledge && i < len(owed); i++ {
 				if owed[i]&step != 0 && o.registry.Holds(port.Node) {
@@ -294,7 +299,7 @@ func update[T comparable](o *Observer, port *topology.Port, field *T, value T) {
 	if *field != value {
 		*field = value
 		o.version++
-		o.listener.Changed(port)
+		o.changed(port)
 	}
 }
 
@@ -348,7 +353,7 @@ func (o *Observer) storeSwitch(end *topology.Port, info mad.SwitchInfo) {
 	held.PortStateChange, held.MulticastFDBTop = info.PortStateChange, info.MulticastFDBTop
 	update(o, end, held, info)
 	if raised {
-		o.listener.Changed(end)
+		o.changed(end)
 	}
 }
 
@@ -440,7 +445,7 @@ func (o *Observer) recordPort(port *topology.Port, info *mad.PortInfo, class dis
 		o.reviewLink(port, old.State, class)
 	}
 	if *info != old || class != dispatch.Audit {
-		o.listener.Changed(port)
+		o.changed(port)
 	}
 }
 
@@ -497,9 +502,9 @@ func (o *Observer) forgetNode(end *topology.Port, cause Cause) {
 func (o *Observer) touchNode(end *topology.Port) {
 	served := ports.Served(end)
 	for i := range served {
-		o.listener.Changed(&served[i])
+		o.changed(&served[i])
 		if peer := served[i].Peer; peer != nil {
-			o.listener.Changed(peer)
+			o.changed(peer)
 		}
 	}
 }

@@ -30,6 +30,7 @@ type Kind struct {
 	// plan is nil unless the wanted routes are being written, or have been. stale asks for a new one.
 	plan  *plan
 	stale bool
+	plans uint64 // how many have been made
 	// inPlace is the latest routes that were written in full.
 	inPlace *desired.Routes
 	// surprised is set if a switch holds something else than was assumed, so that provisional routes are worthless.

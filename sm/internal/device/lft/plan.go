@@ -6,6 +6,7 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/routing"
+	"github.com/ibkit/ibkit/sm/internal/device"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
 	"github.com/ibkit/ibkit/sm/internal/ports"
 	"github.com/ibkit/ibkit/sm/internal/status"
@@ -15,6 +16,8 @@ import (
 
 // plan is the way from what the switches hold to the wanted routes.
 type plan struct {
+	// serial counts the plans from 1.
+	serial uint64
 	// inactive holds the cables that must become Active before a switch in use is written.
 	inactive []*topology.Port
 	schedule *linear.Schedule
@@ -64,7 +67,7 @@ func (k *Kind) Advance() {
 	if p.isComplete() && k.inPlace != k.state.Routes {
 		k.inPlace = k.state.Routes
 		for end := range k.env.Observer.Switches() {
-			k.tables.Of(end).share(k.row(end))
+			k.tables.Of(end).share(k.row(end), p.serial)
 		}
 		k.env.Peers.ReconsiderWaiting()
 	}
@@ -76,7 +79,8 @@ func (k *Kind) makePlan() *plan {
 	if routes == nil || routes.Provisional && k.surprised {
 		return nil
 	}
-	p, blocked := new(plan), false
+	k.plans++
+	p, blocked := &plan{serial: k.plans}, false
 	for end := range k.env.Observer.Switches() {
 		if row := k.row(end); row != nil {
 			blocked = !k.prepare(p, end, row) || blocked
@@ -85,7 +89,7 @@ func (k *Kind) makePlan() *plan {
 	if blocked {
 		return nil
 	}
-	p.schedule = linear.NewSchedule(k.heldOrWanted, routes.Forwarding)
+	p.schedule = linear.NewSchedule(func(guid mad.GUID) []byte { return k.heldOrWanted(p, guid) }, routes.Forwarding)
 	for _, w := range p.earlier {
 		w.awaited = p.schedule.Await(w.block)
 	}
@@ -101,7 +105,7 @@ func (k *Kind) makePlan() *plan {
 func (k *Kind) prepare(p *plan, end *topology.Port, row []byte) bool {
 	t := k.tables.Of(end)
 	t.unwritable = k.isUnwritable(end)
-	k.env.Peers.Reconsider(end, dispatch.Repair)
+	device.ReconsiderSwitch(k.env.Peers, end, dispatch.Repair)
 	inUse := ports.InUse(end)
 	if !t.known && !inUse {
 		t.held, t.owned, t.known, t.reading = nil, false, true, false
@@ -153,9 +157,10 @@ func (k *Kind) isNeeded(end *topology.Port, t *table, row []byte) bool {
 }
 
 // heldOrWanted passes a switch off as done if it takes no part in the waves.
-func (k *Kind) heldOrWanted(guid mad.GUID) []byte {
+func (k *Kind) heldOrWanted(p *plan, guid mad.GUID) []byte {
 	if end := k.env.Observer.Find(status.Place{Node: guid}); end != nil {
 		if t := k.tables.Of(end); !t.filling && !t.unwritable {
+			t.comparedBy = p.serial
 			return t.held
 		}
 	}

@@ -37,6 +37,8 @@ type table struct {
 	current *write
 	// unwritable is set if the plan was made without this switch, because it fails.
 	unwritable bool
+	// comparedBy is the serial of the latest plan that has compared held with the wanted row.
+	comparedBy uint64
 }
 
 // write is one block for one switch.
@@ -81,9 +83,13 @@ func (t *table) storeFrom(row []byte, block int) {
 	t.store(block, blockOf(row, block))
 }
 
-// share gives up the table's own copy if it is the same as a published row.
-func (t *table) share(row []byte) {
-	if len(row) > 0 && !t.assumed && !t.reading && bytes.HasPrefix(t.held, row) {
+// share gives up what the table holds if that is the same as the row of a plan that is complete.
+func (t *table) share(row []byte, plan uint64) {
+	if len(row) == 0 || len(t.held) < len(row) || t.assumed || t.reading {
+		return
+	}
+	// Had the plan found a difference, writing it would have made the table owned.
+	if t.comparedBy == plan && !t.owned || bytes.HasPrefix(t.held, row) {
 		t.held, t.owned = row, false
 	}
 }

@@ -82,7 +82,7 @@ func (k *Kind) Want(state, before *desired.State) {
 		k.needsBatch, k.compared = false, state.Served
 		for end := range k.env.Observer.Switches() {
 			k.compare(end)
-			k.env.Peers.Reconsider(end, dispatch.BringUp)
+			device.ReconsiderSwitch(k.env.Peers, end, dispatch.BringUp)
 		}
 	}
 }

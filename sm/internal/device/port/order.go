@@ -76,7 +76,11 @@ func (k *Kind) address(end *topology.Port) (bringup.Step, bool) {
 	// A running host goes on asking its old master until this one can answer.
 	running := !end.Node.IsSwitch() && end != k.env.Observer.Local() && ports.InUse(end) && end.Info.LID == wish.LID
 	if running && !served && end.Info.MasterSMLID != addresses.Master {
+		k.wait(end)
 		return bringup.Step{}, false
+	}
+	if r.reregister && !served {
+		k.wait(end)
 	}
 	// An adapter takes a new MTU or number of lanes as its link restarts.
 	if bringup.NeedsRestart(end, wish.Settings) && k.records.Of(end.Peer).restarts < maxRestarts {

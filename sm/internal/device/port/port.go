@@ -81,12 +81,15 @@ func (k *Kind) Want(state, before *desired.State) {
 		k.wakeAll(k.env.Observer.Ports())
 	case state.MKeys != before.MKeys:
 		k.wakeAll(k.env.Observer.Ends())
-	case state.Addresses != before.Addresses || state.Served != before.Served:
+	case state.Addresses != before.Addresses:
 		for end := range k.env.Observer.Ends() {
 			if r := k.records.Of(end); !r.claimed || r.reregister || !state.Addresses.Holds(end) {
 				k.queue.Wake(end, dispatch.BringUp)
 			}
 		}
+	}
+	if state.Served != before.Served {
+		k.ReconsiderWaiting()
 	}
 }
 
@@ -193,8 +196,8 @@ func (k *Kind) Reregister(end *topology.Port) {
 
 // Report implements [device.Kind].
 func (k *Kind) Report(report *status.Report) {
-	for end := range k.env.Observer.Ends() {
-		if lid, considered := k.state.Addresses.LID(end); considered && lid == 0 {
+	for _, guid := range k.state.Addresses.Unserved {
+		if end := k.env.Observer.ByGUID(guid); end != nil {
 			report.Fail(end, fmt.Errorf("%w: no LID is left", status.ErrCapacity))
 		}
 	}
