@@ -55,6 +55,8 @@ func TestRareSequencesOfFaults(t *testing.T) {
 		"a second manager explores a fresh fabric":          {seed: 3595},
 		"a switch is cut off before it has been read":       {seed: 3875, derived: true},
 		"a lease runs out at a switch that tells of change": {seed: 854, derived: true},
+		"an emptied store meets a restored one":             {seed: 8323, derived: true},
+		"an emptied store meets one that was down":          {seed: 1897, derived: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: c.seed}, func(_ *testing.T, r *rig) { newChaos(r, c.seed, c.derived).run() })

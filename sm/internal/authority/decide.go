@@ -316,7 +316,7 @@ func (a *Authority) merge(other *policy.State) {
 	a.enriched = a.enriched || before.Hold().Contradicted && len(changes) > 0 ||
 		!before.Hold().Contradicted && other.Hold().Contradicted && len(policy.Changes(other.Assuming(a.file), merged)) > 0
 	if a.decided || a.disturbances > 0 {
-		merged = merged.Succeeding(before)
+		merged = merged.Replacing(before)
 		defer a.announce(CauseMerge, changes)
 	}
 	a.install(merged)

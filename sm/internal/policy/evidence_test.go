@@ -62,3 +62,29 @@ func TestAdoptingNamesNoPortThatIsAway(t *testing.T) {
 	assert.Equal(t, []mad.GUID{2, 3}, members(adopted, red))
 	assert.Equal(t, []mad.GUID{4}, members(adopted, blue))
 }
+
+func TestAMergeExplainsNoEvidenceAway(t *testing.T) {
+	const text = "red=0x10 : 1=full, 2=full;"
+	backup := started(t, text)
+	ports := holdings(edit(t, backup, 1, revoke(red, 1)).Policy())
+	lacking := []Difference{{1, red, 0, red.Full()}}
+	held := New().Holding(2, Hold{Contradicted: true})
+	for name, side := range map[string]*State{
+		"an emptied store under a hold":      held,
+		"the same after a reload":            held.Reassuming(2, file(t, text)),
+		"a removal with the store unread":    edit(t, New().Assuming(file(t, "red=0x10 : 6=full;")), 2, revoke(red, 6)),
+		"an older file that is under a hold": started(t, "red=0x10 : 2=full;").Holding(2, Hold{Contradicted: true}),
+	} {
+		later := backup
+		if side.HasFile() {
+			later = started(t, "red=0x10 : 2=full;").Imposing(1, first, file(t, text))
+			later = later.Settling(later, nil)
+		}
+		assert.Equal(t, lacking, Judge(side.Merge(later).Replacing(side), ports), name)
+		assert.Equal(t, lacking, Judge(later.Merge(side), ports), name)
+	}
+
+	admitted := edit(t, backup, 1, admit(red, 3))
+	otherSide := edit(t, backup, 2, revoke(red, 1))
+	assert.Empty(t, Judge(otherSide.Merge(admitted.Settling(admitted, nil)), ports), "each side of a split has given its ports its own policy")
+}

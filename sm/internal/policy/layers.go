@@ -114,7 +114,7 @@ func (s *State) withFile(author Author, file *File) *State {
 	return d.finish()
 }
 
-// Reassuming is [State.Assuming] as a change, for a file that is reloaded.
+// Reassuming is [State.Assuming] as a change, for a file that is reloaded. Ports are given only its removals.
 func (s *State) Reassuming(author Author, file *File) *State {
 	next := s.Assuming(file)
 	if next == s {
@@ -122,7 +122,7 @@ func (s *State) Reassuming(author Author, file *File) *State {
 	}
 	d := &draft{State: *next}
 	d.advance(author)
-	return d.Succeeding(s)
+	return d.succeeding(s, false)
 }
 
 // HasFile reports whether a file is recorded.

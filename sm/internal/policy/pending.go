@@ -24,7 +24,19 @@ func (e *entry) expect(port mad.GUID, change pending) {
 }
 
 // Succeeding returns s with a record that ports may still hold what was in force in before.
-func (s *State) Succeeding(before *State) *State {
+func (s *State) Succeeding(before *State) *State { return s.succeeding(before, true) }
+
+// Replacing is [State.Succeeding] for one of the copies that s was merged from. It records nothing that ports
+// cannot have got from that copy, since such a record would explain away the evidence of a later policy.
+func (s *State) Replacing(side *State) *State {
+	if side.hold.Contradicted {
+		return s
+	}
+	// A copy that has lost its file lacks members that the ports were given long ago.
+	return s.succeeding(side, side.HasFile() || !s.HasFile())
+}
+
+func (s *State) succeeding(before *State, withGains bool) *State {
 	changes := Changes(before, s)
 	if len(changes) == 0 {
 		return s
@@ -32,7 +44,9 @@ func (s *State) Succeeding(before *State) *State {
 	d, count := s.draft(), s.revision.Count()
 	for _, change := range changes {
 		for port, loses := range change.ports {
-			d.touch(change.Key).expect(port, pending{count, loses})
+			if loses || withGains {
+				d.touch(change.Key).expect(port, pending{count, loses})
+			}
 		}
 	}
 	return d.finishPending()

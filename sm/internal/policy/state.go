@@ -168,9 +168,7 @@ func (s *State) Merge(other *State) *State {
 		d.touch(key).join(cmp.Or(other.entries[key], &entry{}), s.revision, other.revision)
 	}
 	d.hold = s.hold.union(other.hold)
-	// Each side's ports hold what that side had in force.
-	merged := d.finish()
-	return merged.Succeeding(s).Succeeding(other)
+	return d.finish().Replacing(s).Replacing(other)
 }
 
 // Separates reports whether the policy is anything else than one partition that is open to all.
