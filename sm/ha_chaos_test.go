@@ -57,6 +57,7 @@ func TestRareSequencesOfFaults(t *testing.T) {
 		"a lease runs out at a switch that tells of change": {seed: 854, derived: true},
 		"an emptied store meets a restored one":             {seed: 8323, derived: true},
 		"an emptied store meets one that was down":          {seed: 1897, derived: true},
+		"a master loses its link in the middle of a repair": {seed: 9057},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: c.seed}, func(_ *testing.T, r *rig) { newChaos(r, c.seed, c.derived).run() })

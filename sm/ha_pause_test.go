@@ -215,3 +215,30 @@ func TestStrayWritesThroughABriefLinkAreUndone(t *testing.T) {
 		})
 	}
 }
+
+func TestAFormerMasterRepeatsNoUnansweredSet(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		config := sm.Config{Election: sm.ElectionConfig{MasterPriority: 15}}
+		first, second := r.startPair(config, config)
+		var lost atomic.Int32
+		r.SetFilter(func(p testfabric.Packet) bool {
+			isBlock := p.From == first.port && p.AttributeID == mad.AttrLinearForwardingTable && p.Method == mad.MethodSet
+			return isBlock && lost.Add(1) > 0
+		})
+		r.Cut(r.trunks()[3])
+		time.Sleep(moment)
+		require.Positive(t, lost.Load())
+		r.Cut(first.port)
+		first.await(inRole(mad.SMDiscovering))
+		second.await((*sm.Snapshot).Up)
+		r.SetFilter(nil)
+		r.OnSet(func(p testfabric.Packet) {
+			assert.False(t, p.From == first.port && p.AttributeID != mad.AttrSMInfo, "%v at %v", p.AttributeID, p.To)
+		})
+		r.Restore(first.port)
+		first.await((*sm.Snapshot).Warm)
+		r.settle()
+		r.OnSet(nil)
+		r.requireHealthy()
+	})
+}

@@ -254,6 +254,11 @@ func (d *Dispatcher) serve(a *agent, priority Class) bool {
 	if d.hooks.Rewrite != nil {
 		job = d.hooks.Rewrite(port, job)
 	}
+	if job.Set && job.Attribute != nil && !d.hooks.MaySet(job.Attribute.AttributeID()) {
+		_ = job.Done(ErrStale)
+		d.listAll(a)
+		return true
+	}
 	d.launch(a, w, job)
 	return true
 }

@@ -79,6 +79,8 @@ type Limits struct {
 type Hooks struct {
 	// MaySend is asked before every SMP and every retry. While it says no, all work waits.
 	MaySend func() bool
+	// MaySet is asked before each Set. One that it refuses is dropped, and its source is not asked again until it wakes the port.
+	MaySet func(mad.AttributeID) bool
 	// Overdue tells that a port is late with an answer. The way to it may be broken.
 	Overdue func(end *topology.Port, class Class)
 	// Troubled tells that a job at a port has failed or no longer does.

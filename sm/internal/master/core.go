@@ -146,6 +146,7 @@ func New(parts Parts) *Core {
 	registry := perport.NewRegistry()
 	c.dispatcher = dispatch.New(parts.Conn, c.loop, registry, parts.Meters, dispatch.Hooks{
 		MaySend:  func() bool { return c.maySend() },
+		MaySet:   c.maySet,
 		Overdue:  func(end *topology.Port, class dispatch.Class) { c.observer.CheckWay(end, class) },
 		Troubled: c.Changed,
 		Silenced: func(end *topology.Port) { c.observer.Silenced(end) },
@@ -194,6 +195,11 @@ func (c *Core) overwritten(port *topology.Port, table string) {
 func (c *Core) begin(maySend func() bool, acknowledge func(*topology.Node) bool) {
 	c.maySend, c.rate = maySend, 0
 	c.stopWork(acknowledge)
+}
+
+// maySet keeps what a term has left unfinished off the wire. Outside of one, only the observer writes: it clears the flags of a fresh fabric.
+func (c *Core) maySet(attribute mad.AttributeID) bool {
+	return c.term != nil || attribute == mad.AttrSwitchInfo
 }
 
 // stopWork drops all that is wanted, due or in flight.

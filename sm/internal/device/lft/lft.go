@@ -61,9 +61,21 @@ func (k *Kind) Want(state, before *desired.State) {
 	if state.Routes == nil {
 		k.inPlace = nil
 	}
+	if state.Routes == nil && before.Routes != nil {
+		k.abandonWrites()
+	}
 	if state.Addresses != nil && before.Addresses == nil {
 		for end := range k.env.Observer.Switches() {
 			k.Changed(end)
+		}
+	}
+}
+
+// abandonWrites gives up the blocks that have not been acknowledged, since this manager may no longer be master.
+func (k *Kind) abandonWrites() {
+	for node := range k.env.Registry.Fabric.Switches() {
+		if t := k.tables.Of(&node.Ports[0]); t.current != nil || t.filling {
+			k.Forget(&node.Ports[0], observe.Rival)
 		}
 	}
 }
