@@ -12,3 +12,6 @@ func (m *Manager) EmitTrap(at *topology.Port, message string) {
 
 // Freeze stops the election's clock, as SIGSTOP does, until thaw is called.
 func (m *Manager) Freeze() (thaw func()) { return m.election.Freeze() }
+
+// HasFile reports whether the policy records a file, and does not just show the manager's own in its place.
+func (s *PolicyStatus) HasFile() bool { return s.view.State.HasFile() }

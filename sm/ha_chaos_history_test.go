@@ -188,10 +188,19 @@ func (h *history) copies() (all marks) {
 			all |= marksOf(stored.Policy())
 		}
 		if s.runs() && s.stopped != s.manager {
-			all |= marksOf(s.Snapshot().Partitions())
+			all |= recordedMarks(s.Snapshot())
 		}
 	}
 	return all
+}
+
+// recordedMarks leaves out a file that a manager shows for want of a stored one. Nothing tells whether that was ever in force.
+func recordedMarks(s *sm.Snapshot) marks {
+	shown := marksOf(s.Partitions())
+	if status := s.Policy(); status != nil && !status.HasFile() {
+		return shown &^ (1<<firstEditMark - 1)
+	}
+	return shown
 }
 
 // destroy notes which changes lose their last copy by a fault. That excuses nothing unless a Store has been damaged.

@@ -58,6 +58,7 @@ func TestRareSequencesOfFaults(t *testing.T) {
 		"an emptied store meets a restored one":             {seed: 8323, derived: true},
 		"an emptied store meets one that was down":          {seed: 1897, derived: true},
 		"a master loses its link in the middle of a repair": {seed: 9057},
+		"a file outlives the last record of it":             {seed: 1535},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: c.seed}, func(_ *testing.T, r *rig) { newChaos(r, c.seed, c.derived).run() })
