@@ -24,12 +24,8 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/status"
 )
 
-const (
-	// patience is how long a decision, a file or a removal waits for the Store.
-	patience = time.Second
-	// startWait is how long an expected manager is waited for. After a power cut, hosts do not all boot at the same pace.
-	startWait = 2 * time.Minute
-)
+// patience is how long a decision, a file or a removal waits for the Store.
+const patience = time.Second
 
 // Recorder keeps the policy. Its methods do not wait, and do not call the [Authority].
 type Recorder interface {
@@ -193,6 +189,8 @@ type change struct {
 	actors []string
 	// insists is set if it is to take effect even if it cannot be stored.
 	insists bool
+	// overruled names the managers that an operator has declined to wait for. No later term waits for them, unless they are heard again.
+	overruled []mad.GUID
 	// enacting, if set, runs under mu when it takes effect.
 	enacting func()
 }
@@ -206,7 +204,7 @@ func (a *Authority) commit(c change) (enacted bool, unsaved error) {
 	// Another copy may be merged at any time, and then what was proposed is no longer what the Store is to hold.
 	for base := (*policy.Stored)(nil); base != a.stored && unsaved == nil; {
 		base = a.stored
-		proposed = base.Next(a.noting(c.next.Merge(base.State)))
+		proposed = a.after(c)
 		a.config.Intend(describe(proposed, c.cause, policy.Changes(base.State, proposed.State), c.actors))
 		saving := a.config.Recorder.Propose(proposed)
 		a.mu.Unlock()
@@ -215,7 +213,7 @@ func (a *Authority) commit(c change) (enacted bool, unsaved error) {
 	}
 	if unsaved != nil {
 		unsaved = unavailable(unsaved)
-		proposed = a.stored.Next(a.noting(c.next.Merge(a.stored.State)))
+		proposed = a.after(c)
 	}
 	if ctx.Err() != nil || unsaved != nil && !c.insists {
 		// The stamps of a refused change must never be used again.
@@ -227,6 +225,9 @@ func (a *Authority) commit(c change) (enacted bool, unsaved error) {
 	}
 	changes := policy.Changes(a.stored.State, proposed.State)
 	a.stored = proposed
+	for _, manager := range c.overruled {
+		delete(a.files, manager)
+	}
 	if c.enacting != nil {
 		c.enacting()
 	}
@@ -241,6 +242,11 @@ func (a *Authority) commit(c change) (enacted bool, unsaved error) {
 	a.show()
 	a.announce(c.cause, changes, c.actors...)
 	return err == nil, unsaved
+}
+
+// after returns the policy in force with a change made. The caller holds mu.
+func (a *Authority) after(c change) *policy.Stored {
+	return a.stored.Next(a.noting(c.next.Merge(a.stored.State)).Forgetting(c.overruled))
 }
 
 func (a *Authority) announce(cause Cause, changes []policy.Change, actors ...string) {

@@ -40,9 +40,8 @@ type doubts struct {
 	// lost is the count of a revision of which the Store holds only parts.
 	lost  uint64
 	peers map[mad.GUID]contact
-	// recorded is the last master that this manager's own copy knows of, and waited is set once the expected managers have had their time.
+	// recorded is the last master that this manager's own copy knows of.
 	recorded mad.GUID
-	waited   bool
 	// format1 is this manager's copy in format 1, until it is known whether that can be the latest.
 	format1  *policy.State
 	migrated bool
@@ -72,7 +71,6 @@ func (a *Authority) Begin(s Succession) {
 		a.read = a.read || s.Leased
 		a.takeFormat1()
 		a.expectStore()
-		a.expectManagers()
 	})
 }
 
@@ -88,18 +86,11 @@ func (a *Authority) Disturb(masters []mad.GUID) {
 		}
 		a.decided, a.shown, a.rivals = false, false, append(a.rivals, masters...)
 		a.doubted++
-		a.expectManagers()
 		if a.shared && !a.isStalled() {
 			a.read, a.overdue = false, false
 			a.expectStore()
 		}
 	})
-}
-
-func (a *Authority) expectManagers() {
-	doubted := a.doubted
-	a.waited = false
-	time.AfterFunc(startWait, func() { a.update(func() { a.waited = a.waited || a.doubted == doubted }) })
 }
 
 func (a *Authority) expectStore() {
@@ -184,10 +175,7 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 		a.differences = policy.Judge(state, a.evidence)
 	}
 	a.enriched = false
-	hold := policy.Hold{Contradicted: contradicted, Awaited: a.unheard(was.Awaited)}
-	if !a.waited {
-		hold.Expected = a.unheard(was.Expected)
-	}
+	hold := policy.Hold{Contradicted: contradicted, Awaited: a.unheard(was.Awaited), Expected: a.unheard(was.Expected)}
 	// A file has no say while it is unknown whether another has replaced it, unless the hold begins only now and so covers it too.
 	if !hold.Active() {
 		state = state.Offering(a.author, self, a.file)
@@ -213,7 +201,7 @@ func (a *Authority) absentees(first bool) (awaited, expected []mad.GUID) {
 	}
 	awaited = slices.DeleteFunc(masters, func(master mad.GUID) bool { return !a.mayBeBehind(master) })
 	continues := first && len(a.rivals) == 0 && (s.Leased || s.Predecessor == self && a.recorded == self)
-	if !continues && !a.shared && !a.waited {
+	if !continues && !a.shared {
 		expected = slices.DeleteFunc(a.stored.Managers(), func(manager mad.GUID) bool { return !a.mayBeBehind(manager) })
 	}
 	return awaited, expected

@@ -316,12 +316,12 @@ func (a *Authority) Accept(ctx context.Context, remedy Remedy, ports []policy.Ho
 	if proposal.ID != id {
 		return Outcome{}, status.ErrProposalOutdated
 	}
-	endsHold := remedy.Cause != CauseDrop
-	enacted, unsaved := a.commit(change{next: next, cause: remedy.Cause, actors: []string{status.Actor(ctx)}, insists: endsHold, enacting: func() {
-		if endsHold {
-			a.decided, a.lost, a.evidence, a.differences = true, 0, nil, nil
-		}
-	}})
+	c := change{next: next, cause: remedy.Cause, actors: []string{status.Actor(ctx)}}
+	if remedy.Cause != CauseDrop {
+		c.insists, c.overruled = true, view.Hold.Absent()
+		c.enacting = func() { a.decided, a.lost, a.evidence, a.differences = true, 0, nil, nil }
+	}
+	enacted, unsaved := a.commit(c)
 	if !enacted {
 		return Outcome{}, a.refusal(unsaved)
 	}

@@ -59,7 +59,7 @@ func (v *View) Withheld() error {
 
 func awaitedText(hold policy.Hold) string {
 	if len(hold.Awaited) == 0 {
-		return fmt.Sprintf("the manager on port %v may have changed it, and is given %v to start; or %s", hold.Expected[0], startWait, remedies)
+		return fmt.Sprintf("the manager on port %v may have been master meanwhile; start that manager, %s", hold.Expected[0], remedies)
 	}
 	return fmt.Sprintf("the master on port %v may have changed it; start that manager, %s", hold.Awaited[0], remedies)
 }

@@ -15,8 +15,8 @@ type Hold struct {
 	// Awaited holds the ports of masters that may have changed the policy, in order. Until each has been
 	// heard, ports get no key that they have not been seen with, unless it has been granted since.
 	Awaited []mad.GUID
-	// Expected holds other managers, in order. They are waited for in the same way, but only
-	// for a while, because nothing shows that they have been master since this copy was made.
+	// Expected holds other managers, in order. They are waited for in the same way,
+	// although nothing shows whether they have been master since this copy was made.
 	Expected []mad.GUID
 	// Since is the count of the revision at which the hold began.
 	Since uint64
@@ -27,6 +27,9 @@ func (h Hold) Active() bool { return h.Contradicted || h.IsWaiting() }
 
 // IsWaiting reports whether a manager has yet to be heard.
 func (h Hold) IsWaiting() bool { return len(h.Awaited)+len(h.Expected) > 0 }
+
+// Absent returns the managers that have yet to be heard.
+func (h Hold) Absent() []mad.GUID { return slices.Concat(h.Awaited, h.Expected) }
 
 func (h Hold) equal(other Hold) bool {
 	return h.Contradicted == other.Contradicted && slices.Equal(h.Awaited, other.Awaited) && slices.Equal(h.Expected, other.Expected) && h.Since == other.Since

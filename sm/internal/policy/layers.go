@@ -47,6 +47,19 @@ func (s *State) Knows(manager mad.GUID) bool {
 // Managers returns the ports on which managers have been noted.
 func (s *State) Managers() []mad.GUID { return slices.Sorted(maps.Keys(s.managers)) }
 
+// Forgetting returns s without some managers. A merge with a copy that knows them brings them back.
+func (s *State) Forgetting(managers []mad.GUID) *State {
+	if !slices.ContainsFunc(managers, s.Knows) {
+		return s
+	}
+	next := new(*s)
+	next.managers = maps.Clone(s.managers)
+	for _, manager := range managers {
+		delete(next.managers, manager)
+	}
+	return next
+}
+
 func (s *State) withManagers(managers map[mad.GUID]Stamp) *State {
 	next := s
 	for manager, had := range managers {

@@ -373,7 +373,7 @@ func (fs *functions) shortfalls(end *topology.Port, keys *desired.Keys, carried 
 		case f.wanted == nil || f.duplicate && !f.live || f.live && !f.known:
 		case fs.writable:
 			add(f.index, f.guid, "cannot take", f.overflow, errTableFull)
-			if f.index != 0 && !f.duplicate && len(keys.Policy.Hold.Awaited) > 0 && !keys.Policy.Hold.Contradicted {
+			if f.index != 0 && !f.duplicate && keys.Policy.Hold.IsWaiting() && !keys.Policy.Hold.Contradicted {
 				add(f.index, f.guid, "lacks", beyond(keys.Plan.Keys(f.guid), f.wanted), keys.Policy.Withheld())
 			}
 		case keys.Policy.Hold.Contradicted:
