@@ -129,7 +129,7 @@ func TestTimingsOnSlowDevices(t *testing.T) {
 		goal         time.Duration
 		measure      func(*model) time.Duration
 	}{
-		{"bring-up", "ft3-8k", 6 * time.Second, func(m *model) time.Duration {
+		{"bring-up", "ft3-8k", 5 * time.Second, func(m *model) time.Duration {
 			began := time.Now()
 			m.run(m.hosts[0], sm.Config{}, (*sm.Snapshot).Up)
 			return time.Since(began)

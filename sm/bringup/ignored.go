@@ -20,6 +20,8 @@ func (i *Ignored) With(asked, got Settings) *Ignored {
 	if i != nil {
 		asked = replace(&asked, &got, &got, &i.got, &i.asked)
 	}
+	// Addresses are never excused. Without them, all ports of one make that ignore the same fields have equal values.
+	asked.LID, asked.SMLID, got.LID, got.SMLID = 0, 0, 0, 0
 	return &Ignored{asked, got}
 }
 

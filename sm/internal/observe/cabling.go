@@ -264,7 +264,7 @@ func (o *Observer) connect(a, b *topology.Port) {
 	}
 	a.Connect(b)
 	o.version++
-	o.prober.learn(a)
+	o.prober.patterns.learnCable(a)
 	o.announce(a, LinkCame)
 	o.changed(a)
 	o.changed(b)

@@ -63,6 +63,7 @@ type Observer struct {
 	fabric     *topology.Fabric
 	dispatcher *dispatch.Dispatcher
 	queue      *dispatch.Queue
+	readings   *dispatch.Pool[reading]
 	prober     *prober
 	virtual    *Virtual
 	listener   Listener
@@ -102,8 +103,8 @@ func New(registry *perport.Registry, dispatcher *dispatch.Dispatcher, listener L
 		owners: map[mad.GUID]*topology.Port{}, claims: newClaims(), walk: walk{number: 1},
 		flagged: map[*topology.Node]bool{}, recabled: map[*topology.Node]bool{},
 	}
-	o.queue = dispatcher.NewQueue(o, nil)
-	o.prober = newProber(dispatcher, o.takeSighting, o.probeFailed)
+	o.queue, o.readings = dispatcher.NewQueue(o, nil), dispatch.NewPool(o.finish)
+	o.prober = newProber(registry, dispatcher, o.takeSighting, o.probeFailed)
 	o.virtual = newVirtual(registry, dispatcher, virtualHooks{
 		reachable:  func(end *topology.Port) bool { return o.ends.Of(end).reachable },
 		isPhysical: func(guid mad.GUID) bool { return o.owners[guid] != nil },

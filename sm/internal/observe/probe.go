@@ -7,6 +7,7 @@ import (
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
+	"github.com/ibkit/ibkit/sm/internal/perport"
 	"github.com/ibkit/ibkit/topology"
 )
 
@@ -17,7 +18,7 @@ const probingSwitches = 2
 //
 // Along an unknown cable it cannot know which device it will burden, and the same port of many switches
 // tends to lead to the same one. So only two switches probe at a time. The ports of one switch lead to different
-// devices and go together, apart from those that are parallel cables on other switches, which go one by one.
+// devices and go together, apart from those that may be parallel cables to one device, which go one by one.
 type prober struct {
 	dispatcher *dispatch.Dispatcher
 	queue      *dispatch.Queue
@@ -26,28 +27,24 @@ type prober struct {
 
 	wanted map[*topology.Port]*probe
 	// batches holds the unknown cables of each switch. Those of the first few in line are under way.
-	batches map[*topology.Node]*batch
-	line    []*topology.Node
-	// parallel marks the port numbers at which some switch has one of several cables to one neighbour.
-	parallel [256]bool
-	// probedAt counts the probes by distance from the manager. Nothing is assumed until a switch's worth is in.
-	probedAt [mad.MaxHops + 1]int
+	batches  map[*topology.Node]*batch
+	line     []*topology.Node
+	patterns *patterns
 }
 
 type probe struct {
+	info     mad.NodeInfo
 	batch    *batch // nil if the far end is known, or the probe no longer holds its batch up
 	released bool   // it has been given to the dispatcher
-	single   bool
 }
 
 type batch struct {
 	held     []*topology.Port
-	underWay int
-	single   bool // one of those under way may lead to the same device as another
+	underWay portSet
 }
 
-func newProber(d *dispatch.Dispatcher, sighted func(*topology.Port, *mad.NodeInfo), failed func(*topology.Port, dispatch.Class) bool) *prober {
-	p := &prober{dispatcher: d, sighted: sighted, failed: failed}
+func newProber(registry *perport.Registry, d *dispatch.Dispatcher, sighted func(*topology.Port, *mad.NodeInfo), failed func(*topology.Port, dispatch.Class) bool) *prober {
+	p := &prober{dispatcher: d, sighted: sighted, failed: failed, patterns: newPatterns(registry)}
 	p.queue = d.NewQueue(p, nil)
 	p.reset()
 	return p
@@ -104,8 +101,7 @@ func (p *prober) leaveBatch(port *topology.Port, wanted *probe) {
 	}
 	wanted.batch = nil
 	if wanted.released {
-		b.underWay--
-		b.single = b.single && !wanted.single
+		b.underWay.remove(port.Number)
 	} else {
 		b.held = slices.DeleteFunc(b.held, func(held *topology.Port) bool { return held == port })
 	}
@@ -117,8 +113,8 @@ func (p *prober) release() {
 	for i := 0; i < min(probingSwitches, len(p.line)); {
 		node := p.line[i]
 		b := p.batches[node]
-		b.held = slices.DeleteFunc(b.held, func(port *topology.Port) bool { return p.start(b, port) })
-		if b.underWay > 0 {
+		p.start(b, p.patterns.of(node))
+		if b.underWay != (portSet{}) {
 			i++
 			continue
 		}
@@ -127,34 +123,17 @@ func (p *prober) release() {
 	}
 }
 
-func (p *prober) start(b *batch, port *topology.Port) bool {
-	single := p.parallel[port.Number] || *p.probedAtDistanceOf(port) < int(port.Node.Info.NumPorts)
-	if single && b.single {
-		return false
-	}
-	wanted := p.wanted[port]
-	wanted.released, wanted.single, b.single = true, single, b.single || single
-	b.underWay++
-	p.queue.WakeBeyond(port, nil, dispatch.BringUp)
-	return true
-}
-
-func (p *prober) probedAtDistanceOf(port *topology.Port) *int {
-	return &p.probedAt[min(port.EndPort().Path.Len(), mad.MaxHops)]
-}
-
-// learn notes whether a new cable runs beside another.
-func (p *prober) learn(port *topology.Port) {
-	if !port.Peer.Node.IsSwitch() {
-		return
-	}
-	for other, far := range port.Node.Links() {
-		if other != port && far.Node == port.Peer.Node {
-			for _, end := range [...]*topology.Port{port, port.Peer, other, far} {
-				p.parallel[end.Number] = true
-			}
+// start sends the probes of a batch that lead to other devices than those under way.
+func (p *prober) start(b *batch, like *pattern) {
+	b.held = slices.DeleteFunc(b.held, func(port *topology.Port) bool {
+		if like.mayMeet(port.Number, &b.underWay) {
+			return false
 		}
-	}
+		p.wanted[port].released = true
+		b.underWay.add(port.Number)
+		p.queue.WakeBeyond(port, nil, dispatch.BringUp)
+		return true
+	})
 }
 
 // Next implements [dispatch.Source].
@@ -163,16 +142,18 @@ func (p *prober) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, 
 	if wanted == nil || !wanted.released {
 		return dispatch.Job{}, false
 	}
-	info := new(mad.NodeInfo)
+	info := &wanted.info
 	return dispatch.Job{Attribute: info, Overdue: func() { p.leaveBatch(port, wanted) }, Done: func(err error) error {
 		if errors.Is(err, dispatch.ErrStale) {
 			return err
 		}
-		*p.probedAtDistanceOf(port)++
-		p.leaveBatch(port, wanted)
 		if err == nil {
 			err = checkNodeInfo(info)
 		}
+		if err == nil {
+			p.patterns.learn(port, info.NodeGUID)
+		}
+		p.leaveBatch(port, wanted)
 		if err != nil && p.failed(port, class) {
 			return err
 		}

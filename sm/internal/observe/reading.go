@@ -217,82 +217,118 @@ func (o *Observer) follow(port *topology.Port) {
 	}
 }
 
+// reading is a step whose SMP is under way.
+type reading struct {
+	port  *topology.Port
+	step  need
+	class dispatch.Class
+	// owed is what was due at the port before the step was taken.
+	owed     [dispatch.Classes]need
+	modifier uint32
+
+	// The step says which of these takes the answer.
+	identity    mad.NodeInfo
+	switchInfo  mad.SwitchInfo
+	portInfo    mad.PortInfo
+	vendorInfo  mad.MellanoxPortInfo
+	description mad.NodeDescription
+}
+
 // Next implements [dispatch.Source].
 func (o *Observer) Next(port *topology.Port, class dispatch.Class) (dispatch.Job, bool) {
 	state := o.ports.Of(port)
 	for state.needs[class] != 0 && o.ends.Of(port).reachable {
 		step := need(1) << bits.TrailingZeros8(uint8(state.needs[class]))
 		owed := state.needs
-		// The port is not Current until such a step has been taken, so whoever waits for that must hear of it even if nothing is new.
-		awaited := state.awaits(step&(needIdentity|needPortInfo), dispatch.BringUp) && (step == needIdentity || class == dispatch.Audit)
 		for i := range state.needs {
 			state.needs[i] &^= step
 		}
-		job, due := o.take(port, step, class)
-		if !due {
-			continue
+		switch {
+		case step == needScan:
+			o.scan(port, class)
+		case step == needSpread:
+			o.spread(port)
+		case step != needAcknowledge || port.Node.Switch.PortStateChange && o.acknowledge != nil && o.acknowledge(port.Node):
+			r, done := o.readings.Take()
+			r.port, r.step, r.class, r.owed = port, step, class, owed
+			return r.job(done), true
 		}
-		record := job.Done
-		job.Done = func(err error) error {
-			err = record(err)
-			if err == nil && awaited && o.registry.Holds(port.Node) {
-				o.changed(port)
-			}
-			// A switch that takes no Set must still be read. It tells of the change again at the next poll.
-			for i := 0; err != nil && step != needAcknowledge && i < len(owed); i++ {
-				if owed[i]&step != 0 && o.registry.Holds(port.Node) {
-					o.want(port, step, dispatch.Class(i))
-				}
-			}
-			return err
-		}
-		return job, true
 	}
 	return dispatch.Job{}, false
 }
 
-// take returns the SMP of a step, or takes the step if it needs none.
-func (o *Observer) take(port *topology.Port, step need, class dispatch.Class) (dispatch.Job, bool) {
-	switch step {
+func (r *reading) job(done func(error) error) dispatch.Job {
+	job := dispatch.Job{Done: done}
+	switch r.step {
 	case needIdentity:
-		return get(0, func(info *mad.NodeInfo) error { return o.recordIdentity(port, info) }), true
+		job.Attribute = &r.identity
 	case needSwitchInfo:
-		return get(0, func(info *mad.SwitchInfo) error { o.recordSwitch(port, info, class); return nil }), true
+		job.Attribute = &r.switchInfo
 	case needPortInfo:
-		return o.readPort(port, class), true
+		r.modifier = ports.Modifier(r.port)
+		job.Attribute, job.Modifier = &r.portInfo, r.modifier
 	case needAcknowledge:
-		return o.acknowledgeChange(port), port.Node.Switch.PortStateChange && o.acknowledge != nil && o.acknowledge(port.Node)
-	case needScan:
-		o.scan(port, class)
-	case needSpread:
-		for exit := range port.Node.Links() {
-			if !o.ports.Of(exit).awaits(needPortInfo, dispatch.Repair) {
-				o.follow(exit)
-			}
+		// Writing back what was just read clears PortStateChange.
+		r.switchInfo = r.port.Node.Switch
+		if !r.switchInfo.LinearFDBTop.IsUnicast() {
+			r.switchInfo.LinearFDBTop = 0
 		}
+		job.Set, job.Attribute = true, &r.switchInfo
 	case needFDR10:
-		return o.readFDR10(port), true
-	case needDescription:
-		return get(0, func(description *mad.NodeDescription) error {
-			update(o, port, &port.Node.Description, description.String())
-			return nil
-		}), true
+		job.Attribute, job.Modifier = &r.vendorInfo, uint32(r.port.Number)
+	default:
+		job.Attribute = &r.description
 	}
-	return dispatch.Job{}, false
+	return job
 }
 
-// get returns a Get whose answer goes to record.
-func get[T any, P interface {
-	*T
-	mad.Attribute
-}](modifier uint32, record func(P) error) dispatch.Job {
-	answer := P(new(T))
-	return dispatch.Job{Attribute: answer, Modifier: modifier, Done: func(err error) error {
-		if err != nil {
-			return err
+// finish takes in the outcome of a step, which is due again if it has failed.
+func (o *Observer) finish(r *reading, err error) error {
+	err = o.record(r, err)
+	switch owed := (portState{needs: r.owed}); {
+	case !o.registry.Holds(r.port.Node):
+	case err == nil:
+		// The port was not Current while such a step was due, so whoever waits for that must hear of it even if nothing is new.
+		if owed.awaits(r.step, dispatch.BringUp) && (r.step == needIdentity || r.step == needPortInfo && r.class == dispatch.Audit) {
+			o.changed(r.port)
 		}
-		return record(answer)
-	}}
+	case r.step != needAcknowledge: // A switch that takes no Set must still be read. It tells of the change again at the next poll.
+		for class, steps := range r.owed {
+			if steps&r.step != 0 {
+				o.want(r.port, r.step, dispatch.Class(class))
+			}
+		}
+	}
+	return err
+}
+
+func (o *Observer) record(r *reading, err error) error {
+	switch {
+	case r.step == needPortInfo:
+		return o.recordPortRead(r, err)
+	case r.step == needFDR10 && !errors.Is(err, dispatch.ErrStale):
+		o.recordFDR10(r.port, err == nil && r.vendorInfo.LinkSpeedActive&1 != 0)
+	case err != nil:
+		return err
+	case r.step == needIdentity:
+		return o.recordIdentity(r.port, &r.identity)
+	case r.step == needSwitchInfo:
+		o.recordSwitch(r.port, &r.switchInfo, r.class)
+	case r.step == needAcknowledge:
+		o.storeSwitch(r.port, r.switchInfo)
+	default:
+		update(o, r.port, &r.port.Node.Description, r.description.String())
+	}
+	return nil
+}
+
+// spread takes the walk on to a switch's neighbours without reading its ports.
+func (o *Observer) spread(end *topology.Port) {
+	for exit := range end.Node.Links() {
+		if !o.ports.Of(exit).awaits(needPortInfo, dispatch.Repair) {
+			o.follow(exit)
+		}
+	}
 }
 
 func update[T comparable](o *Observer, port *topology.Port, field *T, value T) {
@@ -357,20 +393,6 @@ func (o *Observer) storeSwitch(end *topology.Port, info mad.SwitchInfo) {
 	}
 }
 
-// acknowledgeChange clears a switch's PortStateChange, by writing back what was just read.
-func (o *Observer) acknowledgeChange(end *topology.Port) dispatch.Job {
-	info := end.Node.Switch
-	if !info.LinearFDBTop.IsUnicast() {
-		info.LinearFDBTop = 0
-	}
-	return dispatch.Job{Set: true, Attribute: &info, Done: func(err error) error {
-		if err == nil {
-			o.storeSwitch(end, info)
-		}
-		return err
-	}}
-}
-
 func (o *Observer) scan(end *topology.Port, class dispatch.Class) {
 	own := o.ports.Of(end)
 	flagged := own.mayHaveRestarted
@@ -388,29 +410,25 @@ func (o *Observer) scan(end *topology.Port, class dispatch.Class) {
 	}
 }
 
-func (o *Observer) readPort(port *topology.Port, class dispatch.Class) dispatch.Job {
-	modifier := ports.Modifier(port)
-	job := get(modifier, func(info *mad.PortInfo) error {
-		if info.State == 0 && port.Number != 0 {
-			return errors.New("the port gives no state")
-		}
-		if ports.IsEnd(port) && modifier&mad.ExtendedSpeedsModifier == 0 && info.CapabilityMask.Has(mad.CapExtendedSpeeds) {
-			port.Info.CapabilityMask = info.CapabilityMask
-			o.want(port, needPortInfo, class) // with the modifier that shows the extended speeds
-			return nil
-		}
-		o.recordPort(port, info, class)
-		return nil
-	})
-	record := job.Done
-	job.Done = func(err error) error {
+func (o *Observer) recordPortRead(r *reading, err error) error {
+	port, info := r.port, &r.portInfo
+	if err != nil {
 		// The port may no longer have extended speeds, and then refuses the modifier.
 		if _, refused := errors.AsType[mad.Status](err); refused && ports.IsEnd(port) && !errors.Is(err, mad.StatusBusy) {
 			port.Info.CapabilityMask &^= mad.CapExtendedSpeeds
 		}
-		return record(err)
+		return err
 	}
-	return job
+	switch {
+	case info.State == 0 && port.Number != 0:
+		return errors.New("the port gives no state")
+	case ports.IsEnd(port) && r.modifier&mad.ExtendedSpeedsModifier == 0 && info.CapabilityMask.Has(mad.CapExtendedSpeeds):
+		port.Info.CapabilityMask = info.CapabilityMask
+		o.want(port, needPortInfo, r.class) // with the modifier that shows the extended speeds
+	default:
+		o.recordPort(port, info, r.class)
+	}
+	return nil
 }
 
 // RecordPort takes in what a port has answered to a Set of its PortInfo.
@@ -472,21 +490,14 @@ func mayRunFDR10(node *mad.NodeInfo) bool {
 		node.VendorID == bull && device>>8 == 0x1b
 }
 
-func (o *Observer) readFDR10(port *topology.Port) dispatch.Job {
-	info := new(mad.MellanoxPortInfo)
-	return dispatch.Job{Attribute: info, Modifier: uint32(port.Number), Done: func(err error) error {
-		if errors.Is(err, dispatch.ErrStale) {
-			return err
-		}
-		if port.Speed == mad.QDR || port.Speed == mad.FDR10 {
-			speed := mad.QDR
-			if err == nil && info.LinkSpeedActive&1 != 0 {
-				speed = mad.FDR10
-			}
-			update(o, port, &port.Speed, speed)
-		}
-		return nil
-	}}
+func (o *Observer) recordFDR10(port *topology.Port, active bool) {
+	switch {
+	case port.Speed != mad.QDR && port.Speed != mad.FDR10:
+	case active:
+		update(o, port, &port.Speed, mad.FDR10)
+	default:
+		update(o, port, &port.Speed, mad.QDR)
+	}
 }
 
 // forgetNode tells the listener of each port that an end port answers for.

@@ -63,6 +63,12 @@ func (t *Table[T]) Of(port *topology.Port) *T {
 	return &t.rows[index][t.column(port)]
 }
 
+// Row returns the values of a switch's ports, by their numbers, from a table made by [Ports].
+func (t *Table[T]) Row(node *topology.Node) []T {
+	t.Of(&node.Ports[0])
+	return t.rows[node.Index()]
+}
+
 func (t *Table[T]) column(port *topology.Port) int {
 	switch {
 	case !port.Node.IsSwitch():

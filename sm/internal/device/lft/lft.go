@@ -26,6 +26,8 @@ type Kind struct {
 	state   *desired.State
 	tables  *perport.Table[table]
 	overlay Overlay
+	sets    *dispatch.Pool[blockSet]
+	spare   []*write
 
 	// plan is nil unless the wanted routes are being written, or have been. stale asks for a new one.
 	plan  *plan
@@ -42,7 +44,7 @@ type Kind struct {
 // New returns the kind.
 func New(env device.Env) *Kind {
 	k := &Kind{env: env, tables: perport.Ends[table](env.Registry), obstacles: map[*topology.Port]bool{}}
-	k.queue = env.Dispatcher.NewQueue(k, nil)
+	k.queue, k.sets = env.Dispatcher.NewQueue(k, nil), dispatch.NewPool(settleBlock)
 	return k
 }
 

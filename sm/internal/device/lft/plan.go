@@ -14,6 +14,9 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
+// mostSpare is enough writes to refill the window.
+const mostSpare = 256
+
 // plan is the way from what the switches hold to the wanted routes.
 type plan struct {
 	// serial counts the plans from 1.
@@ -172,7 +175,8 @@ func (k *Kind) enqueue(writes []routing.Write) {
 	for _, w := range writes {
 		end := &k.env.Registry.Fabric.Node(w.Switch.GUID()).Ports[0]
 		t := k.tables.Of(end)
-		t.queue = append(t.queue, &write{end: end, block: w.Block, ports: w.Ports, awaited: true})
+		queued := k.newWrite(end, w.Block, w.Ports)
+		queued.awaited, t.queue = true, append(t.queue, queued)
 		k.queue.Wake(end, dispatch.Repair)
 	}
 }
@@ -195,7 +199,7 @@ func (k *Kind) Next(end *topology.Port, class dispatch.Class) (dispatch.Job, boo
 		k.fill(end, t)
 	}
 	if t.current != nil {
-		return k.write(t, t.current), true
+		return k.send(t.current), true
 	}
 	if !t.reading || t.filling || class != t.readClass || !k.env.Observer.Current(end) {
 		return dispatch.Job{}, false
@@ -219,7 +223,7 @@ func (k *Kind) fill(end *topology.Port, t *table) {
 	}
 	for blocks := min(len(row)/blockSize, linear.Capacity(end.Node)); t.fillAt < blocks; t.fillAt++ {
 		if wanted := blockOf(row, t.fillAt); !bytes.Equal(blockOf(t.held, t.fillAt), wanted) {
-			t.current = &write{end: end, block: t.fillAt, ports: wanted}
+			t.current = k.newWrite(end, t.fillAt, wanted)
 			t.storeFrom(row, t.fillAt)
 			return
 		}
@@ -239,27 +243,54 @@ func (k *Kind) reconsiderLinks(end *topology.Port) {
 	}
 }
 
-// write sends a block until it is acknowledged. Sending it twice does no harm.
-func (k *Kind) write(t *table, w *write) dispatch.Job {
-	acknowledge := func() {
-		if t.current != w {
-			return
-		}
-		t.current = nil
-		if w.awaited {
-			k.enqueue(k.plan.schedule.Done(w.block))
-		}
+// newWrite recycles a write that has been acknowledged, since a large bring-up has millions.
+func (k *Kind) newWrite(end *topology.Port, block int, ports []byte) *write {
+	if last := len(k.spare) - 1; last >= 0 {
+		w := k.spare[last]
+		k.spare = k.spare[:last]
+		*w = write{end: end, block: block, ports: ports, acknowledge: w.acknowledge}
+		return w
 	}
-	if job, overlaid := k.overlay.Write(w.end, w.block, w.ports, acknowledge); overlaid {
+	w := &write{end: end, block: block, ports: ports}
+	w.acknowledge = func() { k.acknowledge(w) }
+	return w
+}
+
+// blockSet is a Set of a block that is under way.
+type blockSet struct {
+	write *write
+	block mad.LinearForwardingTable
+}
+
+func settleBlock(sent *blockSet, err error) error {
+	if err == nil {
+		sent.write.acknowledge()
+	}
+	return err
+}
+
+// send sends a block until it is acknowledged. Sending it twice does no harm.
+func (k *Kind) send(w *write) dispatch.Job {
+	if job, overlaid := k.overlay.Write(w.end, w.block, w.ports, w.acknowledge); overlaid {
 		return job
 	}
-	block := &mad.LinearForwardingTable{Ports: [blockSize]byte(w.ports)}
-	return dispatch.Job{Set: true, Attribute: block, Modifier: uint32(w.block), Done: func(err error) error {
-		if err == nil {
-			acknowledge()
-		}
-		return err
-	}}
+	sent, done := k.sets.Take()
+	sent.write, sent.block.Ports = w, [blockSize]byte(w.ports)
+	return dispatch.Job{Set: true, Attribute: &sent.block, Modifier: uint32(w.block), Done: done}
+}
+
+func (k *Kind) acknowledge(w *write) {
+	t := k.tables.Of(w.end)
+	if t.current != w {
+		return
+	}
+	t.current = nil
+	if w.awaited {
+		k.enqueue(k.plan.schedule.Done(w.block))
+	}
+	if len(k.spare) < mostSpare {
+		w.ports, k.spare = nil, append(k.spare, w)
+	}
 }
 
 func (k *Kind) read(end *topology.Port, block int, then func()) dispatch.Job {

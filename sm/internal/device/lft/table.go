@@ -50,6 +50,8 @@ type write struct {
 	awaited bool
 	// checked is set once the block that it replaces has been seen to be as assumed.
 	checked bool
+	// acknowledge is called when the switch holds the block.
+	acknowledge func()
 }
 
 func blockOf(row []byte, block int) []byte {

@@ -156,15 +156,23 @@ func (k *Kind) wait(port *topology.Port) {
 	}
 }
 
+// set is a Set of PortInfo that is under way.
+type set struct {
+	port *topology.Port
+	step bringup.Step
+	info mad.PortInfo
+}
+
 func (k *Kind) job(port *topology.Port, step bringup.Step) dispatch.Job {
 	info, modifier := step.Request(port)
 	if k.isPointing() {
 		info.LinkDownDefaultState = 0 // it is left as it is
 	}
+	sent, done := k.sets.Take()
+	*sent = set{port, step, info}
 	job := dispatch.Job{
-		Set: true, Attribute: &info, Modifier: modifier,
+		Set: true, Attribute: &sent.info, Modifier: modifier, Done: done,
 		Slow: port.Number == 0, Alone: ports.IsEnd(port) && info.MKey != port.Info.MKey,
-		Done: func(err error) error { return k.settle(port, step, &info, err) },
 	}
 	if far := port.Peer; step.State == mad.PortDown && ports.IsEnd(port) {
 		k.records.Of(far).restarts++
@@ -176,7 +184,8 @@ func (k *Kind) job(port *topology.Port, step bringup.Step) dispatch.Job {
 }
 
 // settle takes in the outcome of a Set.
-func (k *Kind) settle(port *topology.Port, step bringup.Step, answer *mad.PortInfo, err error) error {
+func (k *Kind) settle(sent *set, err error) error {
+	port, step, answer := sent.port, sent.step, &sent.info
 	observer, r, peer := k.env.Observer, k.records.Of(port), port.Peer
 	if err != nil {
 		// A port refuses the state that it is in, and refuses to become Active if the far end is back in Init.
@@ -195,11 +204,25 @@ func (k *Kind) settle(port *topology.Port, step bringup.Step, answer *mad.PortIn
 	if ports.IsEnd(port) && answer.MKey == 0 && answer.MKeyProtectBits == 1 {
 		answer.MKey = step.Settings.MKey
 	}
-	r.ignored = r.ignored.With(step.Settings, bringup.SettingsOf(answer))
+	r.ignored = k.shared(r.ignored.With(step.Settings, bringup.SettingsOf(answer)))
 	if step.State == mad.PortDown && port.Info.State == mad.PortInit && peer != nil {
 		k.records.Of(peer).restarts = maxRestarts
 		observer.Suspect(port)
 	}
 	observer.RecordPort(port, answer)
 	return err
+}
+
+// shared returns one copy for all ports that ignore the same, as those of one make do.
+func (k *Kind) shared(ignored *bringup.Ignored) *bringup.Ignored {
+	if ignored == nil {
+		return nil
+	}
+	if first := k.ignored[*ignored]; first != nil {
+		return first
+	}
+	if len(k.ignored) < mostShared {
+		k.ignored[*ignored] = ignored
+	}
+	return ignored
 }

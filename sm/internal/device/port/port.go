@@ -25,6 +25,9 @@ import (
 // maxRestarts keeps a port that ignores its settings, and whose answers are lost, from being restarted for ever.
 const maxRestarts = 2
 
+// mostShared bounds [Kind.ignored], whose values differ from port to port if each has its own M_Key.
+const mostShared = 256
+
 // Kind implements [device.Kind] and [device.Writer].
 type Kind struct {
 	device.Base
@@ -35,8 +38,10 @@ type Kind struct {
 	state  *desired.State
 	// scratch saves an allocation for each wish.
 	scratch device.PortWish
+	sets    *dispatch.Pool[set]
 
 	records *perport.Table[record]
+	ignored map[bringup.Ignored]*bringup.Ignored
 	waiting []*topology.Port
 	// restarts holds the far ends of restarted links that have yet to return.
 	restarts map[*topology.Port]time.Time
@@ -56,8 +61,11 @@ type record struct {
 
 // New returns the kind. config gives the settings that do not depend on the addresses.
 func New(env device.Env, config func() bringup.Rules) *Kind {
-	k := &Kind{env: env, config: config, records: perport.Ports[record](env.Registry), restarts: map[*topology.Port]time.Time{}}
-	k.queue = env.Dispatcher.NewQueue(k, env.Observer.Queue())
+	k := &Kind{
+		env: env, config: config, records: perport.Ports[record](env.Registry),
+		ignored: map[bringup.Ignored]*bringup.Ignored{}, restarts: map[*topology.Port]time.Time{},
+	}
+	k.queue, k.sets = env.Dispatcher.NewQueue(k, env.Observer.Queue()), dispatch.NewPool(k.settle)
 	return k
 }
 
