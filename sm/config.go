@@ -176,7 +176,8 @@ type SweepConfig struct {
 	Window   int
 	Timeout  time.Duration
 	Attempts int
-	// DeviceWindow is the most SMPs that one device is sent at once; 0 means 2.
+	// DeviceWindow is the most SMPs that one device is sent at once. 0 means 2, or no
+	// limit of its own on a transport that never drops an SMP, such as ibsim.
 	DeviceWindow int
 	// LongTimeout takes the place of Timeout for the Sets with which switches are known to be slow:
 	// PortInfo of port 0, and optimized SL-to-VL maps. 0 means one second.

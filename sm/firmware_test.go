@@ -304,9 +304,15 @@ func TestTheWindowsAreKeptAndUsed(t *testing.T) {
 }
 
 func TestABringUpKeepsManyDevicesBusyAndOverrunsNone(t *testing.T) {
-	for _, fabric := range []string{"ft2-64", "ft3-128"} {
-		t.Run(fabric, func(t *testing.T) {
-			onSlowDevices(t, fabric, func(t *testing.T, r *rig) {
+	for name, shape := range map[string]topology.Shape{
+		"two levels":            topology.Named("ft2-64"),
+		"three levels":          topology.Named("ft3-128"),
+		"eight parallel cables": topology.ThreeLevel{Radix: 32, Pods: 4},
+	} {
+		t.Run(name, func(t *testing.T) {
+			design, err := topology.Generate(shape, topology.GenerateOptions{})
+			require.NoError(t, err)
+			simulateOn(t, design, testfabric.Options{}, func(t *testing.T, r *rig) {
 				began := time.Now()
 				r.start(r.hosts[0], sm.Config{}).await((*sm.Snapshot).Up)
 				oneByOne := time.Duration(r.Counts().Gets()+r.Counts().Sets()) * testfabric.SlowDevices().Service

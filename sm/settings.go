@@ -44,7 +44,7 @@ func newSettings(config Config, port umad.PortInfo) (*settings, error) {
 	sweep, addresses := &config.Sweep, &config.Addresses
 	return &settings{Config: config, file: policy.NewFile(config.Partitions), loop: master.Settings{
 		Limits: dispatch.Limits{
-			Window: positive(sweep.Window, cmp.Or(port.Window, smp.DefaultWindow)), DeviceWindow: positive(sweep.DeviceWindow, smp.DefaultDeviceWindow),
+			Window: positive(sweep.Window, cmp.Or(port.Window, smp.DefaultWindow)), DeviceWindow: positive(sweep.DeviceWindow, cmp.Or(port.Window, smp.DefaultDeviceWindow)),
 			Timeout: positive(sweep.Timeout, umad.DefaultTimeout), LongTimeout: positive(sweep.LongTimeout, smp.DefaultLongTimeout),
 			Attempts: positive(sweep.Attempts, umad.DefaultAttempts),
 		},

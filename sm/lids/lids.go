@@ -31,6 +31,13 @@ type Plan struct {
 	lmc, switchLMC mad.LMC
 	lids, virtual  map[mad.GUID]mad.LID
 	memory         Memory
+	// inOrder holds the same as lids, in the order of the fabric's end ports.
+	inOrder []grant
+}
+
+type grant struct {
+	guid mad.GUID
+	lid  mad.LID
 }
 
 // Assign chooses the LIDs of a fabric's end ports. The result does not depend on the order in which they were discovered.
@@ -64,8 +71,9 @@ func Assign(fabric *topology.Fabric, options Options) *Plan {
 	}
 	granted, memory := allocate(append(requests, virtual...), memory)
 	p.lids, p.memory = make(map[mad.GUID]mad.LID, len(requests)), memory
+	p.inOrder = make([]grant, len(requests))
 	for i, r := range requests {
-		p.lids[r.guid] = granted[i]
+		p.lids[r.guid], p.inOrder[i] = granted[i], grant{r.guid, granted[i]}
 	}
 	p.virtual = make(map[mad.GUID]mad.LID, len(virtual))
 	for i, r := range virtual {
@@ -120,8 +128,15 @@ func (p *Plan) Equal(other *Plan) bool {
 // Apply enters the LIDs in a Fabric value, so that it can be routed before the devices have them. It sends nothing.
 // An end port that did not take part is left without a LID.
 func (p *Plan) Apply(fabric *topology.Fabric) {
+	next := p.inOrder
 	for end := range fabric.EndPorts() {
-		end.Info.LID, end.Info.LMC = p.lids[end.GUID], p.LMC(end)
+		// A copy has its ports in the same order as a rule, which saves looking them up.
+		if len(next) > 0 && next[0].guid == end.GUID {
+			end.Info.LID, next = next[0].lid, next[1:]
+		} else {
+			end.Info.LID = p.lids[end.GUID]
+		}
+		end.Info.LMC = p.LMC(end)
 		if end.Virtual != nil && len(end.Virtual.Ports) > 0 {
 			end.Virtual = p.applyVirtual(*end.Virtual)
 		}

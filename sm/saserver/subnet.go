@@ -76,8 +76,13 @@ func newView(subnet *Subnet, old *view) *view {
 		v.rows[i] = v.LFT(v.switches[i])
 	}
 	v.keys = make([]keySet, len(v.all))
+	samePlan := old != nil && old.Partitions == v.Partitions && old.Keys == nil && v.Keys == nil
 	for i := range v.all {
-		v.keys[i] = v.keysOf(&v.all[i])
+		if samePlan && i < len(old.all) && old.all[i].guid == v.all[i].guid {
+			v.keys[i] = old.keys[i]
+		} else {
+			v.keys[i] = v.keysOf(&v.all[i])
+		}
 	}
 	return v
 }

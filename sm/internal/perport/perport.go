@@ -100,8 +100,16 @@ func (t *Table[T]) keep(kept []int) {
 // read those parts of a value that are safe to share. It gives nil for a port that has no value yet.
 func (t *Table[T]) For(copied *topology.Fabric) func(*topology.Port) *T {
 	rows := make([][]T, len(copied.Nodes()))
+	originals := t.registry.Fabric.Nodes()
 	for i, node := range copied.Nodes() {
-		if own := t.registry.Fabric.Node(node.GUID()); own != nil && own.Index() < len(t.rows) {
+		// A copy has the same order up to the first node that it lacks, which saves most look-ups.
+		var own *topology.Node
+		if i < len(originals) && originals[i].GUID() == node.GUID() {
+			own = originals[i]
+		} else {
+			own = t.registry.Fabric.Node(node.GUID())
+		}
+		if own != nil && own.Index() < len(t.rows) {
 			rows[i] = t.rows[own.Index()]
 		}
 	}
