@@ -169,7 +169,7 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 	answered := contradicted && len(was.Awaited) > 0 && len(a.unheard(was.Awaited)) == 0
 	// What a master that is gone has written during this term is evidence too.
 	missed := !a.decided && slices.ContainsFunc(a.rivals, a.mayBeBehind)
-	if a.enriched || answered || (first || missed) && !contradicted {
+	if a.enriched || was.Amended || answered || (first || missed) && !contradicted {
 		contradicted = a.isContradicted(state)
 	} else if first {
 		a.differences = policy.Judge(state, a.evidence)
@@ -301,8 +301,14 @@ func (a *Authority) merge(other *policy.State) {
 	}
 	changes := policy.Changes(before, merged)
 	// What contradicted one copy says nothing against a policy that differs from it.
-	a.enriched = a.enriched || before.Hold().Contradicted && len(changes) > 0 ||
+	amended := before.Hold().Contradicted && len(changes) > 0 ||
 		!before.Hold().Contradicted && other.Hold().Contradicted && len(policy.Changes(other.Assuming(a.file), merged)) > 0
+	a.enriched = a.enriched || amended
+	if hold := merged.Hold(); amended && hold.Contradicted {
+		// The term may end before it has compared the ports again. Its own author may be in the middle of a change.
+		hold.Amended = true
+		merged = merged.Holding(newAuthor(), hold)
+	}
 	if a.decided || a.disturbances > 0 {
 		merged = merged.Replacing(before)
 		defer a.announce(CauseMerge, changes)

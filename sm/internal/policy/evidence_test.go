@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/partition"
@@ -87,4 +88,14 @@ func TestAMergeExplainsNoEvidenceAway(t *testing.T) {
 	admitted := edit(t, backup, 1, admit(red, 3))
 	otherSide := edit(t, backup, 2, revoke(red, 1))
 	assert.Empty(t, Judge(otherSide.Merge(admitted.Settling(admitted, nil)), ports), "each side of a split has given its ports its own policy")
+}
+
+func TestAHoldRemembersThatItIsDueForAnotherLook(t *testing.T) {
+	s := started(t, "red=0x10 : 1=full;")
+	amended := s.Holding(1, Hold{Contradicted: true, Amended: true})
+	stored, err := Decode(Encode(amended).Values(), noFile())
+	require.NoError(t, err)
+	assert.Equal(t, amended.Hold(), stored.Hold())
+	assert.True(t, amended.Merge(edit(t, s, 2, admit(red, 2))).Hold().Amended)
+	assert.False(t, amended.Merge(s.Holding(2, Hold{Contradicted: true})).Hold().Amended, "the other copy has been compared")
 }

@@ -148,11 +148,18 @@ func (r reader) memberEdit() memberEdit {
 	return memberEdit{level(r.Number(uint64(partition.Both) + 1)), r.Flag(), uint32(r.Number(math.MaxUint32)), r.stamp()}
 }
 
+// holdAmended takes the place of the flag for [Hold.Contradicted], which it implies.
+const holdAmended = 2
+
 func (w *writer) hold(hold Hold) {
 	if !hold.Active() {
 		return
 	}
-	w.Flag(hold.Contradicted)
+	if hold.Amended {
+		w.Number(holdAmended)
+	} else {
+		w.Flag(hold.Contradicted)
+	}
 	w.Number(hold.Since)
 	for _, ports := range [][]mad.GUID{hold.Awaited, hold.Expected} {
 		w.Count(len(ports))
@@ -163,7 +170,8 @@ func (w *writer) hold(hold Hold) {
 }
 
 func (r reader) hold() Hold {
-	hold := Hold{Contradicted: r.Flag(), Since: r.Number(maxCount)}
+	doubt := r.Number(holdAmended)
+	hold := Hold{Contradicted: doubt > 0, Amended: doubt == holdAmended, Since: r.Number(maxCount)}
 	for _, ports := range []*[]mad.GUID{&hold.Awaited, &hold.Expected} {
 		for range r.Count() {
 			*ports = append(*ports, mad.GUID(r.Word()))

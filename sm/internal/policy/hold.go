@@ -12,6 +12,8 @@ type Hold struct {
 	// Contradicted is set if ports in use have differed from the policy. All ports
 	// then keep what they have, apart from what a pending change takes from them.
 	Contradicted bool
+	// Amended is set if a merge has changed the policy since ports contradicted it, so that they must be compared again.
+	Amended bool
 	// Awaited holds the ports of masters that may have changed the policy, in order. Until each has been
 	// heard, ports get no key that they have not been seen with, unless it has been granted since.
 	Awaited []mad.GUID
@@ -32,7 +34,8 @@ func (h Hold) IsWaiting() bool { return len(h.Awaited)+len(h.Expected) > 0 }
 func (h Hold) Absent() []mad.GUID { return slices.Concat(h.Awaited, h.Expected) }
 
 func (h Hold) equal(other Hold) bool {
-	return h.Contradicted == other.Contradicted && slices.Equal(h.Awaited, other.Awaited) && slices.Equal(h.Expected, other.Expected) && h.Since == other.Since
+	return h.Contradicted == other.Contradicted && h.Amended == other.Amended &&
+		slices.Equal(h.Awaited, other.Awaited) && slices.Equal(h.Expected, other.Expected) && h.Since == other.Since
 }
 
 func (h Hold) union(other Hold) Hold {
@@ -41,7 +44,8 @@ func (h Hold) union(other Hold) Hold {
 	}
 	awaited := both(h.Awaited, other.Awaited)
 	expected := slices.DeleteFunc(both(h.Expected, other.Expected), func(port mad.GUID) bool { return slices.Contains(awaited, port) })
-	return Hold{h.Contradicted || other.Contradicted, awaited, expected, max(h.Since, other.Since)}
+	amended := (h.Amended || other.Amended) && h.Amended == h.Contradicted && other.Amended == other.Contradicted
+	return Hold{h.Contradicted || other.Contradicted, amended, awaited, expected, max(h.Since, other.Since)}
 }
 
 // Allowed returns the keys that a port may have under a hold, given those that the policy plans for it and those
