@@ -53,17 +53,21 @@ type change struct {
 	saw marks
 	// acknowledged is set by a plain success, and reached if the host's switch was in the master's part all the while.
 	acknowledged, reached bool
-	// damaged is set once a Store may have lost it, destroyed once no copy is left, and
-	// hidden once the host's table may not show it to a new master.
-	damaged, destroyed, hidden bool
+	// lostBy holds the Stores that may have lost it, or whose managers have no way to learn that it may exist.
+	lostBy []*disk
+	// destroyed is set once no copy is left, and hidden once the host's table may not show it to a new master.
+	destroyed, hidden bool
 }
 
 func (c *change) String() string {
 	return fmt.Sprintf("change %d (%v in %v: %v)", uint64(c.mark), c.host.GUID, c.key, c.admits)
 }
 
-// binds reports whether a master has the means to know of the change: from a copy, or else from the host's table.
-func (c *change) binds() bool { return c.acknowledged && c.reached && (!c.damaged || !c.hidden) }
+// binds reports whether the master with a Store has the means to know of the change: from its
+// own copy, from another manager that it can wait for, or else from the host's table.
+func (c *change) binds(store *disk) bool {
+	return c.acknowledged && c.reached && (!c.hidden || !c.destroyed && !slices.Contains(c.lostBy, store))
+}
 
 // history holds the changes of policy, and judges the fabric and the managers by them.
 type history struct {
@@ -74,8 +78,8 @@ type history struct {
 	changes []*change
 	edits   mad.GUID
 	running map[*topology.Port]*manager
-	// damaged is set once a Store may have lost anything, and rebooted once a tenant's host has.
-	damaged, rebooted bool
+	// damaged is set once a Store may have lost anything, emptied once one has lost all, and rebooted once a tenant's host has.
+	damaged, emptied, rebooted bool
 	// cut is set once a file has been cut short.
 	cut bool
 	// held has the keys of each host after its latest Set, and linked the changes whose host could then reach another.
@@ -113,10 +117,13 @@ func (h *history) isTogether(host *topology.Port, m *manager) bool {
 
 func (h *history) begin(c *change) {
 	c.reached = h.isTogether(c.host, c.by)
-	c.damaged = h.checkAcquainted() != nil
+	for _, s := range h.chaos.seats {
+		if !h.isAcquainted(s) {
+			c.lostBy = append(c.lostBy, s.disk)
+		}
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c.damaged = c.damaged && h.damaged
 	h.changes = append(h.changes, c)
 }
 
@@ -204,15 +211,19 @@ func recordedMarks(s *sm.Snapshot) marks {
 }
 
 // destroy notes which changes lose their last copy by a fault. That excuses nothing unless a Store has been damaged.
-func (h *history) destroy(damages bool, fault func()) {
+// The one that this fault damages may be nil.
+func (h *history) destroy(damaged *disk, fault func()) {
 	before := h.copies()
 	fault()
 	gone := before &^ h.copies()
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.damaged = h.damaged || damages
+	h.damaged = h.damaged || damaged != nil
+	h.emptied = h.emptied || damaged != nil && !damaged.policy().HasFile()
 	for _, c := range h.changes {
-		c.damaged = c.damaged || damages
+		if damaged != nil {
+			c.lostBy = append(c.lostBy, damaged)
+		}
 		c.destroyed = c.destroyed || h.damaged && gone.has(c)
 	}
 }
@@ -291,10 +302,19 @@ func (h *history) noteStart(m *manager) {
 	h.running[m.port] = m
 }
 
-// checkAcquainted wants every Store to know of all managers. One that does not has nobody to wait for after a power cut.
+// isAcquainted reports whether a Store knows of all managers. One that does not has nobody to wait for after a power cut.
+func (h *history) isAcquainted(s *seat) bool {
+	stored := s.disk.policy()
+	return stored != nil && len(stored.Managers()) >= len(h.chaos.seats)
+}
+
+func (h *history) diskAt(port *topology.Port) *disk {
+	return h.chaos.seats[slices.IndexFunc(h.chaos.seats, func(s *seat) bool { return s.port == port })].disk
+}
+
 func (h *history) checkAcquainted() error {
 	for _, s := range h.chaos.seats {
-		if stored := s.disk.policy(); stored == nil || len(stored.Managers()) < len(h.chaos.seats) {
+		if !h.isAcquainted(s) {
 			return fmt.Errorf("the store of %v does not know all managers", s.port.GUID)
 		}
 	}
@@ -306,8 +326,14 @@ func (h *history) watch(p testfabric.Packet) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.staleLeft[p.From]--
-	if p.AttributeID == mad.AttrPortInfo && p.To.Node.IsSwitch() {
+	switch joins := p.AttributeID == mad.AttrPortInfo || p.AttributeID == mad.AttrLinearForwardingTable; {
+	case joins && p.To.Node.IsSwitch():
 		h.watchCables(p.From)
+	case p.AttributeID == mad.AttrPKeyTable && p.To == p.From:
+		// A new master finds its own hosts as its predecessor has joined them.
+		for _, c := range h.changes {
+			h.linked[c] = true
+		}
 	}
 	if p.AttributeID != mad.AttrPKeyTable || !slices.Contains(h.hosts, p.To) {
 		return
@@ -315,15 +341,16 @@ func (h *history) watch(p testfabric.Packet) {
 	was, now := h.held[p.To], h.chaos.PKeys(p.To)
 	h.held[p.To] = now
 	// Only a manager with neither a file nor a Store, on a fabric that has lost its keys, may take it for an open one.
-	if slices.Contains(now, mad.DefaultPKey.Full()) && (!h.damaged || !h.rebooted) {
+	if slices.Contains(now, mad.DefaultPKey.Full()) && (!h.emptied || !h.rebooted) {
 		h.fail("%v has opened the default partition to %v", p.From.GUID, p.To.GUID)
 	}
 	for _, c := range h.changes {
 		had, has := slices.Contains(was, c.key.Full()), slices.Contains(now, c.key.Full())
 		switch {
-		case c.host != p.To || had == has || has == c.admits || !c.binds() || h.isOpposed(c, p.From):
+		case c.host != p.To || had == has || has == c.admits || !c.binds(h.diskAt(p.From)) || h.isOpposed(c, p.From):
 		case h.staleLeft[p.From] >= 0:
-			c.damaged, c.hidden, h.damaged = true, true, true // InfiniBand cannot fence off a packet that is being sent
+			// InfiniBand cannot fence off a packet that is being sent.
+			c.lostBy, c.hidden, h.damaged = append(c.lostBy, h.diskAt(p.From)), true, true
 		default:
 			h.fail("%v has undone %v", p.From.GUID, c)
 		}
@@ -333,7 +360,7 @@ func (h *history) watch(p testfabric.Packet) {
 // watchCables checks that a master which has revoked a host that was cut off does not join it to its own hosts with the key.
 func (h *history) watchCables(from *topology.Port) {
 	for _, c := range h.changes {
-		if !c.acknowledged || c.admits || c.reached || c.damaged || h.isOpposed(c, from) {
+		if !c.acknowledged || c.admits || c.reached || c.destroyed || slices.Contains(c.lostBy, h.diskAt(from)) || h.isOpposed(c, from) {
 			continue
 		}
 		linked := slices.ContainsFunc(h.hosts, func(other *topology.Port) bool {

@@ -59,6 +59,8 @@ func TestRareSequencesOfFaults(t *testing.T) {
 		"an emptied store meets one that was down":          {seed: 1897, derived: true},
 		"a master loses its link in the middle of a repair": {seed: 9057},
 		"a file outlives the last record of it":             {seed: 1535},
+		"a held master yields just after a merge":           {seed: 10964},
+		"a successor has joined a revoked host":             {seed: 11006, derived: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: c.seed}, func(_ *testing.T, r *rig) { newChaos(r, c.seed, c.derived).run() })
@@ -319,7 +321,11 @@ func (c *chaos) end(s *seat, how func()) {
 		return
 	}
 	failing := slices.ContainsFunc(s.Snapshot().Warnings(), func(p sm.Problem) bool { return errors.Is(p, sm.ErrStoreUnavailable) })
-	c.history.destroy(failing || s.store.down.Load() || s.disk.full.Load() || s.thaw != nil, how)
+	var behind *disk
+	if failing || s.store.down.Load() || s.disk.full.Load() || s.thaw != nil {
+		behind = s.disk
+	}
+	c.history.destroy(behind, how)
 }
 
 func (c *chaos) restart(s *seat) {
@@ -436,17 +442,17 @@ func (c *chaos) strikeDisk(s *seat, random *rand.Rand) {
 		for _, other := range c.seats {
 			c.kill(other)
 		}
-		c.history.destroy(true, s.disk.restore)
+		c.history.destroy(s.disk, s.disk.restore)
 		c.restart(s)
 	case 0:
 		c.note("the store of %v is backed up", s.port.GUID)
 		s.disk.backUp()
 	case 1:
 		c.note("the store of %v is emptied", s.port.GUID)
-		c.history.destroy(true, s.disk.empty)
+		c.history.destroy(s.disk, s.disk.empty)
 	case 2, 3:
 		c.note("the store of %v is restored", s.port.GUID)
-		c.history.destroy(true, s.disk.restore)
+		c.history.destroy(s.disk, s.disk.restore)
 	default:
 		c.note("the disk of %v is full: %v", s.port.GUID, !s.disk.full.Load())
 		s.disk.full.Store(!s.disk.full.Load())
