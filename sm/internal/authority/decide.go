@@ -84,6 +84,8 @@ func (a *Authority) Disturb(masters []mad.GUID) {
 			a.disturbances++
 			a.evidence, a.rivals, a.succession = nil, nil, Succession{}
 		}
+		// A lease says nothing of what its master has done after it ended.
+		a.succession.Leased = a.succession.Leased && !slices.Contains(masters, a.succession.Predecessor)
 		a.decided, a.shown, a.rivals = false, false, append(a.rivals, masters...)
 		a.doubted++
 		if a.shared && !a.isStalled() {

@@ -85,6 +85,10 @@ func (w *rivalWatch) find(master mad.LID) {
 
 func (w *rivalWatch) lookAtAll() {
 	seen := w.seenByElection.Swap(false)
+	// The predecessor may have gone on as master of a part that was cut off, and has come back during the takeover.
+	if w.predecessor != 0 && w.predecessor != w.core.observer.Local().LID() && w.hasDetachedPart() {
+		w.find(w.predecessor)
+	}
 	for end := range w.core.observer.Switches() {
 		w.lookAt(end)
 		// After a merge both masters may have had one LID.
@@ -93,6 +97,25 @@ func (w *rivalWatch) lookAtAll() {
 		}
 	}
 	w.predecessor = 0
+}
+
+// hasDetachedPart reports whether there is a switch in use to which no Active cables lead.
+func (w *rivalWatch) hasDetachedPart() bool {
+	queue := []*topology.Node{w.nearestEnd().Node}
+	joined := map[*topology.Node]bool{queue[0]: true}
+	for i := 0; i < len(queue); i++ {
+		for port, peer := range queue[i].Links() {
+			if peer.Node.IsSwitch() && !joined[peer.Node] && ports.IsActive(port) {
+				joined[peer.Node], queue = true, append(queue, peer.Node)
+			}
+		}
+	}
+	for end := range w.core.observer.Switches() {
+		if !joined[end.Node] && ports.InUse(end) {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *rivalWatch) takeMet() bool {
