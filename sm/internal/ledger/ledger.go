@@ -239,7 +239,31 @@ func (l *Ledger) Reload(ctx context.Context, next Config) (authority.Outcome, er
 type owner struct{ *Ledger }
 
 // MayOpen needs the lease, so that a master that has been replaced does not fence its successor off.
-func (o owner) MayOpen(ctx context.Context) error { return o.term.AwaitLease(ctx) }
+func (o owner) MayOpen(ctx context.Context) error {
+	for {
+		limited, cancel := context.WithTimeout(ctx, keeper.Poll)
+		err := o.term.AwaitLease(limited)
+		waitsOn := err != nil && limited.Err() != nil && ctx.Err() == nil
+		cancel()
+		if !waitsOn {
+			return err
+		}
+		o.readSecret(ctx)
+	}
+}
+
+// readSecret takes the secret from a shared Store. A rival that has put one there ignores this master until it has that, and so never yields.
+func (o owner) readSecret(ctx context.Context) {
+	state, _, err := keeper.Read(ctx, o.archive.store, keeper.Limit)
+	if err != nil || !state.Shared {
+		return
+	}
+	stored, err := decodeRecords(state.Values)
+	if err == nil {
+		o.archive.Keys.merge(stored.ring)
+		o.term.Notify()
+	}
+}
 
 func (o owner) Loaded(state store.State, changed bool) error {
 	if changed {
