@@ -30,7 +30,7 @@ type doubts struct {
 	succession     Succession
 	// disturbances counts the other masters that have been at work during this term.
 	disturbances int
-	// doubted counts the calls of Disturb.
+	// doubted counts the times that the evidence has gone out of date.
 	doubted int
 	// rivals holds those that have since the last decision, as far as they are known.
 	rivals []mad.GUID
@@ -95,6 +95,17 @@ func (a *Authority) Disturb(masters []mad.GUID) {
 	})
 }
 
+// Recheck has the ports shown again if no decision has been made from them yet, because another master may have changed them.
+func (a *Authority) Recheck() {
+	a.update(func() {
+		if !a.decided && a.shown {
+			a.shown = false
+			a.doubted++
+			a.expectStore()
+		}
+	})
+}
+
 func (a *Authority) expectStore() {
 	doubted := a.doubted
 	time.AfterFunc(patience, func() {
@@ -134,6 +145,10 @@ func (d *doubts) isListening() bool {
 
 // decide confirms the policy or holds it, as far as is due.
 func (a *Authority) decide() {
+	// What the ports held before a pause says nothing about a policy that another master has stored since.
+	if a.View().Undecided && a.config.Entitled(a.ctx) != nil {
+		return
+	}
 	a.mu.Lock()
 	next, cause := a.verdict()
 	unchanged, doubted := next == a.stored.State && a.decided, a.doubted

@@ -206,9 +206,11 @@ func (l *Ledger) Disturb(masters []mad.GUID) {
 // Doubt is [Ledger.Disturb] for a master that the election has seen, and that may have left no trace on a switch.
 // A shared Store has all that it has acknowledged.
 func (l *Ledger) Doubt() {
-	if !l.values.latest().Shared {
-		l.Disturb([]mad.GUID{UnknownMaster})
+	if l.values.latest().Shared {
+		l.Policy.Recheck()
+		return
 	}
+	l.Disturb([]mad.GUID{UnknownMaster})
 }
 
 // TakeNews returns each piece of news once.
