@@ -96,11 +96,12 @@ func (t *tenant) registerAll(ctx context.Context, client *sa.Client) error {
 	return err
 }
 
-// eventually waits until the checks pass twice in a row.
+// eventually waits until the checks pass twice in a row. A master that has lost the secret waits out
+// a lease of a minute at each port, and reaches some ports only when that of another has ended.
 func (c *chaos) eventually(checks ...func() error) {
 	c.t.Helper()
 	var err error
-	for passed, deadline := 0, time.Now().Add(90*time.Second); passed < 2; passed++ {
+	for passed, deadline := 0, time.Now().Add(3*time.Minute); passed < 2; passed++ {
 		time.Sleep(200 * time.Millisecond)
 		if err != nil && time.Now().After(deadline) {
 			c.t.Fatal(err)

@@ -61,6 +61,9 @@ func TestRareSequencesOfFaults(t *testing.T) {
 		"a file outlives the last record of it":             {seed: 1535},
 		"a held master yields just after a merge":           {seed: 10964},
 		"a successor has joined a revoked host":             {seed: 11006, derived: true},
+		"a split heals during a takeover":                   {seed: 15433},
+		"a master is paused before it has decided":          {seed: 12771, derived: true},
+		"a rival has stored a secret first":                 {seed: 12268, derived: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: c.seed}, func(_ *testing.T, r *rig) { newChaos(r, c.seed, c.derived).run() })
