@@ -71,7 +71,7 @@ func rehearse(ctx context.Context, conn *umad.Conn, config Config, inspect func(
 	var recorder dryrun.Recorder
 	parts := m.parts()
 	parts.Rewrite = recorder.Rewrite
-	outcome, notes, err := master.New(parts).Rehearse(ctx, inspect)
+	outcome, notes, err := master.Rehearse(ctx, master.New(parts), inspect)
 	if err != nil {
 		return nil, err
 	}

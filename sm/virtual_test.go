@@ -234,6 +234,26 @@ func TestVirtualPortsInUseKeepTheirLIDsByDefault(t *testing.T) {
 	})
 }
 
+// Linux learns of a new SM LID only by being told to register again, and that goes for each virtual function too.
+func TestPodsAreToldOfANewMasterByDefault(t *testing.T) {
+	simulate(t, "ft2-16", virtualDevices(testfabric.Virtual{}), func(t *testing.T, r *rig) {
+		a, b, policy := r.leavePods()
+		var told []*topology.Port
+		r.OnSet(func(p testfabric.Packet) {
+			if p.AttributeID == mad.AttrVirtualizationInfo {
+				told = append(told, p.To)
+			}
+		})
+		before := r.Reregistrations(a.Port)
+		r.start(r.hosts[7], sm.Config{Partitions: policy}).await((*sm.Snapshot).Up)
+		r.settle()
+		assert.Subset(t, told, []*topology.Port{a.Port, b.Port})
+		assert.Equal(t, before+2, r.Reregistrations(a.Port), "once for the host, and once for its virtual ports")
+		assert.Zero(t, r.Counts().Sets(virtualAttributes...))
+		assert.NoError(t, r.talk(b, a, podRed))
+	})
+}
+
 func TestATakeoverWithoutThePodsPolicyCutsNoPodOff(t *testing.T) {
 	simulate(t, "ft2-16", virtualDevices(testfabric.Virtual{}), func(t *testing.T, r *rig) {
 		a, b, _ := r.leavePods()
