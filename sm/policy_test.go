@@ -231,6 +231,28 @@ func TestAManagerThatBootsFirstWaitsForTheOther(t *testing.T) {
 	}
 }
 
+func TestAManagerThatCannotReadItsStoreEndsNoWait(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		a, b, store := r.filed(1, 2, 3), r.filed(1, 2, 3), &flakyStore{Store: newDisk(false)}
+		b.Store = store
+		first, second := r.startPair(a, b)
+		first.crash()
+		second.await((*sm.Snapshot).Up)
+		require.NoError(t, second.UpdatePartitions(t.Context(), expel(r.hosts[1])))
+		r.cutPower(second)
+		r.forbidKey(r.hosts[1])
+		store.down.Store(true)
+		r.start(first.port, a).await((*sm.Snapshot).Configured)
+		r.start(second.port, b)
+		time.Sleep(time.Minute)
+		assert.Empty(t, r.members())
+
+		store.down.Store(false)
+		time.Sleep(10 * time.Second)
+		assert.Equal(t, []int{2, 3}, r.members())
+	})
+}
+
 func TestKeysThatAHoldWithheldAreNoEvidence(t *testing.T) {
 	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
 		config, store := r.filed(1, 2), &flakyStore{Store: newDisk(true)}

@@ -220,7 +220,7 @@ func (a *Archive) Describe(master mad.GUID) (replica.Description, map[string][]b
 		values[KeyUnsaved] = []byte{}
 	}
 	return replica.Description{
-		Follows: follows && a.standby != nil, Shared: c.Shared, Migrated: c.Policy.Migrated(),
+		Follows: follows && a.standby != nil, Shared: c.Shared, Unread: !c.Read, Migrated: c.Policy.Migrated(),
 		File: c.File.Digest(), Revision: c.Policy.Revision(), Generation: a.generation,
 	}, values
 }

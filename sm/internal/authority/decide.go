@@ -366,7 +366,11 @@ func (a *Authority) Heard(peer mad.GUID, said replica.Description, fetch func() 
 		// What the peer knows, or that it is a manager, may explain the ports.
 		a.enriched = a.enriched || len(a.differences) > 0 && (theirs != nil || !a.stored.Knows(peer))
 		a.install(a.stored.Noting(peer, said.File))
-		a.setContact(peer, heard)
+		if said.Unread && !a.shared {
+			a.setContact(peer, silent)
+		} else {
+			a.setContact(peer, heard)
+		}
 	})
 	return nil
 }

@@ -34,6 +34,8 @@ type Description struct {
 	Follows bool
 	// Shared is set if its Store is that of all managers.
 	Shared bool
+	// Unread is set if it has yet to read its Store, which may hold a later policy than it describes.
+	Unread bool
 	// Migrated is set if its policy was read from format 1.
 	Migrated bool
 	File     policy.Digest
@@ -76,6 +78,7 @@ func readSpan(r *codec.Reader) time.Duration {
 func writeDescription(w *codec.Writer, d *Description) {
 	w.Flag(d.Follows)
 	w.Flag(d.Shared)
+	w.Flag(d.Unread)
 	w.Flag(d.Migrated)
 	w.Bytes = append(w.Bytes, d.File[:]...)
 	w.Number(d.Generation)
@@ -88,7 +91,7 @@ func writeDescription(w *codec.Writer, d *Description) {
 
 func readDescription(r *codec.Reader) Description {
 	d := Description{
-		Follows: r.Flag(), Shared: r.Flag(), Migrated: r.Flag(), File: policy.Digest(r.Fixed(len(policy.Digest{}))),
+		Follows: r.Flag(), Shared: r.Flag(), Unread: r.Flag(), Migrated: r.Flag(), File: policy.Digest(r.Fixed(len(policy.Digest{}))),
 		Generation: r.Number(math.MaxUint64), Revision: policy.Revision{},
 	}
 	for range r.Count() {
