@@ -33,6 +33,8 @@ type Admission struct {
 	ports     portKeys
 	// lifted is set while the ports have had their keys removed for the sake of a successor.
 	lifted bool
+	// unheeded is set once a handover of this term has gone unanswered.
+	unheeded bool
 	// These are copied from the election.
 	peers        []election.Peer
 	master, heir mad.GUID
@@ -251,8 +253,18 @@ func (a *Admission) rightsOf(brought mad.Key, asker func() mad.GUID) rights {
 }
 
 func (a *Admission) isBarred(port mad.GUID, keys *keyring.Keys) bool {
+	// A standby with the keys takes no command from a master without them, and each try would start the ports' leases anew.
+	if a.ports.locksOut(keys) {
+		return a.unheeded
+	}
 	s := a.standings[port]
-	return keys.PerPort() && !a.ports.locksOut(keys) && (s == nil || !s.hasSecret || s.foreign) && !a.lifted
+	return keys.PerPort() && (s == nil || !s.hasSecret || s.foreign) && !a.lifted
+}
+
+func (a *Admission) setUnheeded(unheeded bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.unheeded = unheeded
 }
 
 // advise keeps the election from giving the subnet to a manager that could not write to it. It also tells a master which

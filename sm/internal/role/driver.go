@@ -226,6 +226,9 @@ func (d *Driver) act(action election.Action) {
 	case election.RoleChanged:
 		d.changeRole(a)
 	case election.Distrust:
+		if a.Reason == election.ReasonHandoverDoubt {
+			d.admission.setUnheeded(true)
+		}
 		if t := d.Term(); t != nil && a.Reason == election.ReasonLeaseLapsed {
 			d.lapses++
 			d.tasks.Go(func() { d.examineLapse(t) })
@@ -240,6 +243,7 @@ func (d *Driver) act(action election.Action) {
 }
 
 func (d *Driver) changeRole(change election.RoleChanged) {
+	d.admission.setUnheeded(false)
 	if t := d.Term(); t != nil && change.Peer != 0 && change.Reason != election.ReasonSuperseded {
 		t.HandedOver()
 	}
