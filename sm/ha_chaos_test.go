@@ -66,6 +66,7 @@ func TestRareSequencesOfFaults(t *testing.T) {
 		"a rival has stored a secret first":                 {seed: 12268, derived: true},
 		"an awaited master cannot read its store":           {seed: 18716, derived: true},
 		"a locked-out master has a better standby":          {seed: 18511, derived: true},
+		"a rival comes back with a restored store":          {seed: 22849},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: c.seed}, func(_ *testing.T, r *rig) { newChaos(r, c.seed, c.derived).run() })

@@ -184,8 +184,8 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 	contradicted := was.Contradicted
 	// What an awaited master knows may explain the ports.
 	answered := contradicted && len(was.Awaited) > 0 && len(a.unheard(was.Awaited)) == 0
-	// What a master that is gone has written during this term is evidence too.
-	missed := !a.decided && slices.ContainsFunc(a.rivals, a.mayBeBehind)
+	// What another master has written during this term is evidence too.
+	missed := !a.decided && slices.ContainsFunc(a.rivals, a.mayHaveMissed)
 	if a.enriched || was.Amended || answered || (first || missed) && !contradicted {
 		contradicted = a.isContradicted(state)
 	} else if first {
@@ -247,7 +247,17 @@ func (a *Authority) mayBeBehind(last mad.GUID) bool {
 		return false
 	}
 	// A shared Store lacks only the removals that were made while it failed.
-	return !a.shared || a.disturbances > 0 && slices.ContainsFunc(policy.Judge(a.stored.State, a.evidence), func(d policy.Difference) bool { return d.Held < d.Planned })
+	return !a.shared || a.disturbances > 0 && a.showsRemoval()
+}
+
+// mayHaveMissed is mayBeBehind for a rival. One that has been heard may have lost its Store, and with it a removal.
+func (a *Authority) mayHaveMissed(rival mad.GUID) bool {
+	return a.mayBeBehind(rival) || a.peers[rival] == heard && a.showsRemoval()
+}
+
+// showsRemoval reports whether a port lacks a key of the policy, and no recorded change explains that.
+func (a *Authority) showsRemoval() bool {
+	return slices.ContainsFunc(policy.Judge(a.stored.State, a.evidence), func(d policy.Difference) bool { return d.Held < d.Planned })
 }
 
 func (a *Authority) contradiction() string {
