@@ -219,7 +219,8 @@ func (p *planner) plan() {
 		p.setKeys(policy, p.keys.Plan, serial)
 		return
 	}
-	fabric, release := p.router.borrowFabric(p.unplanned && p.active)
+	// The routes of a takeover lack the ports that have come up since the standby read the fabric.
+	fabric, release := p.router.borrowFabric(p.active && (p.unplanned || p.router.interim() != nil))
 	options, active := c.Settings().Partitions, p.active
 	p.planning, p.unplanned = true, false
 	c.Tasks.Go(func() {
