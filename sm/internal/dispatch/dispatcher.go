@@ -18,6 +18,8 @@ const (
 	rateSlack = 10 * time.Millisecond
 	// waryFor is for how long after an overdue answer a part of the window is kept for repairs.
 	waryFor = time.Second
+	// Answers that are not urgent wait until this share of those on the wire has come, or one of the others is overdue.
+	gatherShare = 4
 	// longestRun is how many jobs in a row a device gets before it waits for its turn again. Keeping
 	// to few devices at a time keeps their records in the processor's cache.
 	longestRun = 32
@@ -73,6 +75,9 @@ func (d *Dispatcher) SetLimits(limits Limits) {
 	d.limits = limits
 	d.keys.serial++
 }
+
+// LimitsDevices reports whether one device may not have the whole window.
+func (d *Dispatcher) LimitsDevices() bool { return d.limits.DeviceWindow < d.limits.Window }
 
 // NewQueue adds a source. If exclusive is not nil, the jobs of the two never overlap at one port.
 func (d *Dispatcher) NewQueue(source Source, exclusive *Queue) *Queue {
@@ -171,6 +176,7 @@ func (d *Dispatcher) Send() (asked bool) {
 			asked = d.serve(a, priority) || asked
 		}
 	}
+	d.wire.gather((d.onWire[BringUp] + d.onWire[Audit]) / gatherShare)
 	d.wire.flush()
 	if len(d.flights) > 0 {
 		d.loop.WakeAt(d.checkAt)

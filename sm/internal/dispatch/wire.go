@@ -23,6 +23,9 @@ type wire struct {
 
 	mu             sync.Mutex
 	answers, taken []answer
+	// worthWaking is how many answers that are not urgent wake the loop, and woken is set once it has been for those that wait.
+	worthWaking int
+	woken       bool
 }
 
 // call is a reusable request of the port. Its flight changes only while it is ended.
@@ -30,6 +33,7 @@ type call struct {
 	umad.Call
 	flight    *flight
 	attribute mad.AttributeID
+	urgent    bool
 }
 
 type answer struct {
@@ -59,7 +63,7 @@ func (w *wire) send(f *flight, key mad.Key, wait time.Duration) error {
 	}
 	if f.call == nil {
 		f.call = w.newCall()
-		f.call.flight, f.call.attribute = f, id
+		f.call.flight, f.call.attribute, f.call.urgent = f, id, f.wish.priority() < BringUp
 	}
 	w.packet = umad.Packet{Addr: umad.Address{LID: mad.PermissiveLID}, Data: request.Append(w.buffer[:0]), Timeout: wait}
 	if to := f.job.To; to != nil {
@@ -104,9 +108,22 @@ func (w *wire) receive(c *call, p *umad.Packet) {
 	}
 	w.mu.Lock()
 	w.answers = append(w.answers, a)
-	first := len(w.answers) == 1
+	w.wakeIfDue(c.urgent || p.Lost)
 	w.mu.Unlock()
-	if first {
+}
+
+// gather lets up to n answers wait for each other, since a turn of the loop costs more than several answers do.
+func (w *wire) gather(n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.worthWaking = n
+	w.wakeIfDue(false)
+}
+
+// wakeIfDue needs mu.
+func (w *wire) wakeIfDue(urgent bool) {
+	if !w.woken && (urgent || len(w.answers) >= max(w.worthWaking, 1)) {
+		w.woken = true
 		w.wake()
 	}
 }
@@ -130,6 +147,6 @@ func (w *wire) take() []answer {
 	clear(w.taken)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.answers, w.taken = w.taken[:0], w.answers
+	w.answers, w.taken, w.woken = w.taken[:0], w.answers, false
 	return w.taken
 }

@@ -69,7 +69,7 @@ func (p *prober) want(port, expected *topology.Port, class dispatch.Class) {
 	}
 	wanted = new(probe)
 	p.wanted[port] = wanted
-	if expected != nil || class == dispatch.Audit {
+	if expected != nil || class == dispatch.Audit || !p.dispatcher.LimitsDevices() {
 		wanted.released = true
 		p.queue.WakeBeyond(port, expected, class)
 		return
