@@ -15,8 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"github.com/ibkit/ibkit/internal/testfabric"
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/sm"
@@ -38,6 +36,8 @@ const chaosEvents = 24
 //	go test ./sm -run TestChaos -chaos.first 17 -chaos.seeds 1 -count 20 -failfast
 func TestChaos(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(400)) // a seed needs a few megabytes, and makes many in garbage
+	// A sync.Pool keeps a stopped manager for two collections, so the heap of a long run would feed its own growth.
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(512 << 20))
 	for seed := *chaosFirst; seed < *chaosFirst+*chaosSeeds; seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{Seed: seed}, func(_ *testing.T, r *rig) { newChaos(r, seed, *chaosDerived).run() })
@@ -194,14 +194,22 @@ func (c *chaos) run() {
 		}
 	}
 	c.eventually(c.checkParts, c.CheckReachability, c.history.checkKept)
-	if c.master().Snapshot().Policy().Held() {
-		c.note("the operator applies the policy")
-		c.history.forget()
-		proposal, err := c.master().Propose(c.t.Context(), sm.ApplyPolicy())
-		require.NoError(c.t, err)
-		_ = c.master().Accept(c.t.Context(), sm.ApplyPolicy(), proposal.ID) // the checks below tell
+	c.eventually(c.checkParts, c.endHold, c.history.checkPorts, c.checkRegistrations)
+}
+
+// endHold has the operator apply the policy, if a Store has lost something. A master that is reading the fabric again shows no hold for a moment.
+func (c *chaos) endHold() error {
+	master := c.master()
+	if !master.Snapshot().Policy().Held() || !c.history.isDamaged() {
+		return nil
 	}
-	c.eventually(c.checkParts, c.history.checkPorts, c.checkRegistrations)
+	c.note("the operator applies the policy")
+	c.history.forget()
+	proposal, err := master.Propose(c.t.Context(), sm.ApplyPolicy())
+	if err == nil {
+		_ = master.Accept(c.t.Context(), sm.ApplyPolicy(), proposal.ID) // the checks that follow tell
+	}
+	return err
 }
 
 const clock = "04:05.000000"

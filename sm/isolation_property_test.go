@@ -21,7 +21,10 @@ import (
 	"github.com/ibkit/ibkit/topology"
 )
 
-var isolationSeeds = flag.Int("isolation.seeds", 12, "how many seeds TestNoSetWidensIsolation runs")
+var (
+	isolationSeeds = flag.Uint64("isolation.seeds", 9, "how many seeds TestNoSetWidensIsolation runs")
+	isolationFirst = flag.Uint64("isolation.first", 0, "the first seed of TestNoSetWidensIsolation")
+)
 
 // simulateRacing is simulateOn without its look at violations, which a node that reboots under a Set causes.
 func simulateRacing(t *testing.T, design *topology.Fabric, options testfabric.Options, test func(*testing.T, *rig)) {
@@ -54,35 +57,48 @@ type isolationRun struct {
 	failure error
 }
 
-// Run one seed with -run 'NoSetWidensIsolation/^17$'.
+// Run one seed with -run NoSetWidens -isolation.first 17 -isolation.seeds 1. A failure may need -count 20 to come back.
 func TestNoSetWidensIsolation(t *testing.T) {
-	for seed := range uint64(*isolationSeeds) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			design, err := topology.Generate(topology.TwoLevel{Leaves: 3, Spines: 2, Hosts: 2}, topology.GenerateOptions{})
-			require.NoError(t, err)
-			// Roomy tables, full ones on hosts, full ones on switches, and tables of several blocks.
-			shape := []struct {
-				keys       int
-				host, port uint16
-			}{{4, 16, 16}, {8, 4, 8}, {8, 8, 3}, {4, 16, 16}, {8, 4, 8}, {8, 8, 3}, {60, 40, 64}}[seed%7]
-			hasPods := seed%4 == 3 && shape.keys < 60
-			options := testfabric.Options{Seed: seed, Device: func(n *topology.Node, d *testfabric.Device) {
-				d.PartitionCap, d.EnforcementCap = shape.host, shape.port
-				if hasPods && !n.IsSwitch() {
-					d.Vendor.Virtual.Ports = podsPerHost + 1
-				}
-			}}
-			simulateRacing(t, design, options, func(_ *testing.T, r *rig) {
-				run := &isolationRun{rig: r, store: new(sm.MemoryStore), keys: shape.keys, random: rand.New(rand.NewPCG(seed, 5))}
-				run.members = r.hosts
-				if hasPods {
-					run.pods = newPodChurn(r, run.random)
-					run.members = slices.Concat(r.hosts, run.pods.standIns)
-				}
-				run.play(shape.keys == 4)
-			})
-		})
+	for seed := *isolationFirst; seed < *isolationFirst+*isolationSeeds; seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { playIsolation(t, seed) })
 	}
+}
+
+// These seeds draw rare sequences. They do so only for as long as the test draws its faults as it does now.
+func TestRareSequencesOfChanges(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a host that is down loses a partition and gets it back": 412,
+		"repeated Sets hide the reboot of a switch":              96,
+		"a pod has a key that its physical port has no room for": 1163,
+	} {
+		t.Run(name, func(t *testing.T) { playIsolation(t, seed) })
+	}
+}
+
+func playIsolation(t *testing.T, seed uint64) {
+	design, err := topology.Generate(topology.TwoLevel{Leaves: 3, Spines: 2, Hosts: 2}, topology.GenerateOptions{})
+	require.NoError(t, err)
+	// Roomy tables, full ones on hosts, full ones on switches, and tables of several blocks.
+	shape := []struct {
+		keys       int
+		host, port uint16
+	}{{4, 16, 16}, {8, 4, 8}, {8, 8, 3}, {4, 16, 16}, {8, 4, 8}, {8, 8, 3}, {60, 40, 64}}[seed%7]
+	hasPods := seed%4 == 3 && shape.keys < 60
+	options := testfabric.Options{Seed: seed, Device: func(n *topology.Node, d *testfabric.Device) {
+		d.PartitionCap, d.EnforcementCap = shape.host, shape.port
+		if hasPods && !n.IsSwitch() {
+			d.Vendor.Virtual.Ports = podsPerHost + 1
+		}
+	}}
+	simulateRacing(t, design, options, func(_ *testing.T, r *rig) {
+		run := &isolationRun{rig: r, store: new(sm.MemoryStore), keys: shape.keys, random: rand.New(rand.NewPCG(seed, 5))}
+		run.members = r.hosts
+		if hasPods {
+			run.pods = newPodChurn(r, run.random)
+			run.members = slices.Concat(r.hosts, run.pods.standIns)
+		}
+		run.play(shape.keys == 4)
+	})
 }
 
 func (r *isolationRun) play(roomy bool) {

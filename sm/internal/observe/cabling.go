@@ -290,6 +290,7 @@ func (o *Observer) unplug(port *topology.Port) {
 		return
 	}
 	o.announce(port, LinkWent)
+	wasInUse := max(port.Info.State, peer.Info.State) >= mad.PortArmed
 	port.Disconnect()
 	o.version++
 	peer.Info.State = min(peer.Info.State, mad.PortInit)
@@ -302,6 +303,10 @@ func (o *Observer) unplug(port *topology.Port) {
 	o.prober.cancel(peer)
 	o.cutWay(port, peer.EndPort())
 	o.cutWay(peer, port.EndPort())
+	if wasInUse {
+		o.suspectRestart(port.EndPort())
+		o.suspectRestart(peer.EndPort())
+	}
 	o.want(peer, needPortInfo, o.urgency(peer))
 	if peer.Node.IsSwitch() {
 		o.want(peer.EndPort(), needSwitchInfo, o.urgency(peer))
@@ -310,6 +315,20 @@ func (o *Observer) unplug(port *topology.Port) {
 	o.changed(peer)
 	o.reconsider(port)
 	o.reconsider(peer)
+}
+
+// suspectRestart takes a switch that has no Active link left for one that has rebooted. Its LID and its
+// LinearFDBTop need not show that, since a Set that was repeated across the reboot gives them back.
+func (o *Observer) suspectRestart(end *topology.Port) {
+	if !end.Node.IsSwitch() || !o.Present(end) {
+		return
+	}
+	for port := range end.Node.Links() {
+		if ports.IsActive(port) {
+			return
+		}
+	}
+	o.forgetNode(end, Restart)
 }
 
 // reconsider joins a cable that was seen to lead to far, when far has lost its old one.

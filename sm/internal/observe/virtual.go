@@ -76,9 +76,12 @@ func (v *Virtual) Await(end *topology.Port) bool {
 	return v.isDue(end)
 }
 
-// Unknown reports whether an end port may have any virtual ports, and is expected to tell soon.
+// Unread reports whether an end port may have any virtual ports, and has not told yet.
+func (v *Virtual) Unread(end *topology.Port) bool { return v.isDue(end) && !v.read[end] }
+
+// Unknown reports whether an end port is [Virtual.Unread], and is expected to tell soon.
 func (v *Virtual) Unknown(end *topology.Port) bool {
-	return v.isDue(end) && !v.read[end] && !v.dispatcher.Hopeless(end,
+	return v.Unread(end) && !v.dispatcher.Hopeless(end,
 		mad.AttrVirtualizationInfo, mad.AttrVPortStateTable, mad.AttrVPortInfo, mad.AttrVNodeInfo, mad.AttrVPortPKeyTable)
 }
 

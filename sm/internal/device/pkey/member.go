@@ -25,7 +25,9 @@ type member struct {
 	granted []mad.PKey
 	// traced says that granted is settled for this hold, so that a host cannot add to it by writing to its own table.
 	traced bool
-	debt   debt
+	// policies is [Kind.policies] as of the last time that granted was narrowed to the policy.
+	policies uint64
+	debt     debt
 	// settled says that there is nothing to do, complete that both tables hold the wanted keys,
 	// and safe that they hold none that they should not.
 	settled, complete, safe bool
@@ -57,6 +59,7 @@ func (k *Kind) assess(end *topology.Port) bool {
 		return false
 	}
 	wanted, managed, moved := k.wantedWithVirtual(end, m)
+	k.narrowGrant(end, m)
 	if m.settled && !moved && managed == m.managed && slices.Equal(wanted, m.wanted) {
 		return false
 	}
@@ -69,6 +72,25 @@ func (k *Kind) assess(end *topology.Port) bool {
 	k.open[end] = true
 	k.barrier.replace(&m.debt, k.debtOf(end, m))
 	return true
+}
+
+// narrowGrant takes from a port that is down what the policy has revoked. Others may be given that partition
+// meanwhile, so the key is an addition when the port gets it back. That goes for all keys if it has missed a policy.
+func (k *Kind) narrowGrant(end *topology.Port, m *member) {
+	keys := k.state.Keys
+	if keys == nil || !keys.Policy.Confirmed() || m.policies == k.policies {
+		return
+	}
+	planned := keys.Plan.Keys(end.GUID)
+	switch {
+	case len(planned) == 0 || m.granted == nil:
+		return
+	case m.policies+1 < k.policies:
+		m.granted = nil
+	default:
+		m.granted = passedBy(m.granted, planned)
+	}
+	m.policies = k.policies
 }
 
 // followVirtual reports whether an end port's virtual ports have changed.
@@ -337,7 +359,7 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 	}
 	m.safe = !writing
 	if !writing && !m.withheld {
-		m.granted, m.complete, m.settled = m.own, true, !busy
+		m.granted, m.policies, m.complete, m.settled = m.own, k.policies, true, !busy
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ibkit/ibkit/mad"
+	"github.com/ibkit/ibkit/partition"
 	"github.com/ibkit/ibkit/sm/internal/desired"
 	"github.com/ibkit/ibkit/sm/internal/device"
 	"github.com/ibkit/ibkit/sm/internal/dispatch"
@@ -57,6 +58,9 @@ type Kind struct {
 	parts parts
 	// recabled asks for the unknown neighbours to be looked at again.
 	recabled bool
+	// policy is the latest that was confirmed, and policies counts those.
+	policy   *partition.Policy
+	policies uint64
 }
 
 // New returns the kind.
@@ -83,6 +87,10 @@ func (k *Kind) tableOf(port *topology.Port) *table {
 func (k *Kind) Want(state, before *desired.State) {
 	k.state, k.config = state, k.source()
 	k.barrier.replace(&k.barrier.listening, debt{unread: state.Listening})
+	if keys := state.Keys; keys != nil && keys.Policy.Confirmed() && keys.Policy.State.Policy() != k.policy {
+		k.policy = keys.Policy.State.Policy()
+		k.policies++
+	}
 	switch {
 	case state.Keys == nil && state.Takeover != nil && before.Takeover == nil:
 		k.review(k.env.Observer.Local())

@@ -222,6 +222,10 @@ func (k *Kind) Evidence() (holdings []policy.Holding, read bool) {
 		if !ports.InUse(end) || !ports.HoldsKeys(end) || !t.known && k.env.Dispatcher.Silent(end) {
 			continue
 		}
+		// The table of an adapter also has the keys of its virtual ports, so it says nothing without theirs.
+		if k.env.Observer.Virtual().Unread(end) {
+			continue
+		}
 		holding := policy.Holding{
 			Port: end.GUID, Kind: end.Node.Info.NodeType, Capacity: ports.KeyCapacity(end), Enforced: k.enforced(end),
 			Manager: end.Info.CapabilityMask.Has(mad.CapIsSM) || end == k.env.Observer.Local(),

@@ -251,7 +251,7 @@ func (fs *functions) widen(end *topology.Port, held, carried []mad.PKey, allow a
 	host := fs.list[0]
 	fs.separate = fs.separate || len(beyond(held, host.keys())) > 0
 	for _, f := range fs.list {
-		f.ready = f.known && f.wanted != nil && f.widen(end, held, allow)
+		f.ready = f.known && f.wanted != nil && f.widen(end, allow)
 		busy = busy || !f.ready
 	}
 	fs.pinning = !fs.separate && fs.pinned*mad.PKeysPerBlock < host.site.capacity && len(beyond(carried, host.keys())) > 0
@@ -259,10 +259,11 @@ func (fs *functions) widen(end *topology.Port, held, carried []mad.PKey, allow a
 }
 
 // widen reports whether the table is finished. A pod is of no use without its keys, so it does not come up while one is withheld.
-func (f *function) widen(end *topology.Port, held []mad.PKey, allow allowance) bool {
+func (f *function) widen(end *topology.Port, allow allowance) bool {
 	var granted []mad.PKey
 	if f.live {
-		granted = passedBy(f.keys(), held)
+		// It keeps a key that the physical port lacks, which is held back there. A successor would take its loss for a revocation.
+		granted = f.keys()
 	}
 	allowed, waiting := allow(f, granted)
 	if waiting {
