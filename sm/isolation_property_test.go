@@ -70,6 +70,9 @@ func TestRareSequencesOfChanges(t *testing.T) {
 		"a host that is down loses a partition and gets it back": 412,
 		"repeated Sets hide the reboot of a switch":              96,
 		"a pod has a key that its physical port has no room for": 1163,
+		"a host reboots just before its link is armed":           1366,
+		"a host comes up while one of its keys is held back":     1487,
+		"a host is out of reach while its pods are being read":   499,
 	} {
 		t.Run(name, func(t *testing.T) { playIsolation(t, seed) })
 	}

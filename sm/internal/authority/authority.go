@@ -292,7 +292,7 @@ func (a *Authority) Settle(held *View, away []mad.GUID) {
 	}
 }
 
-// Withhold names the ports that came up under a hold and were given no keys, so that a successor does not take that for evidence.
+// Withhold names the ports that came up without the keys that the policy gives them, so that a successor does not take that for evidence.
 func (a *Authority) Withhold(ports []mad.GUID) {
 	a.update(func() { a.withheld = append(a.withheld, ports...) })
 }

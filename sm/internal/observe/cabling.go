@@ -427,6 +427,9 @@ func (o *Observer) reach(end *topology.Port) {
 			}
 		}
 	}
+	if o.virtual.isDue(end) {
+		o.virtual.queue.Wake(end, dispatch.BringUp)
+	}
 	if end.Node.IsSwitch() {
 		o.want(end, needSwitchInfo, dispatch.BringUp)
 	}

@@ -76,7 +76,7 @@ func (s *State) Excusing(ports ...mad.GUID) *State {
 	return d.finishPending()
 }
 
-// Withholding is [State.Excusing] as a change that other copies take in, for ports that came up under a hold and were given nothing.
+// Withholding is [State.Excusing] as a change that other copies take in, for ports that came up without their keys.
 func (s *State) Withholding(author Author, ports []mad.GUID) *State {
 	next := s.Excusing(ports...)
 	if next == s {

@@ -341,6 +341,9 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 		m.functions.holdBack()
 		return
 	}
+	if m.withheld && !ports.InUse(end) {
+		k.blank = append(k.blank, end.GUID)
+	}
 	writing, overflows := false, false
 	for port := range k.holders(end) {
 		t := k.tableOf(port)

@@ -52,7 +52,7 @@ type Kind struct {
 	open, overflowing, denied map[*topology.Port]bool
 	// unknown holds the switch ports with a live link to a node that is not part of the subnet.
 	unknown map[*topology.Port]*neighbour
-	// blank holds the ports that have come up under a hold since the last TakeBlank, and have not been seen with any keys.
+	// blank holds the ports that TakeBlank is to return.
 	blank []mad.GUID
 	// parts is nil until it is needed, and after a change of the cabling.
 	parts parts

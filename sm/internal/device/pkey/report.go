@@ -204,7 +204,7 @@ func (k *Kind) Narrowed() bool {
 // Holds reports whether an end port is known to hold its keys.
 func (k *Kind) Holds(end *topology.Port) bool { return k.members.Of(end).settled }
 
-// TakeBlank returns, once each, the ports that have come up under a hold and so are given no keys.
+// TakeBlank returns the ports that have come up without their keys since the last call, because of a hold or of a debt that is stuck.
 func (k *Kind) TakeBlank() []mad.GUID {
 	blank := k.blank
 	k.blank = nil
@@ -233,8 +233,8 @@ func (k *Kind) Evidence() (holdings []policy.Holding, read bool) {
 		if t.known {
 			holding.Keys = isolation.Valid(t.keys())
 		}
-		// A switch that has rebooted may be in use again before it has its keys.
-		if end.Node.IsSwitch() && slices.Equal(holding.Keys, []mad.PKey{mad.DefaultPKey.Full()}) {
+		// A switch that has rebooted may be in use again before it has its keys, and a repeated Set may have armed a host that has.
+		if (end.Node.IsSwitch() || end.Info.State < mad.PortActive) && slices.Equal(holding.Keys, []mad.PKey{mad.DefaultPKey.Full()}) {
 			continue
 		}
 		holdings = append(holdings, k.members.Of(end).functions.holdings(holding)...)
