@@ -1,6 +1,7 @@
 package sm_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -217,7 +218,8 @@ func (r *isolationRun) isCutOff() bool {
 func changedPartitions(before, after *partition.Policy, keys int) []mad.PKey {
 	members := func(policy *partition.Policy, key mad.PKey) []partition.Member {
 		if part := policy.Partition(key); part != nil {
-			return part.Members
+			// The members that edits have added come last.
+			return slices.SortedFunc(slices.Values(part.Members), func(a, b partition.Member) int { return cmp.Compare(a.GUID, b.GUID) })
 		}
 		return nil
 	}
