@@ -341,7 +341,8 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 		m.functions.holdBack()
 		return
 	}
-	if m.withheld && !ports.InUse(end) {
+	// The host's own table on an adapter with virtual ports can be written only once the link is Active.
+	if m.withheld && (!ports.InUse(end) || len(m.functions.list) > 0) {
 		k.blank = append(k.blank, end.GUID)
 	}
 	writing, overflows := false, false
