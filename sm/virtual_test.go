@@ -1,6 +1,7 @@
 package sm_test
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -269,6 +270,30 @@ func TestATakeoverWithoutThePodsPolicyCutsNoPodOff(t *testing.T) {
 		m.await((*sm.Snapshot).Up)
 		require.NoError(t, r.talk(b, a, podRed))
 		require.Error(t, r.talk(r.pod(9, 0), a, podRed), "the host does not inherit its pod's key")
+	})
+}
+
+// The physical port carries its pods' keys. Once a reboot has ended the pods, the host has that table to itself.
+func TestAHostInheritsNoKeyFromItsPods(t *testing.T) {
+	design, err := topology.Load("ft2-16")
+	require.NoError(t, err)
+	simulateRacing(t, design, virtualDevices(testfabric.Virtual{}), func(t *testing.T, r *rig) {
+		guest, host, revoked := r.pod(3, 1), r.pod(3, 0), r.pod(9, 0)
+		r.StartVirtual(guest.VirtualPort, guest.guid, false)
+		m := r.bringUp(sm.Config{Vendor: withPods, Partitions: podPolicy(map[mad.PKey][]pod{podRed: {guest, revoked}})})
+		r.Silence(revoked.Port.Peer.Node)
+		r.Silence(revoked.Port.Node)
+		require.ErrorAs(t, m.expel(podRed, revoked.guid), new(*sm.DegradedError))
+
+		r.SetFaults(testfabric.Faults{LoseTraps: true})
+		r.Reboot(host.Port.Node)
+		_ = m.UpdatePartitions(t.Context(), func(p *partition.Policy) error { // it is degraded for as long as the revoked host hangs
+			return errors.Join(p.RemoveMember(podRed, guest.guid), p.AddMember(podRed, partition.Member{GUID: host.guid, Membership: partition.Full}))
+		})
+		time.Sleep(time.Minute)
+		require.Equal(t, mad.PortActive, r.PortInfo(host.Port).State)
+		assert.Contains(t, r.PKeys(revoked.Port), podRed.Full())
+		assert.NotContains(t, r.PKeys(host.Port), podRed.Full())
 	})
 }
 

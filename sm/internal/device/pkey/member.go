@@ -21,6 +21,8 @@ type member struct {
 	own          []mad.PKey
 	functions    functions
 	virtualKnown bool
+	// lostPods is set from the loss of the virtual ports until the tables are complete. They may still carry keys that were not the host's.
+	lostPods bool
 	// granted is what it was last given, or was seen to hold under such a policy.
 	granted []mad.PKey
 	// traced says that granted is settled for this hold, so that a host cannot add to it by writing to its own table.
@@ -95,9 +97,11 @@ func (k *Kind) narrowGrant(end *topology.Port, m *member) {
 
 // followVirtual reports whether an end port's virtual ports have changed.
 func (k *Kind) followVirtual(end *topology.Port, m *member) bool {
+	hadPods := len(m.functions.list) > 0
 	if !m.functions.follow(end, k.config.VirtualPorts) {
 		return false
 	}
+	m.lostPods = (m.lostPods || hadPods) && len(m.functions.list) == 0
 	delete(k.virtualized, end)
 	if end.Virtual != nil && end.Virtual.Info.Enabled {
 		k.virtualized[end] = true
@@ -326,7 +330,7 @@ func (t *table) aimAt(target []mad.PKey) {
 // widen plans the rest, apart from the additions that the barrier holds back.
 func (k *Kind) widen(end *topology.Port, m *member) {
 	granted, isLocal := m.granted, end == k.env.Observer.Local()
-	if ports.InUse(end) {
+	if ports.InUse(end) && !m.lostPods {
 		granted = k.tableOf(end).keys()
 	}
 	allowed, waiting := k.allowedKeys(end, m, m.wanted, granted, isLocal)
@@ -363,7 +367,8 @@ func (k *Kind) widen(end *topology.Port, m *member) {
 	}
 	m.safe = !writing
 	if !writing && !m.withheld {
-		m.granted, m.policies, m.complete, m.settled = m.own, k.policies, true, !busy
+		m.granted, m.policies, m.lostPods = m.own, k.policies, false
+		m.complete, m.settled = true, !busy
 	}
 }
 

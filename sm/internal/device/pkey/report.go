@@ -222,8 +222,9 @@ func (k *Kind) Evidence() (holdings []policy.Holding, read bool) {
 		if !ports.InUse(end) || !ports.HoldsKeys(end) || !t.known && k.env.Dispatcher.Silent(end) {
 			continue
 		}
-		// The table of an adapter also has the keys of its virtual ports, so it says nothing without theirs.
-		if k.env.Observer.Virtual().Unread(end) {
+		// A host that is only Armed may have rebooted under a Set, and lack keys for that reason.
+		// An adapter's table also has the keys of its virtual ports, so it says nothing without theirs.
+		if !end.Node.IsSwitch() && end.Info.State < mad.PortActive || k.env.Observer.Virtual().Unread(end) {
 			continue
 		}
 		holding := policy.Holding{
@@ -233,8 +234,8 @@ func (k *Kind) Evidence() (holdings []policy.Holding, read bool) {
 		if t.known {
 			holding.Keys = isolation.Valid(t.keys())
 		}
-		// A switch that has rebooted may be in use again before it has its keys, and a repeated Set may have armed a host that has.
-		if (end.Node.IsSwitch() || end.Info.State < mad.PortActive) && slices.Equal(holding.Keys, []mad.PKey{mad.DefaultPKey.Full()}) {
+		// A switch that has rebooted may be in use again before it has its keys.
+		if end.Node.IsSwitch() && slices.Equal(holding.Keys, []mad.PKey{mad.DefaultPKey.Full()}) {
 			continue
 		}
 		holdings = append(holdings, k.members.Of(end).functions.holdings(holding)...)
