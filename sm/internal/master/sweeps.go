@@ -100,7 +100,7 @@ func (s *sweeps) start(audit bool) {
 }
 
 // poll also asks the next few switches for their master, since one that came and went leaves no other
-// sign. While an alarm names a rival it does not look, so as not to fight it sweep for sweep.
+// sign, and for new links, whose flag another master may have cleared. While an alarm names a rival it does not look, so as not to fight it sweep for sweep.
 func (s *sweeps) poll() {
 	c := s.core
 	c.observer.Poll(dispatch.Audit)
@@ -111,5 +111,6 @@ func (s *sweeps) poll() {
 	for range min(spotChecks, len(switches)) {
 		s.spotted = (s.spotted + 1) % len(switches)
 		c.observer.Reread(switches[s.spotted], dispatch.Audit)
+		c.observer.CheckUnplugged(switches[s.spotted])
 	}
 }

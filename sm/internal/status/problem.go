@@ -67,10 +67,12 @@ func (r *Report) Add(other Report) {
 	r.Problems, r.Warnings = append(r.Problems, other.Problems...), append(r.Warnings, other.Warnings...)
 }
 
-// Sort puts both lists in order of port, so that they do not depend on the order of the work.
+// Sort puts both lists in order of port, so that they do not depend on the order of the work, and drops repeats.
 func (r *Report) Sort() {
-	for _, list := range [][]Problem{r.Problems, r.Warnings} {
-		slices.SortStableFunc(list, func(a, b Problem) int { return PlaceOf(a.Port).Compare(PlaceOf(b.Port)) })
+	for _, list := range []*[]Problem{&r.Problems, &r.Warnings} {
+		slices.SortStableFunc(*list, func(a, b Problem) int { return PlaceOf(a.Port).Compare(PlaceOf(b.Port)) })
+		// The ports that a Fabric lacks are all reported at the last one on the way to them.
+		*list = slices.CompactFunc(*list, func(a, b Problem) bool { return a.Port != nil && a.Port == b.Port && a.Err.Error() == b.Err.Error() })
 	}
 }
 
