@@ -73,16 +73,16 @@ type parts map[*topology.Node]int
 // localPart is the number of the manager's own piece.
 const localPart = 1
 
-func findParts(observer *observe.Observer) parts {
+func findParts(observer *observe.Observer, joins func(*topology.Port) bool) parts {
 	p := parts{}
 	local := observer.Local()
 	if local.Peer != nil {
 		local = local.Peer
 	}
-	pieces := [][]*topology.Node{p.spread([]*topology.Node{local.Node}, localPart, ports.IsActive)}
+	pieces := [][]*topology.Node{p.spread([]*topology.Node{local.Node}, localPart, joins)}
 	for end := range observer.Switches() {
 		if p[end.Node] == 0 && hasSender(observer, end.Node) {
-			pieces = append(pieces, p.spread([]*topology.Node{end.Node}, len(pieces)+1, ports.IsActive))
+			pieces = append(pieces, p.spread([]*topology.Node{end.Node}, len(pieces)+1, joins))
 		}
 	}
 	for i, piece := range pieces {

@@ -56,6 +56,8 @@ type Kind struct {
 	blank []mad.GUID
 	// parts is nil until it is needed, and after a change of the cabling.
 	parts parts
+	// opened holds the ports of the cables that may become Active because both ends are in one part.
+	opened map[*topology.Port]bool
 	// recabled asks for the unknown neighbours to be looked at again.
 	recabled bool
 	// policy is the latest that was confirmed, and policies counts those.
@@ -68,7 +70,7 @@ func New(env device.Env, config func() Config) *Kind {
 	k := &Kind{
 		env: env, source: config, common: commonTables{}, barrier: newBarrier(), tables: perport.Ports[atomic.Pointer[table]](env.Registry), members: perport.Ends[member](env.Registry),
 		open: map[*topology.Port]bool{}, overflowing: map[*topology.Port]bool{}, unknown: map[*topology.Port]*neighbour{},
-		denied: map[*topology.Port]bool{}, virtualized: map[*topology.Port]bool{},
+		denied: map[*topology.Port]bool{}, virtualized: map[*topology.Port]bool{}, opened: map[*topology.Port]bool{},
 	}
 	k.queue = env.Dispatcher.NewQueue(k, nil)
 	k.virtualQueue = env.Dispatcher.NewQueue(virtualSource(k.nextVirtual), k.queue)
@@ -151,6 +153,7 @@ func (k *Kind) Changed(port *topology.Port) {
 // Forget implements [device.Kind].
 func (k *Kind) Forget(port *topology.Port, cause observe.Cause) {
 	k.recabled, k.parts = true, nil
+	delete(k.opened, port)
 	if t := k.tables.Of(port).Load(); t != nil {
 		t.known, t.rechecked, t.auditing, t.partial, t.target = false, false, false, nil, nil
 		t.readInTerm = t.readInTerm && cause != observe.NewTerm && cause != observe.Rival
@@ -236,7 +239,19 @@ func (k *Kind) Ready(port *topology.Port, state mad.PortState) bool {
 	}
 	narrowed := k.barrier.isClear() && !k.state.Keys.Policy.Undecided
 	// A cable may bring back a part that has missed a change of policy.
-	return narrowed && !k.hasSuspects() || k.findParts()[port.Node] == k.findParts()[port.Peer.Node]
+	if narrowed && !k.hasSuspects() {
+		return true
+	}
+	samePart := k.findParts()[port.Node] == k.findParts()[port.Peer.Node]
+	if samePart {
+		k.opened[port] = true
+	}
+	return samePart
+}
+
+// joins reports whether a cable is Active, or may be at any moment because a Set is under way or is being repeated.
+func (k *Kind) joins(port *topology.Port) bool {
+	return ports.IsActive(port) || k.opened[port] && k.opened[port.Peer]
 }
 
 // VirtualReady reports whether a virtual port holds the keys that it may have, and no others.
@@ -248,7 +263,7 @@ func (k *Kind) VirtualReady(end *topology.Port, port *topology.VirtualPort) bool
 
 func (k *Kind) findParts() parts {
 	if k.parts == nil {
-		k.parts = findParts(k.env.Observer)
+		k.parts = findParts(k.env.Observer, k.joins)
 	}
 	return k.parts
 }
