@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
 	"math"
 	"math/rand/v2"
 	"runtime/debug"
@@ -112,6 +111,7 @@ func (s *seat) runs() bool {
 
 func newChaos(r *rig, seed uint64, derived bool) *chaos {
 	c := &chaos{rig: r, random: rand.New(rand.NewPCG(seed, 0))}
+	r.traceSMPs()
 	// The fabric takes a link's change for known once any manager has read it.
 	r.excuse = func(v testfabric.Violation) bool { return strings.Contains(v.Problem, "while the far end is in") }
 	c.shared = c.random.IntN(2) == 0
@@ -150,7 +150,7 @@ func newChaos(r *rig, seed uint64, derived bool) *chaos {
 		if i > 0 && c.random.IntN(4) == 0 {
 			s.config.Partitions = nil
 		}
-		s.config.Logger = slog.New(slog.NewTextHandler(r.t.Output(), &slog.HandlerOptions{ReplaceAttr: finerTime})).With("at", s.port.GUID)
+		s.config.Logger = r.logger(s.port)
 		s.manager, c.seats = r.start(s.port, s.config), append(c.seats, s)
 		if i == 0 {
 			s.await((*sm.Snapshot).Up)
@@ -211,20 +211,6 @@ func (c *chaos) endHold() error {
 		_ = master.Accept(c.t.Context(), sm.ApplyPolicy(), proposal.ID) // the checks that follow tell
 	}
 	return err
-}
-
-const clock = "04:05.000000"
-
-func finerTime(_ []string, a slog.Attr) slog.Attr {
-	if a.Key == slog.TimeKey {
-		return slog.String(a.Key, a.Value.Time().Format(clock))
-	}
-	return a
-}
-
-func (c *chaos) note(format string, args ...any) {
-	c.t.Helper()
-	c.t.Logf("%s "+format, slices.Concat([]any{time.Now().Format(clock)}, args)...)
 }
 
 // strike has a source of its own, so that what it finds does not change the later events.

@@ -249,7 +249,8 @@ func (d *disk) policy() *policy.Stored {
 
 // backUp does nothing in the middle of a change. Such a backup says that ports may hold either policy, so they cannot contradict it.
 func (d *disk) backUp() {
-	if stored := d.policy(); stored != nil && stored.IsSettled() && !stored.Hold().Active() {
+	isReal := func(key mad.PKey) bool { return key != markKey }
+	if stored := d.policy(); stored != nil && !slices.ContainsFunc(stored.Pending(), isReal) && !stored.Hold().Active() {
 		d.backup, _ = d.Load(context.Background())
 	}
 }

@@ -163,6 +163,24 @@ func TestAPartThatMissedAChangeIsNarrowedBeforeItIsJoined(t *testing.T) {
 	}
 }
 
+func TestARevocationReachesAHostThatTheMasterHasNeverSeen(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		stays, leaves := r.hosts[1], r.hosts[5]
+		config := sm.Config{Partitions: oneTenant(stays, leaves), Store: new(sm.MemoryStore), Keys: siteKeys}
+		r.bringUp(config).crash()
+		heal := r.isolate(leaves.Peer.Node)
+		config.Store = new(sm.MemoryStore)
+		m := r.bringUp(config)
+		require.NoError(t, m.UpdatePartitions(t.Context(), replaceWith(oneTenant(stays))))
+		r.settle()
+		m.stop()
+
+		heal()
+		r.OnSet(func(testfabric.Packet) { assert.Error(t, r.Forge(leaves, stays, tenantKey.Full())) })
+		assert.False(t, r.bringUp(config).Snapshot().Policy().Held())
+	})
+}
+
 func TestASilentNodeHoldsBackNoAdditionAfterARestart(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
 		silent, joins := r.hosts[5], r.hosts[9]

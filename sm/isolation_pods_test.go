@@ -45,7 +45,7 @@ func (c *podChurn) churn(at *topology.Port) {
 	}
 	maps.DeleteFunc(c.places, func(_ int, other testfabric.VirtualPort) bool { return other == place })
 	c.places[len(hosts)+pod] = place
-	c.rig.t.Log("starting pod", pod, "at", place)
+	c.rig.note("starting pod %d at %v", pod, place)
 	c.rig.StartVirtual(place, c.standIns[pod].GUID, pod%2 == 0)
 }
 

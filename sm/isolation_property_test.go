@@ -108,6 +108,8 @@ func playIsolation(t *testing.T, seed uint64) {
 func (r *isolationRun) play(roomy bool) {
 	r.initial = tenancy{}.changed(r.random, len(r.members), r.keys)
 	r.inForce = []tenancy{r.initial}
+	r.traceSMPs()
+	r.note("the first policy is %v", r.initial)
 	r.OnSet(r.afterSet)
 	r.startManager()
 	for range 8 {
@@ -164,7 +166,9 @@ func (r *isolationRun) leak(policies []tenancy) error {
 }
 
 func (r *isolationRun) startManager() {
-	r.manager = r.start(r.hosts[0], sm.Config{Partitions: r.initial.policy(r.members), Store: r.store, Vendor: sm.VendorConfig{VirtualPorts: r.pods != nil}})
+	r.manager = r.start(r.hosts[0], sm.Config{
+		Partitions: r.initial.policy(r.members), Store: r.store, Vendor: sm.VendorConfig{VirtualPorts: r.pods != nil}, Logger: r.logger(r.hosts[0]),
+	})
 	r.manager.await((*sm.Snapshot).Configured)
 }
 
@@ -173,6 +177,7 @@ func (r *isolationRun) update(crash bool) {
 	r.mu.Lock()
 	next := r.inForce[len(r.inForce)-1].changed(r.random, len(r.members), r.keys)
 	r.inForce = append(r.inForce, next)
+	r.note("the next policy is %v", next)
 	limit := patience
 	if crash {
 		limit = time.Duration(r.random.IntN(5000)) * time.Microsecond
@@ -186,10 +191,10 @@ func (r *isolationRun) update(crash bool) {
 		*p = *next.policy(r.members)
 		return nil
 	})
-	r.t.Log("update:", err)
+	r.note("update: %v", err)
 	switch {
 	case crash:
-		r.t.Log("killing the manager")
+		r.note("killing the manager")
 		r.manager.crash()
 		r.startManager()
 	case holdsAllThatFits(err) && r.isCutOff():
@@ -250,7 +255,7 @@ func (r *isolationRun) afterSet(set testfabric.Packet) {
 	r.sets++
 	if err := r.leak(r.inForce); err != nil && r.failure == nil {
 		r.failure = fmt.Errorf("after Set(%s) %#x at %v: %w", set.AttributeID.Name(set.Class), set.Modifier, set.To, err)
-		r.t.Log(r.failure)
+		r.note("FAULT: %v", r.failure)
 	}
 	if r.pods != nil && r.random.Float64() < r.mishaps {
 		r.pods.churn(set.To)
@@ -266,10 +271,10 @@ func (r *isolationRun) afterSet(set testfabric.Packet) {
 	switch own := r.hosts[0]; {
 	case node == own.Node:
 	case r.random.IntN(4) > 0 || node == own.Peer.Node:
-		r.t.Log("rebooting", node)
+		r.note("rebooting %v", node)
 		r.Reboot(node)
 	default:
-		r.t.Log("silencing", node)
+		r.note("silencing %v", node)
 		r.Silence(node)
 		time.AfterFunc(time.Duration(r.random.IntN(20))*time.Second, func() { r.Revive(node) })
 	}

@@ -104,7 +104,7 @@ type Authority struct {
 
 type settlement struct {
 	held *policy.State
-	away []mad.GUID
+	ports policy.Attendance
 }
 
 // New returns an undecided authority for a term that lasts as long as ctx.
@@ -285,10 +285,10 @@ func (a *Authority) noting(s *policy.State) *policy.State {
 	return s.Noting(a.config.Self, a.file.Digest())
 }
 
-// Settle tells that every port in the fabric holds the policy of a View, and names the known ports that are not in it.
-func (a *Authority) Settle(held *View, away []mad.GUID) {
-	if held.Confirmed() && !held.State.IsSettled() {
-		a.update(func() { a.settled = &settlement{held.State, away} })
+// Settle tells that every port in the fabric holds the policy of a View, and which of the known ports are not in it.
+func (a *Authority) Settle(held *View, ports policy.Attendance) {
+	if held.Confirmed() {
+		a.update(func() { a.settled = &settlement{held.State, ports} })
 	}
 }
 
@@ -311,7 +311,7 @@ func (a *Authority) settle() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if s := a.settled; s != nil && a.decided && !a.stored.Hold().Active() {
-		a.install(a.stored.Settling(s.held, s.away))
+		a.install(a.stored.Settling(s.held, s.ports))
 		a.show()
 	}
 	a.settled = nil

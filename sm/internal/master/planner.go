@@ -279,14 +279,14 @@ func (p *planner) evidence() ([]policy.Holding, bool) {
 // settle tells the ledger which of the known ports hold the policy. Call it when all work has ended.
 func (p *planner) settle() {
 	c, view := p.core, p.keys.Policy
-	if view.State.IsSettled() || !c.kinds.Keys.Narrowed() {
+	if len(view.State.Pending()) == 0 || !c.kinds.Keys.Narrowed() {
 		return
 	}
-	away := c.kinds.Keys.VirtualPortsBehind()
+	attendance := c.kinds.Keys.Attendance()
 	for guid := range c.memory {
-		if end := c.observer.ByGUID(guid); end == nil || !c.kinds.Keys.Holds(end) {
-			away = append(away, guid)
+		if _, present := attendance[guid]; !present {
+			attendance[guid] = false
 		}
 	}
-	p.ledger.Policy.Settle(view, away)
+	p.ledger.Policy.Settle(view, attendance)
 }

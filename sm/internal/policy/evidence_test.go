@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -20,11 +22,11 @@ func TestJudge(t *testing.T) {
 	assert.Equal(t, []mad.PKey{red}, later.Revoking())
 	assert.Empty(t, Judge(backup, holdings(partition.Default())), "an open fabric has nothing to lose")
 
-	settled := later.Settling(later, []mad.GUID{1})
+	settled := later.Settling(later, attendance(1))
 	assert.Equal(t, []Difference{{3, red, 0, red.Full()}}, Judge(settled, old), "only the host that was away is excused")
 	assert.Empty(t, settled.Revoking())
-	assert.True(t, settled.Settling(settled, nil).IsSettled())
-	assert.Empty(t, Judge(edit(t, later, 1, admit(red, 1)).Settling(later, nil), now), "a later change stays pending")
+	assert.Empty(t, settled.Settling(settled, attendance()).Pending())
+	assert.Empty(t, Judge(edit(t, later, 1, admit(red, 1)).Settling(later, attendance()), now), "a later change stays pending")
 
 	for name, port := range map[string]Holding{
 		"a former master":               {Port: 5, Keys: []mad.PKey{0xffff, red.Full()}, Capacity: 8, Manager: true},
@@ -36,6 +38,33 @@ func TestJudge(t *testing.T) {
 		assert.Empty(t, Judge(backup, []Holding{port}), name)
 	}
 	assert.Len(t, Judge(backup, []Holding{{Port: 5, Kind: mad.NodeCA, Keys: []mad.PKey{0xffff, blue}, Capacity: 8, Manager: true}}), 1)
+}
+
+func TestARemovalAwaitsAPortThatNoMasterHasSeen(t *testing.T) {
+	before := started(t, "red=0x10 : 1=full, 2=full;")
+	s := edit(t, edit(t, before, 1, revoke(red, 1)), 1, admit(red, 3))
+	for range 2 {
+		s = s.Settling(s, Attendance{2: true})
+	}
+	assert.Equal(t, []Difference{{3, red, 0, red.Full()}}, Judge(s, holdings(before.Policy())), "only the removal is kept")
+	assert.Empty(t, s.Revoking(), "it holds no admission back")
+	assert.Empty(t, s.Settling(s, attendance()).Pending())
+}
+
+func TestOnlyTheLatestRemovalsOfUnknownPortsStayPending(t *testing.T) {
+	const oldest mad.GUID = 100
+	var pods []string
+	for i := range mad.GUID(mostStrangers) {
+		pods = append(pods, (oldest + 1 + i).String())
+	}
+	s := started(t, fmt.Sprintf("red=0x10 : %v; blue=0x11 : %s;", oldest, strings.Join(pods, ",")))
+	s = edit(t, s, 1, revoke(red, oldest))
+	s = s.Settling(s, attendance())
+	require.Equal(t, []mad.PKey{red}, s.Pending())
+	s = edit(t, s, 1, func(p *partition.Policy) error { return p.Remove(blue) })
+	s = s.Settling(s, attendance())
+	assert.Equal(t, []mad.PKey{blue}, s.Pending())
+	assert.Len(t, s.entries[blue].pending, mostStrangers)
 }
 
 func TestHolds(t *testing.T) {
@@ -79,7 +108,7 @@ func TestAMergeExplainsNoEvidenceAway(t *testing.T) {
 		later := backup
 		if side.HasFile() {
 			later = started(t, "red=0x10 : 2=full;").Imposing(1, first, file(t, text))
-			later = later.Settling(later, nil)
+			later = later.Settling(later, attendance())
 		}
 		assert.Equal(t, lacking, Judge(side.Merge(later).Replacing(side), ports), name)
 		assert.Equal(t, lacking, Judge(later.Merge(side), ports), name)
@@ -87,7 +116,7 @@ func TestAMergeExplainsNoEvidenceAway(t *testing.T) {
 
 	admitted := edit(t, backup, 1, admit(red, 3))
 	otherSide := edit(t, backup, 2, revoke(red, 1))
-	assert.Empty(t, Judge(otherSide.Merge(admitted.Settling(admitted, nil)), ports), "each side of a split has given its ports its own policy")
+	assert.Empty(t, Judge(otherSide.Merge(admitted.Settling(admitted, attendance())), ports), "each side of a split has given its ports its own policy")
 }
 
 func TestAHoldRemembersThatItIsDueForAnotherLook(t *testing.T) {

@@ -1,8 +1,9 @@
 package policy
 
 import (
-	"maps"
+	"cmp"
 	"slices"
+	"sync"
 
 	"github.com/ibkit/ibkit/mad"
 )
@@ -125,32 +126,42 @@ func (s *State) Leaving() map[mad.GUID][]mad.PKey {
 	return leaving
 }
 
+// Attendance tells for each port that a master knows of whether it holds the policy. The others are away.
+type Attendance map[mad.GUID]bool
+
+// mostStrangers bounds the removals that stay pending for ports which no master remembers. Most such GUIDs are of pods that have ended.
+const mostStrangers = 4096
+
 // Settling returns s without the changes that were pending in held, an earlier State that the
 // ports have been given. They stay pending for the ports that are away, which may return with their old keys.
-func (s *State) Settling(held *State, away []mad.GUID) *State {
-	isAway := make(map[mad.GUID]bool, len(away))
-	for _, port := range away {
-		isAway[port] = true
-	}
+// So does a removal for a port that is not known at all: it may be in a part that only another master, or a lost Store, has seen.
+func (s *State) Settling(held *State, ports Attendance) *State {
 	d := s.draft()
+	var strangers []stranger
 	for key, e := range s.entries {
 		if len(e.pending) == 0 || held.entries[key] == nil {
 			continue
 		}
+		members := sync.OnceValue(func() *roster { return newRoster(key, e.inForce) })
 		for port, change := range e.pending {
-			if was, ok := held.entries[key].pending[port]; !ok || was != change || isAway[port] && !change.loses {
+			if was, ok := held.entries[key].pending[port]; !ok || was != change {
 				continue
 			}
-			delete(d.touch(key).pending, port)
-			switch {
-			case isAway[port]:
-				d.touch(key).expect(port, pending{count: change.count})
-			case port == 0:
-				for _, absent := range away {
-					d.touch(key).expect(absent, pending{count: change.count})
-				}
+			holds, known := ports[port]
+			if !known && port != 0 && key != 0 && (change.loses || members().place(memberID{guid: port}) == 0) {
+				strangers = append(strangers, stranger{change.count, key, port})
+			} else if holds || !known {
+				d.settle(key, port, ports)
+				continue
+			}
+			if change.loses {
+				d.touch(key).pending[port] = pending{count: max(change.count, d.touch(key).pending[port].count)}
 			}
 		}
+	}
+	slices.SortFunc(strangers, stranger.compare)
+	for _, oldest := range strangers[:max(0, len(strangers)-mostStrangers)] {
+		d.settle(oldest.key, oldest.port, ports)
 	}
 	if len(d.touched) == 0 {
 		return s
@@ -158,14 +169,41 @@ func (s *State) Settling(held *State, away []mad.GUID) *State {
 	return d.finishPending()
 }
 
-// IsSettled reports whether no change is pending.
-func (s *State) IsSettled() bool {
-	for e := range maps.Values(s.entries) {
-		if len(e.pending) > 0 {
-			return false
+// settle drops a pending change. One that was for all ports stays for those that are away.
+func (d *draft) settle(key mad.PKey, port mad.GUID, ports Attendance) {
+	e := d.touch(key)
+	count := e.pending[port].count
+	delete(e.pending, port)
+	if port != 0 {
+		return
+	}
+	for other, holds := range ports {
+		if !holds {
+			e.expect(other, pending{count: count})
 		}
 	}
-	return true
+}
+
+// stranger is a pending removal of a port that is not known.
+type stranger struct {
+	count uint64
+	key   mad.PKey
+	port  mad.GUID
+}
+
+func (s stranger) compare(other stranger) int {
+	return cmp.Or(cmp.Compare(s.count, other.count), cmp.Compare(s.key, other.key), cmp.Compare(s.port, other.port))
+}
+
+// Pending returns the partitions with a change that some port may not hold yet, in order. The key 0 stands for all.
+func (s *State) Pending() (keys []mad.PKey) {
+	for key, e := range s.entries {
+		if len(e.pending) > 0 {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 // Hold returns the zero Hold if the policy is taken for the latest.

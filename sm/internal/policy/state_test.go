@@ -31,7 +31,7 @@ func file(t testing.TB, text string) *File { return NewFile(conf(t, closed+text)
 func started(t testing.TB, text string) *State {
 	f := file(t, text)
 	s := New().Offering(1, first, f).Noting(peer, f.Digest())
-	return s.Settling(s, nil)
+	return s.Settling(s, attendance())
 }
 
 func edit(t testing.TB, s *State, author Author, change func(*partition.Policy) error) *State {
@@ -70,6 +70,15 @@ func holdings(policy *partition.Policy) []Holding {
 	plan := planFor((&State{policy: policy}), ports)
 	for i := range ports {
 		ports[i].Keys = slices.Sorted(slices.Values(plan.Keys(ports[i].Port)))
+	}
+	return ports
+}
+
+// attendance knows the ports of holdings.
+func attendance(away ...mad.GUID) Attendance {
+	ports := Attendance{}
+	for _, port := range holdings(partition.Default()) {
+		ports[port.Port] = !slices.Contains(away, port.Port)
 	}
 	return ports
 }
@@ -229,7 +238,7 @@ func TestRandomHistories(t *testing.T) {
 		for range 30 {
 			i := random.IntN(len(copies))
 			before := copies[i].State
-			before = before.Settling(before, nil)
+			before = before.Settling(before, attendance())
 			after := randomStep(t, random, before, Author(i+1), copies[random.IntN(len(copies))].State)
 			if after.Revision().Count() > before.Revision().Count() {
 				require.Empty(t, Judge(after.Succeeding(before), holdings(before.Policy())), "seed %d", seed)

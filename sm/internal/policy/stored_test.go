@@ -26,7 +26,7 @@ func manyTenants(n int) *State {
 		policy.Partitions = append(policy.Partitions, partition.Partition{Key: mad.PKey(1 + i), Members: []partition.Member{{GUID: 1}, {GUID: 2}}})
 	}
 	s := New().Offering(1, first, NewFile(policy))
-	return s.Settling(s, nil)
+	return s.Settling(s, attendance())
 }
 
 func TestCommitHoldsTheChange(t *testing.T) {

@@ -101,19 +101,29 @@ func (k *Kind) shortfalls(end *topology.Port) []shortfall {
 	return m.functions.shortfalls(end, k.state.Keys, m.wanted)
 }
 
-// VirtualPortsBehind returns the GUIDs of the virtual ports that may not hold their keys.
-func (k *Kind) VirtualPortsBehind() (guids []mad.GUID) {
+// Attendance tells of each end port in the fabric, and of each virtual port that has been seen, whether it is known to hold its keys.
+func (k *Kind) Attendance() policy.Attendance {
+	attendance := policy.Attendance{}
+	for end := range k.env.Observer.Ends() {
+		attendance[end.GUID] = k.members.Of(end).settled
+	}
+	// A GUID that two ports have holds its keys only if both do.
+	note := func(guid mad.GUID, holds bool) {
+		others, noted := attendance[guid]
+		attendance[guid] = holds && (others || !noted)
+	}
 	for end := range k.virtualized {
 		for _, short := range k.shortfalls(end) {
-			guids = append(guids, short.port)
+			note(short.port, false)
 		}
 		for port := range end.VirtualPorts() {
-			if k.virtualized[end] && (!k.Holds(end) || !k.env.Observer.Present(end) || !k.members.Of(end).functions.writable) {
-				guids = append(guids, port.Info.GUID)
+			if k.virtualized[end] {
+				m := k.members.Of(end)
+				note(port.Info.GUID, m.settled && k.env.Observer.Present(end) && m.functions.writable)
 			}
 		}
 	}
-	return guids
+	return attendance
 }
 
 // Outcome reports whether the ports hold some partitions as the present Keys want them, or have failed to. If they have, it says why.
@@ -200,9 +210,6 @@ func (k *Kind) obstacle(end *topology.Port) (*topology.Port, error) {
 func (k *Kind) Narrowed() bool {
 	return k.state.Keys != nil && k.state.Keys.Policy.Confirmed() && k.barrier.isClear() && !k.recabled
 }
-
-// Holds reports whether an end port is known to hold its keys.
-func (k *Kind) Holds(end *topology.Port) bool { return k.members.Of(end).settled }
 
 // TakeBlank returns the ports that have come up without their keys since the last call, because of a hold or of a debt that is stuck.
 func (k *Kind) TakeBlank() []mad.GUID {
