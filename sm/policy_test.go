@@ -269,6 +269,31 @@ func TestKeysThatAHoldWithheldAreNoEvidence(t *testing.T) {
 	})
 }
 
+func TestAHostThatRebootsWhileItIsReadIsNoEvidence(t *testing.T) {
+	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
+		config, host := r.filed(1, 2, 5), r.hosts[5]
+		config.Isolation.Enforcement = sm.EnforceOff // or the switch port shows what the host was given
+		r.bringUp(config).crash()
+		r.SetFaults(testfabric.Faults{LoseTraps: true})
+		asked := make(chan struct{}, 1)
+		r.SetFilter(func(p testfabric.Packet) bool {
+			lost := p.To == host && p.AttributeID == mad.AttrPKeyTable
+			if lost {
+				asked <- struct{}{}
+			}
+			return lost
+		})
+		m := r.start(r.hosts[0], config)
+		<-asked
+		r.SetFilter(nil)
+		time.Sleep(100 * time.Millisecond) // until the cables on the way have been checked
+		r.Reboot(host.Node)
+		time.Sleep(time.Minute)
+		assert.False(t, m.Snapshot().Policy().Held())
+		assert.Equal(t, []int{1, 2, 5}, r.members())
+	})
+}
+
 func TestARevocationWaitsForTheSetOfAnAdmission(t *testing.T) {
 	simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
 		m, host := r.bringUp(r.filed(1)), r.hosts[5]

@@ -334,7 +334,7 @@ func (a *Authority) newView() *View {
 		v.Problem = fmt.Errorf("%w, so ports keep their P_Keys and get no more: %w", status.ErrPolicyUnconfirmed, doubt)
 	}
 	if !a.decided && !a.shown {
-		v.WantsEvidence = a.doubted + 1
+		v.WantsEvidence, v.Suspects = a.doubted+1, a.suspects
 	}
 	v.Warnings = sync.OnceValue(func() []error {
 		if v.Undecided {

@@ -50,6 +50,8 @@ type doubts struct {
 	// evidence is dropped once it has confirmed the policy, since the ports then move on.
 	evidence    []policy.Holding
 	differences []policy.Difference
+	// suspects holds the ports that differed in the first evidence, once a second has been asked for.
+	suspects []mad.GUID
 	// enriched is set if a merge has changed a policy that the ports contradict.
 	enriched bool
 }
@@ -86,7 +88,7 @@ func (a *Authority) Disturb(masters []mad.GUID) {
 		}
 		// A lease says nothing of what its master has done after it ended.
 		a.succession.Leased = a.succession.Leased && !slices.Contains(masters, a.succession.Predecessor)
-		a.decided, a.shown, a.rivals = false, false, append(a.rivals, masters...)
+		a.decided, a.shown, a.suspects, a.rivals = false, false, nil, append(a.rivals, masters...)
 		a.doubted++
 		if a.shared && !a.isStalled() {
 			a.read, a.overdue = false, false
@@ -99,7 +101,7 @@ func (a *Authority) Disturb(masters []mad.GUID) {
 func (a *Authority) Recheck() {
 	a.update(func() {
 		if !a.decided && a.shown {
-			a.shown = false
+			a.shown, a.suspects = false, nil
 			a.doubted++
 			a.expectStore()
 		}
@@ -191,6 +193,10 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 	} else if first {
 		a.differences = policy.Judge(state, a.evidence)
 	}
+	if !a.decided && contradicted && a.suspects == nil && len(a.differences) > 0 {
+		a.askAgain()
+		return nil, ""
+	}
 	a.enriched = false
 	hold := policy.Hold{Contradicted: contradicted, Awaited: a.unheard(was.Awaited), Expected: a.unheard(was.Expected)}
 	// A file has no say while it is unknown whether another has replaced it, unless the hold begins only now and so covers it too.
@@ -202,6 +208,17 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 		hold.Awaited, hold.Expected = append(hold.Awaited, awaited...), append(hold.Expected, expected...)
 	}
 	return state.Holding(a.author, hold), CauseFile
+}
+
+// askAgain has the ports that differ shown once more. One that has restarted between the reading
+// of its state and that of its table seems to be in use with keys that nobody has given it.
+func (a *Authority) askAgain() {
+	for _, difference := range a.differences {
+		a.suspects = append(a.suspects, difference.Port)
+	}
+	a.shown, a.suspects, a.differences = false, slices.Compact(a.suspects), nil
+	a.doubted++
+	a.show()
 }
 
 func (a *Authority) unheard(ports []mad.GUID) []mad.GUID {

@@ -26,6 +26,8 @@ type View struct {
 	Undecided bool
 	// WantsEvidence is not 0 while a call of [Authority.Judge] is due, and differs from one time to the next.
 	WantsEvidence int
+	// Suspects holds the ports that must first be seen to be still in use.
+	Suspects []mad.GUID
 	// Listening is set while a manager that has come into view has yet to be asked for its
 	// policy. No key may be added then, and no cable between switches made Active.
 	Listening bool

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -53,6 +54,9 @@ type planner struct {
 	// listenUntil is the serial of the first policy that has what all managers in view know.
 	listenUntil uint64
 	predecessor mad.GUID
+	// suspects holds the end ports that have been read again for the evidence numbered suspectsOf.
+	suspects   []*topology.Port
+	suspectsOf int
 	// judged is the evidence of a dry run.
 	judged []policy.Holding
 }
@@ -162,7 +166,7 @@ func (p *planner) advance(predecessor mad.GUID) {
 	if blank := p.core.kinds.Keys.TakeBlank(); len(blank) > 0 {
 		p.ledger.Policy.Withhold(blank)
 	}
-	if p.policy.WantsEvidence != 0 {
+	if p.policy.WantsEvidence != 0 && p.confirmSuspects() {
 		if holdings, read := p.evidence(); read {
 			p.ledger.Policy.Judge(p.policy, holdings)
 			if p.core.Rewrite != nil {
@@ -261,6 +265,21 @@ func (p *planner) want(keys *desired.Keys) {
 	if p.active {
 		p.core.all.Want(func(s *desired.State) { s.Keys = keys })
 	}
+}
+
+// confirmSuspects has the ports that contradict the policy read again, and reports whether that is over.
+func (p *planner) confirmSuspects() bool {
+	observer := p.core.observer
+	if p.suspectsOf != p.policy.WantsEvidence {
+		p.suspects, p.suspectsOf = nil, p.policy.WantsEvidence
+		for _, guid := range p.policy.Suspects {
+			if end := cmp.Or(observer.ByGUID(guid), observer.Virtual().Owner(guid)); end != nil {
+				p.suspects = append(p.suspects, end)
+				observer.Confirm(end)
+			}
+		}
+	}
+	return !slices.ContainsFunc(p.suspects, observer.Confirming)
 }
 
 // evidence returns what the ports in use hold, once that is known.

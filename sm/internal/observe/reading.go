@@ -125,6 +125,21 @@ func (o *Observer) RereadNode(end *topology.Port, class dispatch.Class) {
 	o.want(end, needIdentity|needPortInfo|needDescription, class)
 }
 
+// Confirm reads the state of an end port again, and those of its virtual ports.
+func (o *Observer) Confirm(end *topology.Port) {
+	o.want(end, needPortInfo, dispatch.Policy)
+	o.virtual.Reread(end, dispatch.Policy, false)
+}
+
+// Confirming reports whether the answers that Confirm has asked for may yet come.
+func (o *Observer) Confirming(end *topology.Port) bool {
+	if !o.registry.Holds(end.Node) || !o.Present(end) {
+		return false
+	}
+	failures, _ := o.dispatcher.Trouble(end, mad.AttrPortInfo)
+	return !o.Idle(dispatch.Policy) || failures > 0 && failures < dispatch.Patience || o.virtual.isComing(end)
+}
+
 // CheckWay reads the ports on the way to an end port, which is late with an answer.
 func (o *Observer) CheckWay(end *topology.Port, class dispatch.Class) {
 	if class == dispatch.Policy {

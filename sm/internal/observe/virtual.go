@@ -80,8 +80,10 @@ func (v *Virtual) Await(end *topology.Port) bool {
 func (v *Virtual) Unread(end *topology.Port) bool { return v.isDue(end) && !v.read[end] }
 
 // Unknown reports whether an end port is [Virtual.Unread], and is expected to tell soon.
-func (v *Virtual) Unknown(end *topology.Port) bool {
-	return v.Unread(end) && !v.dispatcher.Hopeless(end,
+func (v *Virtual) Unknown(end *topology.Port) bool { return !v.read[end] && v.isComing(end) }
+
+func (v *Virtual) isComing(end *topology.Port) bool {
+	return v.isDue(end) && !v.dispatcher.Hopeless(end,
 		mad.AttrVirtualizationInfo, mad.AttrVPortStateTable, mad.AttrVPortInfo, mad.AttrVNodeInfo, mad.AttrVPortPKeyTable)
 }
 
