@@ -103,7 +103,7 @@ type Authority struct {
 }
 
 type settlement struct {
-	held *policy.State
+	held  *policy.State
 	ports policy.Attendance
 }
 

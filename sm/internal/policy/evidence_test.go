@@ -54,7 +54,7 @@ func TestARemovalAwaitsAPortThatNoMasterHasSeen(t *testing.T) {
 func TestOnlyTheLatestRemovalsOfUnknownPortsStayPending(t *testing.T) {
 	const oldest mad.GUID = 100
 	var pods []string
-	for i := range mad.GUID(mostStrangers) {
+	for i := range mad.GUID(mostUnknown) {
 		pods = append(pods, (oldest + 1 + i).String())
 	}
 	s := started(t, fmt.Sprintf("red=0x10 : %v; blue=0x11 : %s;", oldest, strings.Join(pods, ",")))
@@ -64,7 +64,7 @@ func TestOnlyTheLatestRemovalsOfUnknownPortsStayPending(t *testing.T) {
 	s = edit(t, s, 1, func(p *partition.Policy) error { return p.Remove(blue) })
 	s = s.Settling(s, attendance())
 	assert.Equal(t, []mad.PKey{blue}, s.Pending())
-	assert.Len(t, s.entries[blue].pending, mostStrangers)
+	assert.Len(t, s.entries[blue].pending, mostUnknown)
 }
 
 func TestHolds(t *testing.T) {

@@ -129,15 +129,15 @@ func (s *State) Leaving() map[mad.GUID][]mad.PKey {
 // Attendance tells for each port that a master knows of whether it holds the policy. The others are away.
 type Attendance map[mad.GUID]bool
 
-// mostStrangers bounds the removals that stay pending for ports which no master remembers. Most such GUIDs are of pods that have ended.
-const mostStrangers = 4096
+// mostUnknown bounds the removals that stay pending for ports which no master remembers. Most such GUIDs are of pods that have ended.
+const mostUnknown = 4096
 
 // Settling returns s without the changes that were pending in held, an earlier State that the
 // ports have been given. They stay pending for the ports that are away, which may return with their old keys.
 // So does a removal for a port that is not known at all: it may be in a part that only another master, or a lost Store, has seen.
 func (s *State) Settling(held *State, ports Attendance) *State {
 	d := s.draft()
-	var strangers []stranger
+	var unknown []unknownRemoval
 	for key, e := range s.entries {
 		if len(e.pending) == 0 || held.entries[key] == nil {
 			continue
@@ -149,7 +149,7 @@ func (s *State) Settling(held *State, ports Attendance) *State {
 			}
 			holds, known := ports[port]
 			if !known && port != 0 && key != 0 && (change.loses || members().place(memberID{guid: port}) == 0) {
-				strangers = append(strangers, stranger{change.count, key, port})
+				unknown = append(unknown, unknownRemoval{change.count, key, port})
 			} else if holds || !known {
 				d.settle(key, port, ports)
 				continue
@@ -159,8 +159,8 @@ func (s *State) Settling(held *State, ports Attendance) *State {
 			}
 		}
 	}
-	slices.SortFunc(strangers, stranger.compare)
-	for _, oldest := range strangers[:max(0, len(strangers)-mostStrangers)] {
+	slices.SortFunc(unknown, unknownRemoval.compare)
+	for _, oldest := range unknown[:max(0, len(unknown)-mostUnknown)] {
 		d.settle(oldest.key, oldest.port, ports)
 	}
 	if len(d.touched) == 0 {
@@ -184,14 +184,14 @@ func (d *draft) settle(key mad.PKey, port mad.GUID, ports Attendance) {
 	}
 }
 
-// stranger is a pending removal of a port that is not known.
-type stranger struct {
+// unknownRemoval is a pending removal of a port that is not known.
+type unknownRemoval struct {
 	count uint64
 	key   mad.PKey
 	port  mad.GUID
 }
 
-func (s stranger) compare(other stranger) int {
+func (s unknownRemoval) compare(other unknownRemoval) int {
 	return cmp.Or(cmp.Compare(s.count, other.count), cmp.Compare(s.key, other.key), cmp.Compare(s.port, other.port))
 }
 
