@@ -163,6 +163,27 @@ func TestAPartThatMissedAChangeIsNarrowedBeforeItIsJoined(t *testing.T) {
 	}
 }
 
+func TestAReturningPartGainsNothingThatItsHungHostMayHold(t *testing.T) {
+	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
+		stays, leaves, joins := r.hosts[1], r.hosts[5], r.hosts[4]
+		require.Same(t, leaves.Peer.Node, joins.Peer.Node)
+		config := sm.Config{Partitions: oneTenant(stays, leaves), Store: new(sm.MemoryStore)}
+		m := r.bringUp(config)
+		heal := r.isolate(leaves.Peer.Node)
+		r.settle()
+		require.NoError(t, m.UpdatePartitions(t.Context(), replaceWith(oneTenant(stays, joins))))
+		r.settle()
+		m.crash()
+		r.bringUp(config)
+
+		r.Silence(leaves.Node)
+		r.OnSet(func(testfabric.Packet) { assert.Error(t, r.Forge(leaves, joins, tenantKey.Full())) })
+		heal()
+		time.Sleep(time.Minute)
+		assert.NoError(t, r.Deliver(joins, stays, tenantKey))
+	})
+}
+
 func TestARevocationReachesAHostThatTheMasterHasNeverSeen(t *testing.T) {
 	simulate(t, "ft2-16", testfabric.Options{}, func(t *testing.T, r *rig) {
 		stays, leaves := r.hosts[1], r.hosts[5]

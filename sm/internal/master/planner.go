@@ -303,8 +303,8 @@ func (p *planner) settle() {
 	}
 	attendance := c.kinds.Keys.Attendance()
 	for guid := range c.memory {
-		if _, present := attendance[guid]; !present {
-			attendance[guid] = false
+		if _, present := attendance.Holds[guid]; !present {
+			attendance.Holds[guid] = false
 		}
 	}
 	p.ledger.Policy.Settle(view, attendance)

@@ -79,6 +79,11 @@ func (v *Virtual) Await(end *topology.Port) bool {
 // Unread reports whether an end port may have any virtual ports, and has not told yet.
 func (v *Virtual) Unread(end *topology.Port) bool { return v.isDue(end) && !v.read[end] }
 
+// Hidden is [Virtual.Unread], and also true of an adapter that cannot tell before its link is Active.
+func (v *Virtual) Hidden(end *topology.Port) bool {
+	return v.Unread(end) || end.Info.State != mad.PortActive && vports.Announced(end)
+}
+
 // Unknown reports whether an end port is [Virtual.Unread], and is expected to tell soon.
 func (v *Virtual) Unknown(end *topology.Port) bool { return !v.read[end] && v.isComing(end) }
 

@@ -43,10 +43,12 @@ func TestJudge(t *testing.T) {
 func TestARemovalAwaitsAPortThatNoMasterHasSeen(t *testing.T) {
 	before := started(t, "red=0x10 : 1=full, 2=full;")
 	s := edit(t, edit(t, before, 1, revoke(red, 1)), 1, admit(red, 3))
+	assert.Empty(t, Judge(s.Settling(s, Attendance{Incomplete: true}), holdings(before.Policy())), "it may be a pod on a host that has not been read")
 	for range 2 {
-		s = s.Settling(s, Attendance{2: true})
+		s = s.Settling(s, Attendance{Holds: map[mad.GUID]bool{2: true}})
 	}
 	assert.Equal(t, []Difference{{3, red, 0, red.Full()}}, Judge(s, holdings(before.Policy())), "only the removal is kept")
+	assert.Equal(t, []mad.PKey{red}, s.Missed())
 	assert.Empty(t, s.Revoking(), "it holds no admission back")
 	assert.Empty(t, s.Settling(s, attendance()).Pending())
 }

@@ -126,10 +126,15 @@ func (s *State) Leaving() map[mad.GUID][]mad.PKey {
 	return leaving
 }
 
-// Attendance tells for each port that a master knows of whether it holds the policy. The others are away.
-type Attendance map[mad.GUID]bool
+// Attendance is what a master knows of the ports when it has given them a policy.
+type Attendance struct {
+	// Holds tells for each known port whether it holds the policy. The others are away.
+	Holds map[mad.GUID]bool
+	// Incomplete is set if virtual ports that are not known may be running.
+	Incomplete bool
+}
 
-// mostUnknown bounds the removals that stay pending for ports which no master remembers. Most such GUIDs are of pods that have ended.
+// mostUnknown bounds the changes that stay pending for ports which no master remembers. Most such GUIDs are of pods that have ended.
 const mostUnknown = 4096
 
 // Settling returns s without the changes that were pending in held, an earlier State that the
@@ -137,7 +142,7 @@ const mostUnknown = 4096
 // So does a removal for a port that is not known at all: it may be in a part that only another master, or a lost Store, has seen.
 func (s *State) Settling(held *State, ports Attendance) *State {
 	d := s.draft()
-	var unknown []unknownRemoval
+	var unknown []unknownChange
 	for key, e := range s.entries {
 		if len(e.pending) == 0 || held.entries[key] == nil {
 			continue
@@ -147,9 +152,9 @@ func (s *State) Settling(held *State, ports Attendance) *State {
 			if was, ok := held.entries[key].pending[port]; !ok || was != change {
 				continue
 			}
-			holds, known := ports[port]
-			if !known && port != 0 && key != 0 && (change.loses || members().place(memberID{guid: port}) == 0) {
-				unknown = append(unknown, unknownRemoval{change.count, key, port})
+			holds, known := ports.Holds[port]
+			if !known && port != 0 && key != 0 && (change.loses || ports.Incomplete || members().place(memberID{guid: port}) == 0) {
+				unknown = append(unknown, unknownChange{change.count, key, port})
 			} else if holds || !known {
 				d.settle(key, port, ports)
 				continue
@@ -159,7 +164,7 @@ func (s *State) Settling(held *State, ports Attendance) *State {
 			}
 		}
 	}
-	slices.SortFunc(unknown, unknownRemoval.compare)
+	slices.SortFunc(unknown, unknownChange.compare)
 	for _, oldest := range unknown[:max(0, len(unknown)-mostUnknown)] {
 		d.settle(oldest.key, oldest.port, ports)
 	}
@@ -177,21 +182,21 @@ func (d *draft) settle(key mad.PKey, port mad.GUID, ports Attendance) {
 	if port != 0 {
 		return
 	}
-	for other, holds := range ports {
+	for other, holds := range ports.Holds {
 		if !holds {
 			e.expect(other, pending{count: count})
 		}
 	}
 }
 
-// unknownRemoval is a pending removal of a port that is not known.
-type unknownRemoval struct {
+// unknownChange is a pending change of a port that is not known.
+type unknownChange struct {
 	count uint64
 	key   mad.PKey
 	port  mad.GUID
 }
 
-func (s unknownRemoval) compare(other unknownRemoval) int {
+func (s unknownChange) compare(other unknownChange) int {
 	return cmp.Or(cmp.Compare(s.count, other.count), cmp.Compare(s.key, other.key), cmp.Compare(s.port, other.port))
 }
 
@@ -203,6 +208,15 @@ func (s *State) Pending() (keys []mad.PKey) {
 		}
 	}
 	slices.Sort(keys)
+	return keys
+}
+
+// Missed returns the partitions in which a port that has been away may hold a key that it has lost.
+func (s *State) Missed() []mad.PKey {
+	keys := s.Pending()
+	if len(keys) > 0 && keys[0] == 0 {
+		return slices.Concat(keys[1:], s.order, []mad.PKey{mad.DefaultPKey})
+	}
 	return keys
 }
 

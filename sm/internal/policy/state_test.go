@@ -76,11 +76,11 @@ func holdings(policy *partition.Policy) []Holding {
 
 // attendance knows the ports of holdings.
 func attendance(away ...mad.GUID) Attendance {
-	ports := Attendance{}
+	holds := map[mad.GUID]bool{}
 	for _, port := range holdings(partition.Default()) {
-		ports[port.Port] = !slices.Contains(away, port.Port)
+		holds[port.Port] = !slices.Contains(away, port.Port)
 	}
-	return ports
+	return Attendance{Holds: holds}
 }
 
 func members(s *State, key mad.PKey) (ports []mad.GUID) {

@@ -230,7 +230,7 @@ func (k *Kind) debtOf(end *topology.Port, m *member) (d debt) {
 		owed := isolation.AppendRevoked(isolation.AppendRevoked(nil, t.keys(), m.wanted), t.attempted, m.wanted)
 		certain = certain || hopeless && len(owed) > 0
 		if !t.readInTerm && hopeless {
-			owed = isolation.AppendRevoked(owed, k.mayPass(end.Peer), m.wanted)
+			owed = isolation.AppendRevoked(owed, k.mayPass(end.Peer, k.state.Keys.Revoking), m.wanted)
 		}
 		d.keys, d.stuck = append(d.keys, owed...), d.stuck || hopeless && len(owed) > 0
 	}
@@ -257,16 +257,16 @@ func (k *Kind) addVirtualDebt(d *debt, end *topology.Port, m *member) (certain b
 	owed := fs.owed(m.wanted)
 	certain = fs.writable && hopeless && len(owed) > 0
 	if hopeless {
-		owed = append(owed, fs.mayOwe(k.mayPass(end.Peer))...)
+		owed = append(owed, fs.mayOwe(k.mayPass(end.Peer, k.state.Keys.Revoking))...)
 	}
 	d.keys, d.stuck = append(d.keys, owed...), d.stuck || (hopeless || !fs.writable) && len(owed) > 0
 	return certain
 }
 
-// mayPass returns the full keys of the partitions with a recent revocation that a switch port may let in.
+// mayPass returns the full keys of those partitions with a revocation that a switch port may let in.
 // A host whose own table cannot be read may hold any of them.
-func (k *Kind) mayPass(front *topology.Port) (keys []mad.PKey) {
-	for _, key := range k.state.Keys.Revoking {
+func (k *Kind) mayPass(front *topology.Port, revoking []mad.PKey) (keys []mad.PKey) {
+	for _, key := range revoking {
 		if front != nil && front.Info.PartitionEnforcementInbound && k.tableOf(front).known {
 			held := k.tableOf(front).keys()
 			if !slices.Contains(held, key.Full()) && (key == mad.DefaultPKey || !slices.Contains(held, key)) {
@@ -465,14 +465,18 @@ func (k *Kind) assessNeighbour(port *topology.Port) {
 	if reading {
 		k.queue.Wake(port, dispatch.Policy)
 	}
-	var d debt
-	if !policy.Undecided {
-		d.keys, d.stuck = k.mayPass(port), !reading || k.isHopeless(port)
-	}
-	k.barrier.replace(&n.debt, d)
 	harmless := t.known && port.Info.PartitionEnforcementInbound &&
 		!slices.ContainsFunc(t.keys(), func(key mad.PKey) bool { return key.IsValid() && key != mad.DefaultPKey })
 	n.suspect = !policy.Undecided && (policy.State.Separates() || policy.Hold.Contradicted) && !harmless && k.findParts()[port.Node] != localPart
+	revoking := k.state.Keys.Revoking
+	if n.suspect {
+		revoking = policy.State.Missed() // the hosts of its part that do answer must not be given these either
+	}
+	var d debt
+	if !policy.Undecided {
+		d.keys, d.stuck = k.mayPass(port, revoking), !reading || k.isHopeless(port)
+	}
+	k.barrier.replace(&n.debt, d)
 	n.shutOut = nil
 	if n.suspect && k.env.Loop.Now().Sub(n.since) >= neighbourPatience {
 		n.shutOut = errUnknownKeys

@@ -103,14 +103,17 @@ func (k *Kind) shortfalls(end *topology.Port) []shortfall {
 
 // Attendance tells of each end port in the fabric, and of each virtual port that has been seen, whether it is known to hold its keys.
 func (k *Kind) Attendance() policy.Attendance {
-	attendance := policy.Attendance{}
+	attendance := policy.Attendance{Holds: map[mad.GUID]bool{}}
 	for end := range k.env.Observer.Ends() {
-		attendance[end.GUID] = k.members.Of(end).settled
+		// On an adapter with virtual ports the host has a table of its own, which only they lead to.
+		unread := k.env.Observer.Virtual().Hidden(end)
+		attendance.Holds[end.GUID] = k.members.Of(end).settled && !unread
+		attendance.Incomplete = attendance.Incomplete || unread
 	}
 	// A GUID that two ports have holds its keys only if both do.
 	note := func(guid mad.GUID, holds bool) {
-		others, noted := attendance[guid]
-		attendance[guid] = holds && (others || !noted)
+		others, noted := attendance.Holds[guid]
+		attendance.Holds[guid] = holds && (others || !noted)
 	}
 	for end := range k.virtualized {
 		for _, short := range k.shortfalls(end) {
