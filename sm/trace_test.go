@@ -44,21 +44,18 @@ func (r *rig) traceSMPs() {
 
 // written shows those fields of a Set that decide who can talk.
 func written(q testfabric.Request) string {
-	if !q.IsSet() {
-		return ""
-	}
-	switch q.AttributeID {
-	case mad.AttrPortInfo:
-		var info mad.PortInfo
-		info.Decode(q.Payload)
-		return fmt.Sprintf("state=%v lid=%v sm=%v", info.State, info.LID, info.MasterSMLID)
-	case mad.AttrVPortInfo:
-		var info mad.VPortInfo
-		info.Decode(q.Payload)
-		return fmt.Sprintf("state=%v guid=%v", info.State, info.GUID)
-	case mad.AttrPKeyTable, mad.AttrVPortPKeyTable:
-		var table mad.PKeyTable
-		table.Decode(q.Payload)
+	var (
+		port    mad.PortInfo
+		virtual mad.VPortInfo
+		table   mad.PKeyTable
+	)
+	switch id := q.AttributeID; {
+	case !q.IsSet():
+	case id == mad.AttrPortInfo && port.Decode(q.Payload) == nil:
+		return fmt.Sprintf("state=%v lid=%v sm=%v", port.State, port.LID, port.MasterSMLID)
+	case id == mad.AttrVPortInfo && virtual.Decode(q.Payload) == nil:
+		return fmt.Sprintf("state=%v guid=%v", virtual.State, virtual.GUID)
+	case (id == mad.AttrPKeyTable || id == mad.AttrVPortPKeyTable) && table.Decode(q.Payload) == nil:
 		return fmt.Sprint(isolation.Valid(table.Keys[:]))
 	}
 	return ""
