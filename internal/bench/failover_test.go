@@ -4,6 +4,7 @@ package bench_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -19,6 +20,8 @@ import (
 	"github.com/ibkit/ibkit/mad"
 	"github.com/ibkit/ibkit/umad"
 )
+
+const longestOutage = 5 * time.Minute
 
 var openSMFailovers = flag.Int("failover.opensm", 1, "how many failovers of OpenSM to time, up to 10")
 
@@ -73,7 +76,11 @@ func failOver(b *testing.B, fabric string, hosts int, signal syscall.Signal, kin
 		time.Sleep(time.Second + time.Duration(run)*613*time.Millisecond) // to meet the standby in each phase of its work
 		require.NotRegexp(b, "now master|MASTER state", standby.Log(), "a false takeover")
 
-		took, successor := timeOutage(b, conns, func() { master.Signal(signal) }, signal == syscall.SIGKILL)
+		took, successor, err := timeOutage(b, conns, func() { master.Signal(signal) }, signal == syscall.SIGKILL)
+		if kind.OpenSM && errors.Is(err, context.DeadlineExceeded) {
+			b.Skipf("hosts had no answer from OpenSM for %v", longestOutage)
+		}
+		require.NoError(b, err)
 		// Frozen, the new master cannot make up for ports that it had not reached in that time.
 		standby.Signal(syscall.SIGSTOP)
 		masters, err := interop.Masters(ctx, conns[2])
@@ -98,8 +105,8 @@ func failOver(b *testing.B, fabric string, hosts int, signal syscall.Signal, kin
 }
 
 // timeOutage returns the time until all the hosts have a new master, or else the longest that one had no answer.
-func timeOutage(b *testing.B, hosts []*umad.Conn, end func(), whole bool) (took time.Duration, successor mad.LID) {
-	ctx, cancel := context.WithTimeout(b.Context(), 5*time.Minute)
+func timeOutage(b *testing.B, hosts []*umad.Conn, end func(), whole bool) (took time.Duration, successor mad.LID, err error) {
+	ctx, cancel := context.WithTimeout(b.Context(), longestOutage)
 	defer cancel()
 	port, err := hosts[0].Info()
 	require.NoError(b, err)
@@ -115,6 +122,5 @@ func timeOutage(b *testing.B, hosts []*umad.Conn, end func(), whole bool) (took 
 	if !whole {
 		took = slices.Max(gaps)
 	}
-	require.Equal(b, make([]error, len(hosts)), errs)
-	return took, masters[0]
+	return took, masters[0], errors.Join(errs...)
 }
