@@ -71,6 +71,7 @@ func TestAMoveIsWholeOrNothingWheneverTheMasterDies(t *testing.T) {
 				return 0
 			}})
 			c.watchTenants(func() {})
+			time.Sleep(4 * commitTime) // or the move may wait for a commit that is under way
 			time.AfterFunc(delay, first.process.Crash)
 			err := first.ApplyBatch(sm.WithActor(t.Context(), "alice"), c.move(2, 5))
 			second.await((*sm.Snapshot).Up)

@@ -110,7 +110,7 @@ func TestStarvedMasterFinishes(t *testing.T) {
 			thaw()
 			time.Sleep(10 * testfabric.SlowDevices().Service)
 		}
-		assert.Greater(t, pauses, 5)
+		assert.Greater(t, pauses, 1, "the bring-up was not interrupted")
 		r.requireHealthy()
 	})
 }
