@@ -118,7 +118,7 @@ func (h *history) isTogether(host *topology.Port, m *manager) bool {
 func (h *history) begin(c *change) {
 	c.reached = h.isTogether(c.host, c.by)
 	for _, s := range h.chaos.seats {
-		if !h.isAcquainted(s) {
+		if !h.isAcquainted(s.disk) {
 			c.lostBy = append(c.lostBy, s.disk)
 		}
 	}
@@ -216,12 +216,13 @@ func (h *history) destroy(damaged *disk, fault func()) {
 	before := h.copies()
 	fault()
 	gone := before &^ h.copies()
+	blind := damaged != nil && !h.waitsForAll(damaged)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.damaged = h.damaged || damaged != nil
 	h.emptied = h.emptied || damaged != nil && !damaged.policy().HasFile()
 	for _, c := range h.changes {
-		if damaged != nil {
+		if blind {
 			c.lostBy = append(c.lostBy, damaged)
 		}
 		c.destroyed = c.destroyed || h.damaged && gone.has(c)
@@ -303,9 +304,15 @@ func (h *history) noteStart(m *manager) {
 }
 
 // isAcquainted reports whether a Store knows of all managers. One that does not has nobody to wait for after a power cut.
-func (h *history) isAcquainted(s *seat) bool {
-	stored := s.disk.policy()
+func (h *history) isAcquainted(d *disk) bool {
+	stored := d.policy()
 	return stored != nil && len(stored.Managers()) >= len(h.chaos.seats)
+}
+
+// waitsForAll reports whether a manager that starts on a Store has a reason to wait for each of the others.
+func (h *history) waitsForAll(d *disk) bool {
+	state, _ := d.Load(context.Background())
+	return !d.shared && h.isAcquainted(d) && state.Values["gone"] == nil
 }
 
 func (h *history) diskAt(port *topology.Port) *disk {
@@ -314,7 +321,7 @@ func (h *history) diskAt(port *topology.Port) *disk {
 
 func (h *history) checkAcquainted() error {
 	for _, s := range h.chaos.seats {
-		if !h.isAcquainted(s) {
+		if !h.isAcquainted(s.disk) {
 			return fmt.Errorf("the store of %v does not know all managers", s.port.GUID)
 		}
 	}

@@ -67,6 +67,7 @@ func TestRareSequencesOfFaults(t *testing.T) {
 		"an awaited master cannot read its store":              {seed: 18716, derived: true},
 		"a locked-out master has a better standby":             {seed: 18511, derived: true},
 		"a rival comes back with a restored store":             {seed: 22849},
+		"a master with no store brings a host up":              {seed: 25065},
 		"hosts boot just before a takeover":                    {seed: 24471},
 	} {
 		t.Run(name, func(t *testing.T) {

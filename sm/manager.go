@@ -144,6 +144,9 @@ func (m *Manager) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, stopLimit)
 	defer cancel()
 	m.saveHistory(ctx)
+	if t := m.term(); t != nil {
+		t.Ledger().CheckStandbys(ctx)
+	}
 	if err := m.election.Resign(ctx, election.Resignation{Leave: true}); err != nil {
 		m.log.Warn("stopping, and leaving the subnet without a master", "error", err)
 	}

@@ -3,7 +3,10 @@ package sm_test
 import (
 	"cmp"
 	"context"
+	"flag"
 	"log/slog"
+	"os"
+	"runtime"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -24,6 +27,16 @@ const patience = time.Hour
 
 // moment is time enough for a small change on a sound fabric, and too short for any timeout or repeated trap.
 const moment = 50 * time.Millisecond
+
+// TestMain runs the tests on one thread unless GOMAXPROCS is set. In simulated time that is faster,
+// and a seed has fewer ways to unfold.
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if os.Getenv("GOMAXPROCS") == "" && flag.Lookup("test.bench").Value.String() == "" {
+		runtime.GOMAXPROCS(1)
+	}
+	m.Run()
+}
 
 // rig is a simulated fabric.
 type rig struct {

@@ -33,6 +33,8 @@ type Recorder interface {
 	Propose(*policy.Stored) *keeper.Commit
 	// Enact has the policy in force stored. If it is decided it is copied to the standbys too.
 	Enact(stored *policy.Stored, decided bool) replica.Copying
+	// SaveGone has the managers stored that are known and do not answer.
+	SaveGone([]mad.GUID)
 	// Save returns the next commit, which holds the policy in force.
 	Save() *keeper.Commit
 	// Failure and Lag are those of the Store's keeper.
@@ -143,6 +145,7 @@ func (a *Authority) Run() {
 		a.recordWithheld()
 		a.decide()
 		a.settle()
+		a.RecordGone()
 		a.endTurn()
 	}
 }

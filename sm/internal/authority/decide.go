@@ -40,8 +40,9 @@ type doubts struct {
 	// lost is the count of a revision of which the Store holds only parts.
 	lost  uint64
 	peers map[mad.GUID]contact
-	// recorded is the last master that this manager's own copy knows of.
+	// recorded is the last master that this manager's own copy knows of, and gone holds the managers that this master had seen leave.
 	recorded mad.GUID
+	gone     []mad.GUID
 	// format1 is this manager's copy in format 1, until it is known whether that can be the latest.
 	format1  *policy.State
 	migrated bool
@@ -76,8 +77,10 @@ func (a *Authority) Begin(s Succession) {
 	})
 }
 
-// Inherit names the last master that this manager's copy knows of. Call it before that copy counts as read.
-func (a *Authority) Inherit(master mad.GUID) { a.update(func() { a.recorded = master }) }
+// Inherit names the last master that this manager's copy knows of, and the managers that were gone then. Call it before that copy counts as read.
+func (a *Authority) Inherit(master mad.GUID, gone []mad.GUID) {
+	a.update(func() { a.recorded, a.gone = master, gone })
+}
 
 // Disturb tells that other masters have been at work. The peers must be asked, and the Store read, again.
 func (a *Authority) Disturb(masters []mad.GUID) {
@@ -183,13 +186,15 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 	}
 	state := a.stored.State
 	was := state.Hold()
-	contradicted := was.Contradicted
+	contradicted, differences := was.Contradicted, was.Differences
 	// What an awaited master knows may explain the ports.
 	answered := contradicted && len(was.Awaited) > 0 && len(a.unheard(was.Awaited)) == 0
 	// What another master has written during this term is evidence too.
 	missed := !a.decided && slices.ContainsFunc(a.rivals, a.mayHaveMissed)
 	if a.enriched || was.Amended || answered || (first || missed) && !contradicted {
-		contradicted = a.isContradicted(state)
+		erased := policy.Erased(state, a.evidence)
+		contradicted = a.isContradicted(state) || len(erased) > 0
+		differences = append(erased, a.differences...)
 	} else if first {
 		a.differences = policy.Judge(state, a.evidence)
 	}
@@ -198,7 +203,7 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 		return nil, ""
 	}
 	a.enriched = false
-	hold := policy.Hold{Contradicted: contradicted, Awaited: a.unheard(was.Awaited), Expected: a.unheard(was.Expected)}
+	hold := policy.Hold{Contradicted: contradicted, Differences: differences, Awaited: a.unheard(was.Awaited), Expected: a.unheard(was.Expected)}
 	// A file has no say while it is unknown whether another has replaced it, unless the hold begins only now and so covers it too.
 	if !hold.Active() {
 		state = state.Offering(a.author, self, a.file)
@@ -234,11 +239,28 @@ func (a *Authority) absentees(first bool) (awaited, expected []mad.GUID) {
 		masters = append(masters, a.recorded)
 	}
 	awaited = slices.DeleteFunc(masters, func(master mad.GUID) bool { return !a.mayBeBehind(master) })
-	continues := first && len(a.rivals) == 0 && (s.Leased || s.Predecessor == self && a.recorded == self)
-	if !continues && !a.shared {
-		expected = slices.DeleteFunc(a.stored.Managers(), func(manager mad.GUID) bool { return !a.mayBeBehind(manager) })
+	alone := first && len(a.rivals) == 0
+	if a.shared || alone && s.Leased {
+		return awaited, nil
 	}
-	return awaited, expected
+	// If this master succeeds itself, its Store may have been restored meanwhile, and those that stood by for it have the later copy.
+	restarted := alone && s.Predecessor == self && a.recorded == self
+	return awaited, slices.DeleteFunc(a.stored.Managers(), func(manager mad.GUID) bool {
+		return !a.mayBeBehind(manager) || restarted && slices.Contains(a.gone, manager)
+	})
+}
+
+// RecordGone has the managers stored that get no copy of the policy now, so that a restart need not wait for them.
+// Those that it is given count among them.
+func (a *Authority) RecordGone(unanswering ...mad.GUID) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, peer := range unanswering {
+		a.setContact(peer, silent)
+	}
+	if a.decided && !a.shared && !a.isListening() {
+		a.config.Recorder.SaveGone(a.unheard(a.stored.Managers()))
+	}
 }
 
 func (a *Authority) isContradicted(state *policy.State) bool {
@@ -278,13 +300,17 @@ func (a *Authority) showsRemoval() bool {
 }
 
 func (a *Authority) contradiction() string {
-	switch len(a.differences) {
+	differences := a.differences
+	if len(differences) == 0 {
+		differences = a.stored.Hold().Differences
+	}
+	switch len(differences) {
 	case 0:
 		return "the store has lost changes"
 	case 1:
-		return a.differences[0].String()
+		return differences[0].String()
 	}
-	return fmt.Sprintf("%v, and there are %d more differences", a.differences[0], len(a.differences)-1)
+	return fmt.Sprintf("%v, and there are %d more differences", differences[0], len(differences)-1)
 }
 
 // takeFormat1 accepts a copy in format 1 if no other master has come after the one that wrote it.
@@ -347,10 +373,15 @@ func (a *Authority) merge(other *policy.State) {
 	// What contradicted one copy says nothing against a policy that differs from it.
 	amended := before.Hold().Contradicted && len(changes) > 0 ||
 		!before.Hold().Contradicted && other.Hold().Contradicted && len(policy.Changes(other.Assuming(a.file), merged)) > 0
-	a.enriched = a.enriched || amended
-	if hold := merged.Hold(); amended && hold.Contradicted {
+	hold := merged.Hold()
+	explained := hold.Contradicted && len(hold.Differences) < max(len(before.Hold().Differences), len(other.Hold().Differences))
+	a.enriched = a.enriched || amended || explained
+	if (amended || explained) && hold.Contradicted {
 		// The term may end before it has compared the ports again. Its own author may be in the middle of a change.
 		hold.Amended = true
+		if a.decided && !before.Hold().Active() {
+			hold.Differences = nil // the ports have been given this policy since
+		}
 		merged = merged.Holding(newAuthor(), hold)
 	}
 	if a.decided || a.disturbances > 0 {

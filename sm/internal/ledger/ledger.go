@@ -140,7 +140,9 @@ func (l *Ledger) Start(s Succession, tasks *sync.WaitGroup) {
 	if l.lease.Master != s.Predecessor {
 		l.lease = archive.Lease{}
 	}
-	l.Policy.Inherit(LastMaster(l.values.latest().Values))
+	if stored, err := decodeRecords(l.values.latest().Values); err == nil {
+		l.Policy.Inherit(stored.master, stored.gone)
+	}
 	l.Policy.Begin(authority.Succession{Predecessor: s.Predecessor, Ours: s.Ours, Leased: l.lease.Master != 0 || l.term.Rehearsal})
 	l.setOpening(time.Now())
 	tasks.Go(func() {
@@ -188,6 +190,23 @@ func (l *Ledger) SetPeers(ports []mad.GUID) {
 		l.peers = ports
 		l.Policy.SetPeers(ports)
 		l.values.publisher.SetPeers(ports)
+	}
+}
+
+// CheckStandbys stores which standbys have gone, for a master that is about to stop and may not have noticed yet.
+func (l *Ledger) CheckStandbys(ctx context.Context) {
+	if l.values.latest().Shared || l.Failure() != nil {
+		return
+	}
+	copied := l.values.put(func() map[string][]byte { return nil }).Copied
+	limited, cancel := context.WithTimeout(ctx, flushPatience)
+	defer cancel()
+	_ = copied.Wait(limited) // Lacking tells
+	if lacking := copied.Lacking(); len(lacking) > 0 {
+		l.Policy.RecordGone(lacking...)
+		limited, cancel := context.WithTimeout(ctx, flushPatience)
+		defer cancel()
+		_ = l.values.Save().Wait(limited) // without it a restart waits for them
 	}
 }
 
@@ -274,7 +293,7 @@ func (o owner) Loaded(state store.State, changed bool) error {
 			return err
 		}
 		if !o.adopted {
-			o.Policy.Inherit(stored.master)
+			o.Policy.Inherit(stored.master, stored.gone)
 		}
 		later := !o.adopted || state.Shared && stored.master != o.archive.self && stored.master != 0
 		o.values.load(state, later)

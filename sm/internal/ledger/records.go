@@ -18,6 +18,7 @@ import (
 // The policy and subnet administration add keys of their own.
 const (
 	keyMaster = "master" // the port GUID of the master that wrote last: 8 bytes, big-endian
+	keyGone   = "gone"   // the port GUIDs of the managers that it knew and could not reach: 8 bytes each, big-endian
 	keyLIDs   = "lids"   // a port GUID and its LID: 10 bytes each, big-endian
 	keyMKeys  = "mkeys"  // the M_Keys that ports may have, latest first: 8 bytes each, big-endian
 	// keyRing holds the secret and the managers that were admitted: see [keyring.Ring].
@@ -34,6 +35,7 @@ const (
 // records is the manager's own part of what a Store holds.
 type records struct {
 	master  mad.GUID
+	gone    []mad.GUID
 	lids    lids.Memory
 	mkeys   []mad.Key
 	ring    *keyring.Ring
@@ -43,6 +45,18 @@ type records struct {
 
 func encodeMaster(guid mad.GUID) []byte {
 	return binary.BigEndian.AppendUint64([]byte{recordFormat}, uint64(guid))
+}
+
+// encodeWords returns nil for an empty list.
+func encodeWords[T ~uint64](words []T) []byte {
+	if len(words) == 0 {
+		return nil
+	}
+	value := []byte{recordFormat}
+	for _, word := range words {
+		value = binary.BigEndian.AppendUint64(value, uint64(word))
+	}
+	return value
 }
 
 func encodeLIDs(memory lids.Memory) []byte {
@@ -61,15 +75,7 @@ func isSecret(key string, value []byte) bool {
 // encodeMKeys keeps the first few that are not 0, and returns nil if there is none.
 func encodeMKeys(keys []mad.Key) []byte {
 	keys = slices.DeleteFunc(slices.Clone(keys), func(key mad.Key) bool { return key == 0 })
-	if len(keys) == 0 {
-		return nil
-	}
-	keys = keys[:min(len(keys), KeptMKeys)]
-	value := []byte{recordFormat}
-	for _, key := range keys {
-		value = binary.BigEndian.AppendUint64(value, uint64(key))
-	}
-	return value
+	return encodeWords(keys[:min(len(keys), KeptMKeys)])
 }
 
 func encodeCoverage(covered Coverage) []byte { return append([]byte{recordFormat}, covered...) }
@@ -86,6 +92,7 @@ func decodeRecords(values keeper.Values) (*records, error) {
 		decode func([]byte) error
 	}{
 		{keyMaster, 8, func(b []byte) error { r.master = mad.GUID(binary.BigEndian.Uint64(b)); return nil }},
+		{keyGone, 8, func(b []byte) error { r.gone = append(r.gone, mad.GUID(binary.BigEndian.Uint64(b))); return nil }},
 		{keyMKeys, 8, func(b []byte) error { r.mkeys = append(r.mkeys, mad.Key(binary.BigEndian.Uint64(b))); return nil }},
 		{keyLIDs, 10, func(b []byte) error {
 			r.lids[mad.GUID(binary.BigEndian.Uint64(b))] = mad.LID(binary.BigEndian.Uint16(b[8:]))

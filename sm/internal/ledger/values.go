@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"maps"
 	"sync"
 	"time"
@@ -160,6 +161,12 @@ func (v *valueSet) Enact(stored *policy.Stored, decided bool) replica.Copying {
 		v.contents.Policy = stored
 	}
 	return v.pass().Copied
+}
+
+func (v *valueSet) SaveGone(managers []mad.GUID) {
+	if value := encodeWords(managers); !bytes.Equal(value, v.latest().Values[keyGone]) {
+		v.put(func() map[string][]byte { return map[string][]byte{keyGone: value} })
+	}
 }
 
 func (v *valueSet) Save() *keeper.Commit {

@@ -30,9 +30,14 @@ func (h Holding) isOpen() bool { return slices.Equal(h.Keys, []mad.PKey{mad.Defa
 // Difference is a partition in which a port holds another key than the policy gives it.
 type Difference struct {
 	Port      mad.GUID
+	Kind      mad.NodeType
 	Partition mad.PKey
 	// Held and Planned are 0 for no key.
 	Held, Planned mad.PKey
+}
+
+func (d Difference) compare(other Difference) int {
+	return cmp.Or(cmp.Compare(d.Port, other.Port), cmp.Compare(d.Partition, other.Partition), cmp.Compare(d.Held, other.Held), cmp.Compare(d.Planned, other.Planned))
 }
 
 // String describes the difference for an operator.
@@ -88,24 +93,26 @@ func Differences(s *State, ports []Holding) (differences []Difference) {
 		partitions := maps.Clone(held)
 		maps.Copy(partitions, planned)
 		for key := range partitions {
+			d := Difference{port.Port, port.Kind, key, held[key], planned[key]}
 			switch {
 			case held[key] == planned[key], port.Enforced != nil && enforced[key] == planned[key]:
 			case held[key] == 0 && len(port.Keys) >= port.Capacity:
-			case (port.Manager || s.Knows(port.Port)) && selfHolds(s, key, port, held[key]):
+			case (port.Manager || s.Knows(port.Port)) && s.gives(d, true):
 			default:
-				differences = append(differences, Difference{port.Port, key, held[key], planned[key]})
+				differences = append(differences, d)
 			}
 		}
 	}
-	slices.SortFunc(differences, func(a, b Difference) int {
-		return cmp.Or(cmp.Compare(a.Port, b.Port), cmp.Compare(a.Partition, b.Partition))
-	})
+	slices.SortFunc(differences, Difference.compare)
 	return differences
 }
 
-// selfHolds reports whether a port would have the key as master.
-func selfHolds(s *State, key mad.PKey, port Holding, held mad.PKey) bool {
-	return min(full, newRoster(key, s.partition(key)).grant(port.Port, role{kindOf(port.Kind), true}).level) == levelOfKey(held)
+// Erased returns the differences of the hold that the ports cannot show any more, because they are away or have come up without their keys since.
+func Erased(s *State, ports []Holding) []Difference {
+	return slices.DeleteFunc(slices.Clone(s.hold.Differences), func(d Difference) bool {
+		inUse := slices.ContainsFunc(ports, func(h Holding) bool { return h.Port == d.Port })
+		return inUse && !s.isPending(0, d.Port) || s.Knows(d.Port) && s.gives(d, true)
+	})
 }
 
 func levelOfKey(key mad.PKey) level {

@@ -17,13 +17,13 @@ func TestJudge(t *testing.T) {
 	later := edit(t, edit(t, backup, 1, revoke(red, 1)), 1, admit(red, 3))
 	old, now := holdings(backup.Policy()), holdings(later.Policy())
 
-	assert.Equal(t, []Difference{{1, red, 0, red.Full()}, {3, red, red.Full(), 0}}, Judge(backup, now))
+	assert.Equal(t, []Difference{{1, mad.NodeCA, red, 0, red.Full()}, {3, mad.NodeCA, red, red.Full(), 0}}, Judge(backup, now))
 	assert.Empty(t, Judge(later, old), "the change was interrupted")
 	assert.Equal(t, []mad.PKey{red}, later.Revoking())
 	assert.Empty(t, Judge(backup, holdings(partition.Default())), "an open fabric has nothing to lose")
 
 	settled := later.Settling(later, attendance(1))
-	assert.Equal(t, []Difference{{3, red, 0, red.Full()}}, Judge(settled, old), "only the host that was away is excused")
+	assert.Equal(t, []Difference{{3, mad.NodeCA, red, 0, red.Full()}}, Judge(settled, old), "only the host that was away is excused")
 	assert.Empty(t, settled.Revoking())
 	assert.Empty(t, settled.Settling(settled, attendance()).Pending())
 	assert.Empty(t, Judge(edit(t, later, 1, admit(red, 1)).Settling(later, attendance()), now), "a later change stays pending")
@@ -47,7 +47,7 @@ func TestARemovalAwaitsAPortThatNoMasterHasSeen(t *testing.T) {
 	for range 2 {
 		s = s.Settling(s, Attendance{Holds: map[mad.GUID]bool{2: true}})
 	}
-	assert.Equal(t, []Difference{{3, red, 0, red.Full()}}, Judge(s, holdings(before.Policy())), "only the removal is kept")
+	assert.Equal(t, []Difference{{3, mad.NodeCA, red, 0, red.Full()}}, Judge(s, holdings(before.Policy())), "only the removal is kept")
 	assert.Equal(t, []mad.PKey{red}, s.Missed())
 	assert.Empty(t, s.Revoking(), "it holds no admission back")
 	assert.Empty(t, s.Settling(s, attendance()).Pending())
@@ -99,7 +99,7 @@ func TestAMergeExplainsNoEvidenceAway(t *testing.T) {
 	const text = "red=0x10 : 1=full, 2=full;"
 	backup := started(t, text)
 	ports := holdings(edit(t, backup, 1, revoke(red, 1)).Policy())
-	lacking := []Difference{{1, red, 0, red.Full()}}
+	lacking := []Difference{{1, mad.NodeCA, red, 0, red.Full()}}
 	held := New().Holding(2, Hold{Contradicted: true})
 	for name, side := range map[string]*State{
 		"an emptied store under a hold":      held,

@@ -167,6 +167,12 @@ func (w *writer) hold(hold Hold) {
 			w.Word(uint64(port))
 		}
 	}
+	for _, d := range hold.Differences {
+		w.Word(uint64(d.Port))
+		for _, n := range []uint64{uint64(d.Kind), uint64(d.Partition), uint64(d.Held), uint64(d.Planned)} {
+			w.Number(n)
+		}
+	}
 }
 
 func (r reader) hold() Hold {
@@ -176,6 +182,12 @@ func (r reader) hold() Hold {
 		for range r.Count() {
 			*ports = append(*ports, mad.GUID(r.Word()))
 		}
+	}
+	for r.More() {
+		hold.Differences = append(hold.Differences, Difference{
+			Port: mad.GUID(r.Word()), Kind: mad.NodeType(r.Number(math.MaxUint8)), Partition: r.key(),
+			Held: mad.PKey(r.Number(math.MaxUint16)), Planned: mad.PKey(r.Number(math.MaxUint16)),
+		})
 	}
 	return hold
 }

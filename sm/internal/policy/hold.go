@@ -12,6 +12,8 @@ type Hold struct {
 	// Contradicted is set if ports in use have differed from the policy. All ports
 	// then keep what they have, apart from what a pending change takes from them.
 	Contradicted bool
+	// Differences holds the first of them, in order. A port shows its difference no more once it has restarted.
+	Differences []Difference
 	// Amended is set if a merge has changed the policy since ports contradicted it, so that they must be compared again.
 	Amended bool
 	// Awaited holds the ports of masters that may have changed the policy, in order. Until each has been
@@ -24,6 +26,9 @@ type Hold struct {
 	Since uint64
 }
 
+// mostDifferences is enough, since any one of them keeps a hold.
+const mostDifferences = 64
+
 // Active reports whether there is any doubt.
 func (h Hold) Active() bool { return h.Contradicted || h.IsWaiting() }
 
@@ -34,7 +39,7 @@ func (h Hold) IsWaiting() bool { return len(h.Awaited)+len(h.Expected) > 0 }
 func (h Hold) Absent() []mad.GUID { return slices.Concat(h.Awaited, h.Expected) }
 
 func (h Hold) equal(other Hold) bool {
-	return h.Contradicted == other.Contradicted && h.Amended == other.Amended &&
+	return h.Contradicted == other.Contradicted && h.Amended == other.Amended && slices.Equal(h.Differences, other.Differences) &&
 		slices.Equal(h.Awaited, other.Awaited) && slices.Equal(h.Expected, other.Expected) && h.Since == other.Since
 }
 
@@ -45,7 +50,19 @@ func (h Hold) union(other Hold) Hold {
 	awaited := both(h.Awaited, other.Awaited)
 	expected := slices.DeleteFunc(both(h.Expected, other.Expected), func(port mad.GUID) bool { return slices.Contains(awaited, port) })
 	amended := (h.Amended || other.Amended) && h.Amended == h.Contradicted && other.Amended == other.Contradicted
-	return Hold{h.Contradicted || other.Contradicted, amended, awaited, expected, max(h.Since, other.Since)}
+	differences := slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(h.Differences, other.Differences)), Difference.compare))
+	differences = differences[:min(len(differences), mostDifferences)]
+	return Hold{h.Contradicted || other.Contradicted, differences, amended, awaited, expected, max(h.Since, other.Since)}
+}
+
+// beside returns h without the differences that another copy of the policy accounts for.
+func (h Hold) beside(other *State) Hold {
+	h.Differences = slices.DeleteFunc(slices.Clone(h.Differences), func(d Difference) bool {
+		// A copy that is contradicted itself has withheld keys, from a revoked port as from any other.
+		withheld := !other.hold.Contradicted && (other.explains(d.Partition, d.Port) || other.hold.IsWaiting() && d.Held < d.Planned)
+		return withheld || other.isPending(d.Partition, d.Port) || other.gives(d, false)
+	})
+	return h
 }
 
 // Allowed returns the keys that a port may have under a hold, given those that the policy plans for it and those

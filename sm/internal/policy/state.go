@@ -45,6 +45,12 @@ func (s *State) partition(key mad.PKey) *partition.Partition {
 	return nil
 }
 
+// gives reports whether the policy gives a port, as master or not, the key that it has been found with.
+func (s *State) gives(d Difference, asMaster bool) bool {
+	granted := newRoster(d.Partition, s.partition(d.Partition)).grant(d.Port, role{kindOf(d.Kind), asMaster})
+	return min(full, granted.level) == levelOfKey(d.Held)
+}
+
 // base returns what the file layer says of a partition, or nil.
 func (s *State) base(key mad.PKey) *partition.Partition {
 	if len(s.head) == 0 {
@@ -167,7 +173,7 @@ func (s *State) Merge(other *State) *State {
 	for key := range d.entries {
 		d.touch(key).join(cmp.Or(other.entries[key], &entry{}), s.revision, other.revision)
 	}
-	d.hold = s.hold.union(other.hold)
+	d.hold = s.hold.beside(other).union(other.hold.beside(s))
 	return d.finish().Replacing(s).Replacing(other)
 }
 

@@ -140,6 +140,18 @@ type Copying struct {
 	leases    map[*peer]time.Time // as they were when the values were published
 }
 
+// Lacking returns the standbys that do not have the values yet.
+func (c Copying) Lacking() (ports []mad.GUID) {
+	for to := range c.leases {
+		c.publisher.mu.Lock()
+		if to.copied < c.serial {
+			ports = append(ports, to.guid)
+		}
+		c.publisher.mu.Unlock()
+	}
+	return ports
+}
+
 // Wait returns once every standby either has the values or knows that it may be behind.
 func (c Copying) Wait(ctx context.Context) error {
 	for to, leaseEnds := range c.leases {
