@@ -1,6 +1,7 @@
 package sm_test
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -229,7 +230,12 @@ func TestARestartDoesNotWaitForAStandbyThatHadGoneBefore(t *testing.T) {
 }
 
 func TestAPowerCutErasesNoEvidence(t *testing.T) {
-	for name, holdsRevocation := range map[string]bool{"the other copy is old too": false, "the other copy explains the ports": true} {
+	for name, c := range map[string]struct{ restored, otherFirst bool }{
+		"the other copy is old too":            {true, false},
+		"that old copy is the first to return": {true, true},
+		"the other copy explains the ports":    {false, false},
+		"that copy is the first to return":     {false, true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			simulateSmall(t, testfabric.Options{}, func(t *testing.T, r *rig) {
 				a, b := r.filed(1, 2, 3), r.filed(1, 2, 3)
@@ -247,15 +253,22 @@ func TestAPowerCutErasesNoEvidence(t *testing.T) {
 				r.settle()
 
 				r.cutPower(held)
-				if !holdsRevocation {
+				if c.restored {
 					a.Store.(*disk).restore()
 				}
-				r.start(second.port, b).await((*sm.Snapshot).Configured)
+				startSecond := sync.OnceFunc(func() {
+					r.start(second.port, b)
+					r.settle()
+				})
+				if !c.otherFirst {
+					startSecond()
+				}
 				a.Priority = 9
 				m := r.start(first.port, a)
 				r.settle()
+				startSecond()
 				problems := m.await((*sm.Snapshot).Configured).Problems()
-				if holdsRevocation {
+				if !c.restored {
 					assert.Equal(t, []int{2, 3, 4}, r.members())
 					return
 				}

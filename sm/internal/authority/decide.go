@@ -53,6 +53,8 @@ type doubts struct {
 	differences []policy.Difference
 	// suspects holds the ports that differed in the first evidence, once a second has been asked for.
 	suspects []mad.GUID
+	// inherited is the policy without the changes of this term. It is kept under a hold, while no other master can have seen the term's work.
+	inherited *policy.State
 	// enriched is set if a merge has changed a policy that the ports contradict.
 	enriched bool
 }
@@ -87,7 +89,7 @@ func (a *Authority) Disturb(masters []mad.GUID) {
 	a.update(func() {
 		if a.decided {
 			a.disturbances++
-			a.evidence, a.rivals, a.succession = nil, nil, Succession{}
+			a.evidence, a.rivals, a.succession, a.inherited = nil, nil, Succession{}, nil
 		}
 		// A lease says nothing of what its master has done after it ended.
 		a.succession.Leased = a.succession.Leased && !slices.Contains(masters, a.succession.Predecessor)
@@ -165,6 +167,9 @@ func (a *Authority) decide() {
 	_, _ = a.commit(change{next: next, cause: cause, insists: true, enacting: func() {
 		// Another master may have shown up meanwhile.
 		a.decided = a.doubted == doubted
+		if !a.decided || !next.Hold().Active() {
+			a.inherited = nil
+		}
 		if a.decided && !next.Hold().Contradicted {
 			a.evidence, a.differences = nil, nil
 		}
@@ -185,6 +190,9 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 		a.tryFormat1()
 	}
 	state := a.stored.State
+	if first {
+		a.inherited = state
+	}
 	was := state.Hold()
 	contradicted, differences := was.Contradicted, was.Differences
 	// What an awaited master knows may explain the ports.
@@ -374,6 +382,11 @@ func (a *Authority) merge(other *policy.State) {
 	amended := before.Hold().Contradicted && len(changes) > 0 ||
 		!before.Hold().Contradicted && other.Hold().Contradicted && len(policy.Changes(other.Assuming(a.file), merged)) > 0
 	hold := merged.Hold()
+	if unexplained := a.predating(other); hold.Contradicted && len(unexplained) > 0 {
+		hold.Differences = slices.Concat(hold.Differences, unexplained)
+		merged = merged.Holding(newAuthor(), hold)
+		hold = merged.Hold()
+	}
 	explained := hold.Contradicted && len(hold.Differences) < max(len(before.Hold().Differences), len(other.Hold().Differences))
 	a.enriched = a.enriched || amended || explained
 	if (amended || explained) && hold.Contradicted {
@@ -389,6 +402,17 @@ func (a *Authority) merge(other *policy.State) {
 		defer a.announce(CauseMerge, changes)
 	}
 	a.install(merged)
+}
+
+// predating returns the differences of another copy that only this term's withholding of keys would explain, which came after them.
+func (a *Authority) predating(other *policy.State) []policy.Difference {
+	if a.inherited == nil {
+		return nil
+	}
+	a.inherited = a.inherited.Merge(other)
+	return slices.DeleteFunc(slices.Clone(other.Hold().Differences), func(d policy.Difference) bool {
+		return !slices.Contains(a.inherited.Hold().Differences, d)
+	})
 }
 
 // SetPeers names the other managers in the fabric. Those that are new to it have yet to be asked.

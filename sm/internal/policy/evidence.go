@@ -62,8 +62,6 @@ func JudgeAs(s *State, next *State, ports []Holding) []Difference {
 	if !slices.ContainsFunc(ports, func(h Holding) bool { return !h.isOpen() }) {
 		return nil
 	}
-	// While a master is awaited, keys are withheld from ports that come up.
-	withholding := s.hold.IsWaiting() && !s.hold.Contradicted
 	differences := Differences(next, ports)
 	byPort := make(map[mad.GUID]Holding, len(ports))
 	for _, port := range ports {
@@ -81,7 +79,7 @@ func JudgeAs(s *State, next *State, ports []Holding) []Difference {
 		wasFull := d.Held == 0 && port.Capacity-len(port.Keys) <= pendingAt[d.Port]+pendingAt[0]
 		// A switch that has rebooted is in use as soon as it has a LID, which is before its table is written.
 		rebooted := port.Kind == mad.NodeSwitch && (d.Held == 0 || port.isOpen())
-		return s.explains(d.Partition, d.Port) || withholding && d.Held < d.Planned || wasFull || rebooted
+		return s.explains(d.Partition, d.Port) || s.isWithholding(d) || wasFull || rebooted
 	})
 }
 

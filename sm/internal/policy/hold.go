@@ -58,8 +58,8 @@ func (h Hold) union(other Hold) Hold {
 // beside returns h without the differences that another copy of the policy accounts for.
 func (h Hold) beside(other *State) Hold {
 	h.Differences = slices.DeleteFunc(slices.Clone(h.Differences), func(d Difference) bool {
-		// A copy that is contradicted itself has withheld keys, from a revoked port as from any other.
-		withheld := !other.hold.Contradicted && (other.explains(d.Partition, d.Port) || other.hold.IsWaiting() && d.Held < d.Planned)
+		// A copy that has the difference too has withheld the port's keys only after that was seen.
+		withheld := (other.isPending(0, d.Port) || other.isWithholding(d)) && !slices.Contains(other.hold.Differences, d)
 		return withheld || other.isPending(d.Partition, d.Port) || other.gives(d, false)
 	})
 	return h

@@ -99,6 +99,11 @@ func (s *State) explains(key mad.PKey, port mad.GUID) bool {
 	return s.isPending(key, port) || s.isPending(0, port)
 }
 
+// isWithholding reports whether a port may lack a key because it has come up while a master is awaited.
+func (s *State) isWithholding(d Difference) bool {
+	return s.hold.IsWaiting() && !s.hold.Contradicted && d.Held < d.Planned
+}
+
 // Revoking returns the partitions that have lost a member who may be sending and may not have been told, in order.
 func (s *State) Revoking() (keys []mad.PKey) {
 	for key, e := range s.entries {
