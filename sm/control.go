@@ -269,6 +269,8 @@ func (m *Manager) checkPolicy(before, after *partition.Policy, fromFile bool) er
 	return after.CheckIndex0(before)
 }
 
+func (m *Manager) hostOf(port mad.GUID) string { return m.chronicle.tracker.Latest().HostOf(port) }
+
 // Propose shows what a remedy would do. It changes nothing.
 func (m *Manager) Propose(ctx context.Context, remedy Remedy) (*Proposal, error) {
 	return m.propose(ctx, func(a *authority.Authority, ports []policy.Holding) (authority.Proposal, error) {

@@ -80,7 +80,7 @@ func New(conn *umad.Conn, config Config) (*Manager, error) {
 	m.board = newBoard(m.log, port.GUID, settings, m.chronicle)
 	m.archive = ledger.NewArchive(port.GUID, cmp.Or[Store](config.Store, new(MemoryStore)), func() ledger.Config { return m.config.Load().stored() }, m.board)
 	m.archive.Chronicle = ledger.Chronicle{History: m.chronicle.log, Intend: m.board.intend, Inventory: m.unsavedInventory}
-	m.archive.CheckPolicy = m.checkPolicy
+	m.archive.CheckPolicy, m.archive.HostOf = m.checkPolicy, m.hostOf
 	m.election = role.New(conn, role.Config{
 		Election: settings.election(port.GUID), Log: m.log, Handler: m.archive.Handler,
 		Keys: m.archive.Keys.Current, Adopt: m.archive.Keys.Adopt, Fabric: func() *topology.Fabric { return m.Snapshot().Fabric() },

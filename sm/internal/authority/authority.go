@@ -61,6 +61,8 @@ type Config struct {
 	Intend func(*status.PolicyChange)
 	// Check may refuse an edit or a reload, given the policies before and after it.
 	Check func(before, after *partition.Policy, fromFile bool) error
+	// HostOf names the host of a port, or returns "". Neither it nor Check may wait or call the Authority.
+	HostOf func(mad.GUID) string
 }
 
 // Cause tells why the policy in force has changed.
@@ -101,7 +103,16 @@ type Authority struct {
 	// copying is set while a change waits for the standbys, and shownFile is the file of the View.
 	copying   bool
 	shownFile *policy.File
+	// misfit is set while the manager's new file conflicts with the edits.
+	misfit, shownMisfit *misfit
 	doubts
+}
+
+// misfit is the reason why a file cannot be offered to a policy.
+type misfit struct {
+	state *policy.State
+	file  *policy.File
+	err   error
 }
 
 type settlement struct {
@@ -339,9 +350,13 @@ func (a *Authority) newView() *View {
 	if !a.decided && !a.shown {
 		v.WantsEvidence, v.Suspects = a.doubted+1, a.suspects
 	}
+	misfit := a.misfit
 	v.Warnings = sync.OnceValue(func() []error {
 		if v.Undecided {
 			return nil
+		}
+		if misfit != nil {
+			return append(warnings(state, self, file), misfit.err)
 		}
 		return warnings(state, self, file)
 	})
@@ -362,11 +377,12 @@ func (a *Authority) show() {
 		}
 	}
 	same := v.State == old.State && v.Undecided == old.Undecided && v.WantsEvidence == old.WantsEvidence &&
-		v.Listening == old.Listening && (v.Problem == nil) == (old.Problem == nil) && v.Hold.Contradicted == old.Hold.Contradicted && a.file == a.shownFile
+		v.Listening == old.Listening && (v.Problem == nil) == (old.Problem == nil) && v.Hold.Contradicted == old.Hold.Contradicted &&
+		a.file == a.shownFile && a.misfit == a.shownMisfit
 	if same {
 		return
 	}
-	a.shownFile = a.file
+	a.shownFile, a.shownMisfit = a.file, a.misfit
 	a.view.Store(v)
 	close(old.replaced)
 	a.config.Changed(v)

@@ -11,62 +11,8 @@ import (
 	"github.com/ibkit/ibkit/sm/internal/link"
 	"github.com/ibkit/ibkit/sm/internal/policy"
 	"github.com/ibkit/ibkit/sm/internal/replica"
+	"github.com/ibkit/ibkit/sm/internal/status"
 	"github.com/ibkit/ibkit/sm/store"
-)
-
-// Succession is what a master knows of the one before it.
-type Succession struct {
-	// Predecessor is the port of the last master. It is this manager's own after a restart, and 0 if none is known.
-	Predecessor mad.GUID
-	// Ours is set if that has been seen to be of this make, though perhaps of a version that copies nothing.
-	Ours bool
-	// Leased is set if it has promised this manager all that it has acknowledged.
-	Leased bool
-}
-
-// doubts is what an [Authority] knows about other copies of the policy. Its mu guards it.
-type doubts struct {
-	begun, decided bool
-	succession     Succession
-	// disturbances counts the other masters that have been at work during this term.
-	disturbances int
-	// doubted counts the times that the evidence has gone out of date.
-	doubted int
-	// rivals holds those that have since the last decision, as far as they are known.
-	rivals []mad.GUID
-
-	// read is set if the Store can hold nothing that has not been merged, and overdue once it has had its time.
-	read, overdue, shared bool
-	// lost is the count of a revision of which the Store holds only parts.
-	lost  uint64
-	peers map[mad.GUID]contact
-	// recorded is the last master that this manager's own copy knows of, and gone holds the managers that this master had seen leave.
-	recorded mad.GUID
-	gone     []mad.GUID
-	// format1 is this manager's copy in format 1, until it is known whether that can be the latest.
-	format1  *policy.State
-	migrated bool
-
-	shown bool
-	// evidence is dropped once it has confirmed the policy, since the ports then move on.
-	evidence    []policy.Holding
-	differences []policy.Difference
-	// suspects holds the ports that differed in the first evidence, once a second has been asked for.
-	suspects []mad.GUID
-	// inherited is the policy without the changes of this term. It is kept under a hold, while no other master can have seen the term's work.
-	inherited *policy.State
-	// enriched is set if a merge has changed a policy that the ports contradict.
-	enriched bool
-}
-
-// contact tells how the latest call to a peer went.
-type contact uint8
-
-const (
-	unasked contact = iota
-	heard
-	silent
-	foreign
 )
 
 // Begin tells whom this master succeeds. The wait for the Store starts here.
@@ -139,17 +85,6 @@ func (a *Authority) Judge(asking *View, ports []policy.Holding) {
 	})
 }
 
-func (d *doubts) isStalled() bool { return !d.decided && !d.read && d.overdue }
-
-func (d *doubts) isListening() bool {
-	for port, c := range d.peers {
-		if c == unasked && (port != d.succession.Predecessor || !d.succession.Leased || d.decided) {
-			return true
-		}
-	}
-	return false
-}
-
 // decide confirms the policy or holds it, as far as is due.
 func (a *Authority) decide() {
 	// What the ports held before a pause says nothing about a policy that another master has stored since.
@@ -158,6 +93,9 @@ func (a *Authority) decide() {
 	}
 	a.mu.Lock()
 	next, cause := a.verdict()
+	if a.misfit != a.shownMisfit {
+		a.show()
+	}
 	unchanged, doubted := next == a.stored.State && a.decided, a.doubted
 	a.mu.Unlock()
 	if next == nil || unchanged {
@@ -182,7 +120,7 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 	if !a.decided && (!a.begun || !a.read || !a.shown || a.isListening()) {
 		return nil, ""
 	}
-	self, first := a.config.Self, !a.decided && a.disturbances == 0
+	first := !a.decided && a.disturbances == 0
 	if first && a.config.Drop() {
 		return a.replaced(a.stored.State, a.file), CauseDrop
 	}
@@ -214,13 +152,30 @@ func (a *Authority) verdict() (*policy.State, Cause) {
 	hold := policy.Hold{Contradicted: contradicted, Differences: differences, Awaited: a.unheard(was.Awaited), Expected: a.unheard(was.Expected)}
 	// A file has no say while it is unknown whether another has replaced it, unless the hold begins only now and so covers it too.
 	if !hold.Active() {
-		state = state.Offering(a.author, self, a.file)
+		state = a.offered(state)
 	}
 	if !a.decided && state.Separates() {
 		awaited, expected := a.absentees(first)
 		hold.Awaited, hold.Expected = append(hold.Awaited, awaited...), append(hold.Expected, expected...)
 	}
 	return state.Holding(a.author, hold), CauseFile
+}
+
+// offered returns the policy with this manager's file, unless a reload would refuse that.
+func (a *Authority) offered(state *policy.State) *policy.State {
+	if m := a.misfit; m != nil && m.state == state && m.file == a.file {
+		return state
+	}
+	a.misfit = nil
+	next := state.Offering(a.author, a.config.Self, a.file)
+	if next.Policy() == state.Policy() {
+		return next
+	}
+	if err := a.config.Check(state.Policy(), next.Policy(), true); err != nil {
+		a.misfit = &misfit{state, a.file, fmt.Errorf("%w, and is refused with the edits on top: %w", status.ErrFileDiffers, err)}
+		return state
+	}
+	return next
 }
 
 // askAgain has the ports that differ shown once more. One that has restarted between the reading
@@ -377,6 +332,7 @@ func (a *Authority) merge(other *policy.State) {
 	if merged == before {
 		return
 	}
+	merged = policy.Separating(merged, before, other, newAuthor(), a.config.HostOf)
 	changes := policy.Changes(before, merged)
 	// What contradicted one copy says nothing against a policy that differs from it.
 	amended := before.Hold().Contradicted && len(changes) > 0 ||

@@ -58,9 +58,10 @@ type Archive struct {
 	Handler link.Handler
 	// Keys holds the management keys.
 	Keys *KeyHolder
-	// These two must be set before the first term. CheckPolicy is [authority.Config.Check].
+	// These must be set before the first term. CheckPolicy and HostOf are those of [authority.Config].
 	Chronicle   Chronicle
 	CheckPolicy func(before, after *partition.Policy, fromFile bool) error
+	HostOf      func(mad.GUID) string
 
 	self     mad.GUID
 	store    store.Store

@@ -120,7 +120,7 @@ func New(ctx context.Context, a *Archive, term Term) *Ledger {
 			}
 			term.Notify()
 		},
-		Intend: a.Chronicle.Intend, Check: a.CheckPolicy,
+		Intend: a.Chronicle.Intend, Check: a.CheckPolicy, HostOf: a.HostOf,
 		Announce: func(change *status.PolicyChange) { a.audience.Emit(change.Event()) },
 	})
 	return l
