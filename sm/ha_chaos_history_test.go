@@ -53,8 +53,8 @@ type change struct {
 	saw marks
 	// acknowledged is set by a plain success, and reached if the host's switch was in the master's part all the while.
 	acknowledged, reached bool
-	// lostBy holds the Stores that may have lost it, or whose managers have no way to learn that it may exist.
-	lostBy []*disk
+	// lostBy holds the Stores that may have lost it, and unknownTo those whose managers have no way to learn that it may exist.
+	lostBy, unknownTo []*disk
 	// destroyed is set once no copy is left, and hidden once the host's table may not show it to a new master.
 	destroyed, hidden bool
 }
@@ -66,7 +66,7 @@ func (c *change) String() string {
 // binds reports whether the master with a Store has the means to know of the change: from its
 // own copy, from another manager that it can wait for, or else from the host's table.
 func (c *change) binds(store *disk) bool {
-	return c.acknowledged && c.reached && (!c.hidden || !c.destroyed && !slices.Contains(c.lostBy, store))
+	return c.acknowledged && c.reached && (!c.hidden || !c.destroyed && !slices.Contains(c.unknownTo, store))
 }
 
 // history holds the changes of policy, and judges the fabric and the managers by them.
@@ -119,7 +119,7 @@ func (h *history) begin(c *change) {
 	c.reached = h.isTogether(c.host, c.by)
 	for _, s := range h.chaos.seats {
 		if !h.isAcquainted(s.disk) {
-			c.lostBy = append(c.lostBy, s.disk)
+			c.unknownTo = append(c.unknownTo, s.disk)
 		}
 	}
 	h.mu.Lock()
@@ -222,8 +222,11 @@ func (h *history) destroy(damaged *disk, fault func()) {
 	h.damaged = h.damaged || damaged != nil
 	h.emptied = h.emptied || damaged != nil && !damaged.policy().HasFile()
 	for _, c := range h.changes {
-		if blind {
+		if damaged != nil {
 			c.lostBy = append(c.lostBy, damaged)
+		}
+		if blind {
+			c.unknownTo = append(c.unknownTo, damaged)
 		}
 		c.destroyed = c.destroyed || h.damaged && gone.has(c)
 	}
@@ -357,7 +360,8 @@ func (h *history) watch(p testfabric.Packet) {
 		case c.host != p.To || had == has || has == c.admits || !c.binds(h.diskAt(p.From)) || h.isOpposed(c, p.From):
 		case h.staleLeft[p.From] >= 0:
 			// InfiniBand cannot fence off a packet that is being sent.
-			c.lostBy, c.hidden, h.damaged = append(c.lostBy, h.diskAt(p.From)), true, true
+			c.lostBy, c.unknownTo = append(c.lostBy, h.diskAt(p.From)), append(c.unknownTo, h.diskAt(p.From))
+			c.hidden, h.damaged = true, true
 		default:
 			h.fail("%v has undone %v", p.From.GUID, c)
 		}
@@ -367,7 +371,9 @@ func (h *history) watch(p testfabric.Packet) {
 // watchCables checks that a master which has revoked a host that was cut off does not join it to its own hosts with the key.
 func (h *history) watchCables(from *topology.Port) {
 	for _, c := range h.changes {
-		if !c.acknowledged || c.admits || c.reached || c.destroyed || slices.Contains(c.lostBy, h.diskAt(from)) || h.isOpposed(c, from) {
+		// Such a host looks like a member to a master that lacks the change, even if that waits for another.
+		lacks := slices.Contains(slices.Concat(c.lostBy, c.unknownTo), h.diskAt(from))
+		if !c.acknowledged || c.admits || c.reached || c.destroyed || lacks || h.isOpposed(c, from) {
 			continue
 		}
 		linked := slices.ContainsFunc(h.hosts, func(other *topology.Port) bool {
