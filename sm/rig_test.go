@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"flag"
-	"log/slog"
 	"os"
 	"runtime"
 	"slices"
@@ -104,7 +103,7 @@ type manager struct {
 func (r *rig) start(port *topology.Port, config sm.Config) *manager {
 	r.t.Helper()
 	if config.Logger == nil && testing.Verbose() && *soakTime == 0 {
-		config.Logger = slog.New(slog.NewTextHandler(r.t.Output(), nil)).With("manager", port.GUID)
+		config.Logger = r.logger(port)
 	}
 	m := &manager{t: r.t, port: port, process: r.Attach(port), done: make(chan struct{})}
 	conn := umad.NewConn(m.process)
