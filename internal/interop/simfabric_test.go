@@ -41,7 +41,8 @@ func TestOpenSMBringsSimfabricUp(t *testing.T) {
 	sim.Console("count node00000 xmit_bytes 40000000000")
 	assert.Regexp(t, `SymbolErrorCounter:\.+65535\n`, run("perfquery", master, "1"))
 	assert.Regexp(t, `PortXmitData:\.+10000000000\n`, run("perfquery", "-x", master, "1"))
-	assert.Contains(t, sim.Run("", "ibqueryerrors").Stdout, "[SymbolErrorCounter == 65535]")
+	// Without the flag it asks for a table of paths, which the shim cuts short, and about one run in a hundred crashes on that.
+	assert.Contains(t, sim.Run("", "ibqueryerrors", "--skip-sl").Stdout, "[SymbolErrorCounter == 65535]")
 	run("perfquery", "-R", master, "1")
 	assert.Regexp(t, `SymbolErrorCounter:\.+0\n`, run("perfquery", master, "1"))
 
