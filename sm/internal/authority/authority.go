@@ -355,7 +355,7 @@ func (a *Authority) newView() *View {
 		if v.Undecided {
 			return nil
 		}
-		if misfit != nil {
+		if misfit != nil && misfit.file == file {
 			return append(warnings(state, self, file), misfit.err)
 		}
 		return warnings(state, self, file)

@@ -130,3 +130,28 @@ func TestAHoldRemembersThatItIsDueForAnotherLook(t *testing.T) {
 	assert.True(t, amended.Merge(edit(t, s, 2, admit(red, 2))).Hold().Amended)
 	assert.False(t, amended.Merge(s.Holding(2, Hold{Contradicted: true})).Hold().Amended, "the other copy has been compared")
 }
+
+func TestAHoldKeepsItsDifferencesUntilAnotherCopyAccountsForThem(t *testing.T) {
+	s, lacking := started(t, "red=0x10 : 1=full, 2=full;"), []Difference{{1, mad.NodeCA, red, 0, red.Full()}}
+	stored, err := Decode(Encode(s.Holding(1, Hold{Contradicted: true, Differences: lacking})).Values(), noFile())
+	require.NoError(t, err)
+	held, revoked := stored.State, edit(t, s, 2, revoke(red, 1))
+	for name, c := range map[string]struct {
+		other *State
+		left  int
+	}{
+		"another change":                   {edit(t, s, 2, revoke(red, 2)), 1},
+		"the removal":                      {revoked.Settling(revoked, attendance()), 0},
+		"its keys were withheld":           {s.Withholding(2, []mad.GUID{1}), 0},
+		"they were withheld under my hold": {held.Withholding(2, []mad.GUID{1}), 1},
+	} {
+		mine := edit(t, held, 1, revoke(red, 2))
+		assert.Len(t, mine.Merge(c.other).Hold().Differences, c.left, name)
+		assert.Len(t, c.other.Merge(mine).Hold().Differences, c.left, name)
+	}
+
+	ports := holdings(revoked.Policy())
+	assert.Empty(t, Erased(held, ports))
+	assert.Equal(t, lacking, Erased(held, ports[1:]), "the port is away")
+	assert.Equal(t, lacking, Erased(held.Withholding(1, []mad.GUID{1}), ports), "the port has restarted")
+}

@@ -312,3 +312,11 @@ func TestRemovalStandsUntilAnEditThatHasSeenIt(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoSidesCannotGiveOneHostToTwoExclusivePartitions(t *testing.T) {
+	s := started(t, "red=0x10, exclusive : 1=full; blue=0x11, exclusive : 2=full;")
+	a, b := edit(t, edit(t, s, 1, admit(red, 3)), 1, admit(red, 5)), edit(t, s, 2, admit(blue, 4))
+	hosts := map[mad.GUID]string{3: "gpu1", 4: "gpu1"}
+	separated := Separating(a.Merge(b), a, b, 3, func(port mad.GUID) string { return hosts[port] })
+	assert.Equal(t, edit(t, s, 1, admit(red, 5)).Policy(), separated.Policy())
+}

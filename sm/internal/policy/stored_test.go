@@ -119,7 +119,9 @@ func TestDamageIsNoticed(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	s := edit(f, edit(f, started(f, "red=0x10 : 1=full;"), 1, admit(red, 2)), 1, create(blue, 3)).Holding(1, Hold{Awaited: []mad.GUID{peer}})
+	s := edit(f, edit(f, started(f, "red=0x10 : 1=full;"), 1, admit(red, 2)), 1, create(blue, 3)).Holding(1, Hold{
+		Contradicted: true, Differences: []Difference{{2, mad.NodeCA, red, 0, red.Full()}}, Awaited: []mad.GUID{peer},
+	})
 	f.Add([]byte{format, 1, 1}, Encode(s).segments[0])
 	f.Add(version1(Digest{1}, closed)[keyIndex], []byte{})
 	f.Fuzz(func(t *testing.T, index, segment []byte) {
@@ -131,6 +133,7 @@ func FuzzDecode(f *testing.F) {
 		merged := stored.Merge(s)
 		Overrides(merged, noFile())
 		Judge(merged, holdings(s.Policy()))
+		Erased(merged, nil)
 	})
 }
 
