@@ -68,6 +68,8 @@ func TestRareSequencesOfFaults(t *testing.T) {
 		"a locked-out master has a better standby":             {seed: 18511, derived: true},
 		"a rival comes back with a restored store":             {seed: 22849},
 		"a master with no store brings a host up":              {seed: 25065},
+		"an old admission is merged during a wait":             {seed: 14595, derived: true},
+		"a paused master wakes to a restored store":            {seed: 15932, derived: true},
 		"hosts boot just before a takeover":                    {seed: 24471},
 	} {
 		t.Run(name, func(t *testing.T) {

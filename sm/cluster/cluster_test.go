@@ -3,7 +3,6 @@
 package cluster_test
 
 import (
-	"bytes"
 	"fmt"
 	"net/http"
 	"sync"
@@ -89,13 +88,13 @@ func TestRestoredEtcdBringsNoTenantBack(t *testing.T) {
 	client.Insist("PUT /v1/partitions/0x10", `{"members":[{"port":"ALL_CAS","membership":"full"}]}`)
 	restore := cluster.Backup()
 	client.Insist("DELETE /v1/partitions/0x10/members/ALL_CAS", "")
-	reader := storeAt(t, etcd, "")
-	want, err := reader.Load(t.Context())
+	reader := sm.Config{Store: storeAt(t, etcd, "")}
+	want, err := sm.ReadPolicy(t.Context(), reader, 0)
 	require.NoError(t, err)
 	restore()
 	require.Eventually(t, func() bool {
-		got, err := reader.Load(t.Context())
-		return err == nil && bytes.Equal(want.Values["policy"], got.Values["policy"])
+		got, err := sm.ReadPolicy(t.Context(), reader, 0)
+		return err == nil && got.Revision() >= want.Revision()
 	}, time.Minute, 10*time.Millisecond)
 	first.Crash()
 	subnet.Start(t, 9, sm.Config{Store: storeAt(t, etcd, "")}).Until((*sm.Snapshot).Up)

@@ -130,7 +130,7 @@ func New(ctx context.Context, config Config) *Authority {
 	if config.Stored.Migrated() {
 		a.stored, a.format1 = policy.Encode(policy.New()), config.Stored.State
 	}
-	a.stored = a.stored.Next(a.stored.Assuming(a.file))
+	a.stored, a.saved = a.stored.Next(a.stored.Assuming(a.file)), a.stored.Revision()
 	a.view.Store(a.newView())
 	return a
 }
@@ -228,6 +228,8 @@ func (a *Authority) commit(c change) (enacted bool, unsaved error) {
 	if unsaved != nil {
 		unsaved = unavailable(unsaved)
 		proposed = a.after(c)
+	} else {
+		a.saved = proposed.Revision()
 	}
 	if ctx.Err() != nil || unsaved != nil && !c.insists {
 		// The stamps of a refused change must never be used again.

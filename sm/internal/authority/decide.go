@@ -248,8 +248,8 @@ func (a *Authority) mayBeBehind(last mad.GUID) bool {
 	if last == 0 || last == a.config.Self || s.Leased || c == heard || !s.Ours && (c == foreign || !a.stored.Knows(last)) {
 		return false
 	}
-	// A shared Store lacks only the removals that were made while it failed.
-	return !a.shared || a.disturbances > 0 && a.showsRemoval()
+	// A shared Store lacks only the removals that were made while it failed, unless it has been put back.
+	return !a.shared || a.putBack || a.disturbances > 0 && a.showsRemoval()
 }
 
 // mayHaveMissed is mayBeBehind for a rival. One that has been heard may have lost its Store, and with it a removal.
@@ -310,7 +310,7 @@ func (a *Authority) Loaded(state store.State, changed bool) error {
 		switch {
 		case loaded == nil, a.refused != nil && maps.Equal(loaded.Revision(), a.refused):
 		case !loaded.Migrated():
-			a.lost = max(a.lost, loaded.Lost())
+			a.lost, a.putBack = max(a.lost, loaded.Lost()), a.putBack || !loaded.Revision().Covers(a.saved)
 			a.merge(loaded.State)
 		case len(a.stored.Revision()) == 0 || a.isUnrecorded():
 			a.format1 = loaded.State

@@ -28,6 +28,9 @@ type doubts struct {
 
 	// read is set if the Store can hold nothing that has not been merged, and overdue once it has had its time.
 	read, overdue, shared bool
+	// saved is a revision that the Store should have. putBack is set once it has been found without that, so that it may lack more.
+	saved   policy.Revision
+	putBack bool
 	// lost is the count of a revision of which the Store holds only parts.
 	lost  uint64
 	peers map[mad.GUID]contact

@@ -85,7 +85,9 @@ func TestHolds(t *testing.T) {
 	assert.Equal(t, planned[:2], behind.Hold().Allowed(edit(t, behind, 1, admit(red, 4)), 4, planned[:2], nil))
 
 	assert.Equal(t, Hold{}, behind.Merge(behind.Holding(1, Hold{})).Hold())
-	assert.Equal(t, behind.Hold(), edit(t, s, 2, revoke(red, 2)).Merge(behind).Hold())
+	merged := edit(t, edit(t, edit(t, s, 2, revoke(red, 2)), 2, admit(red, 5)), 2, admit(red, 4)).Merge(behind)
+	assert.Equal(t, behind.Hold().Awaited, merged.Hold().Awaited)
+	assert.Equal(t, planned[:1], merged.Hold().Allowed(merged, 4, planned[:2], nil), "another copy's admission may be old")
 }
 
 func TestAdoptingNamesNoPortThatIsAway(t *testing.T) {

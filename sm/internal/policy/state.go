@@ -174,6 +174,10 @@ func (s *State) Merge(other *State) *State {
 		d.touch(key).join(cmp.Or(other.entries[key], &entry{}), s.revision, other.revision)
 	}
 	d.hold = s.hold.beside(other).union(other.hold.beside(s))
+	if d.hold.IsWaiting() {
+		// What either copy has granted may be older than a removal of the manager that is awaited.
+		d.hold.Since = d.revision.Count() + 1
+	}
 	return d.finish().Replacing(s).Replacing(other)
 }
 
