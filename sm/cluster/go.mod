@@ -6,7 +6,7 @@ require (
 	github.com/getkin/kin-openapi v0.154.0
 	github.com/oapi-codegen/runtime v1.10.1
 	github.com/prometheus/client_golang v1.23.2
-	github.com/ibkit/ibkit v0.0.0-20261231121203-5a98ead3e8a7
+	github.com/ibkit/ibkit v0.0.0-20261231122203-5e70f1350f46
 	github.com/spf13/pflag v1.1.0
 	github.com/stretchr/testify v1.12.1
 	go.etcd.io/etcd/api/v3 v3.7.5
