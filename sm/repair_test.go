@@ -90,6 +90,7 @@ func TestNoPacketLoopsDuringARepair(t *testing.T) {
 			r.settle()
 		}
 		require.NoError(t, m.Rebalance(t.Context()))
+		r.settle()
 		assert.NotZero(t, checked)
 		assert.Empty(t, loops)
 		r.requireHealthy()
